@@ -1,0 +1,1 @@
+"""The harness that compares gitmeta with full downloads, zchunk and delta RPMs."""

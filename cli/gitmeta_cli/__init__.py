@@ -1,0 +1,1 @@
+"""The `gitmeta` command: arguments and output only."""

@@ -1,0 +1,1 @@
+"""The server side: upstream download, snapshot store, history, static files and upkeep."""

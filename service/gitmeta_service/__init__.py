@@ -1,0 +1,1 @@
+"""The HTTP service: git, static files, REST, pages, plain baseurls and metrics."""

@@ -1,0 +1,1 @@
+"""The client: pull a snapshot, decide whether to trust it, and write it. Python 3.6."""
