@@ -1,0 +1,25 @@
+"""Every error that gitmeta raises on purpose. The message is written for the user."""
+
+
+class GitmetaError(Exception):
+    """The root of them all."""
+
+
+class BadData(GitmetaError):
+    """Data arrived, and is malformed, too large, or not what was promised."""
+
+
+class DownloadError(GitmetaError):
+    """Data did not arrive."""
+
+
+class Missing(DownloadError):
+    """The server has no such file. Object stores say 403 for that, so 403 counts too."""
+
+
+class UsageError(GitmetaError):
+    """An argument or a setting cannot be used."""
+
+
+class NotFound(UsageError):
+    """A release, channel, snapshot or tag that was asked for does not exist."""
