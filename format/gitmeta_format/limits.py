@@ -12,7 +12,7 @@ CHUNK_BYTES = MIB
 class Limits(NamedTuple):
     repomd_bytes: int = 4 * MIB  # also a signature, a key, a metalink or a mirrorlist
     download_bytes: int = 2 * GIB  # one file, as it is sent
-    open_bytes: int = 8 * GIB  # one file, decompressed
+    open_bytes: int = 4 * GIB  # one file, decompressed
     seconds: float = 3600.0  # one download
 
 

@@ -43,7 +43,7 @@ class Pointer(NamedTuple):
     repomd: str  # SHA-256
     checked: int = 0  # head only: when the server last heard from upstream
     oldest: int = 0  # head only: the first snapshot that steps still start from
-    base: Optional[Base] = None  # head and tags
+    base: Optional[Base] = None  # head only
     direct: Tuple[str, ...] = ()  # tags only: commits that have a pack straight to this one
     packages: bool = False  # whether the server keeps this channel's packages
 

@@ -1,4 +1,8 @@
-"""Text for people."""
+"""Text for and from people."""
+
+import re
+
+from gitmeta_format.errors import UsageError
 
 
 def human_bytes(size: float) -> str:
@@ -18,3 +22,11 @@ def human_age(seconds: float) -> str:
 def printable(text: object) -> str:
     """One line with no control characters, so that upstream's text cannot drive a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def parse_seconds(text: str) -> float:
+    """A duration as dnf writes one: 90, 90s, 15m, 6h or 2d."""
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?([smhd]?)", text.strip().lower())
+    if not match:
+        raise UsageError(f"{text!r} is not a duration such as 90, 15m, 6h or 2d")
+    return float(match.group(1)) * {"m": 60, "h": 3600, "d": 86400}.get(match.group(2), 1)

@@ -1,0 +1,201 @@
+"""The server's settings: one TOML file, and a few environment variables."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+
+from gitmeta_format.errors import UsageError
+from gitmeta_format.limits import DEFAULT_LIMITS, GIB, MIB, Limits
+from gitmeta_format.names import ChannelName, check_name, parse_channel
+from gitmeta_format.text import parse_seconds
+
+DEFAULT_INTERVAL = 900.0
+
+_CHANNEL_VARIABLES = ("baseurl", "metalink", "mirrorlist", "gpgkey", "interval", "keep_packages")
+_SERVER_VARIABLES = ("url", "admin_token", "signing_key", "primary")
+
+
+def _checked(check: Any) -> Any:
+    """Let pydantic say where in the file a UsageError belongs."""
+
+    def validate(value: Any) -> Any:
+        try:
+            return check(value)
+        except UsageError as error:
+            raise ValueError(str(error)) from None
+
+    return validate
+
+
+def _web_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError("expected an http:// or https:// URL")
+    return url
+
+
+def _location(text: str) -> str:
+    return _web_url(text) if "://" in text and not text.startswith("file://") else text
+
+
+_as_list = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+WebUrl = Annotated[str, AfterValidator(_web_url)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]  # a URL or a path
+Secret = Annotated[SecretStr, Field(min_length=1)]
+Seconds = Annotated[float, Field(gt=0), BeforeValidator(_checked(lambda x: parse_seconds(str(x))))]
+ChannelKey = Annotated[str, AfterValidator(_checked(lambda name: str(parse_channel(name))))]
+ReleaseKey = Annotated[str, AfterValidator(_checked(lambda name: check_name(name, "release")))]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, str_strip_whitespace=True, hide_input_in_errors=True
+    )
+
+
+class ChannelSettings(_Table):
+    """Where a channel comes from. The keys that dnf also has mean what they mean there."""
+
+    baseurl: Annotated[tuple[Location, ...], _as_list] = Field(default=(), repr=False)
+    mirrorlist: Location | None = Field(default=None, repr=False)
+    metalink: Location | None = Field(default=None, repr=False)
+    gpgkey: Annotated[tuple[Location, ...], _as_list] = Field(default=(), repr=False)
+    username: str | None = None
+    password: SecretStr = SecretStr("")
+    proxy: WebUrl | None = Field(default=None, repr=False)
+    sslcacert: Path | None = None
+    sslclientcert: Path | None = None
+    sslclientkey: Path | None = None
+    sslverify: bool = True
+    timeout: Seconds = 30
+    interval: Seconds = DEFAULT_INTERVAL
+    mirrors: Annotated[tuple[WebUrl, ...], _as_list] = ()
+    keep_packages: bool = False
+
+    @model_validator(mode="after")
+    def _has_upstream(self) -> Self:
+        if not (self.baseurl or self.mirrorlist or self.metalink):
+            raise ValueError("a channel needs a baseurl, a mirrorlist or a metalink")
+        return self
+
+
+class ReleaseSettings(_Table):
+    """A release with a token or a user is private."""
+
+    tokens: Annotated[tuple[Secret, ...], _as_list] = ()
+    users: dict[str, Secret] = {}
+
+    @property
+    def private(self) -> bool:
+        return bool(self.tokens or self.users)
+
+
+class ServerSettings(_Table):
+    url: WebUrl | None = None
+    peers: Annotated[tuple[WebUrl, ...], _as_list] = ()
+    primary: WebUrl | None = Field(default=None, repr=False)
+    primary_interval: Seconds = 60
+    admin_token: Secret | None = None
+    signing_key: Path | None = None
+    cache_bytes: ByteSize = ByteSize(GIB)
+    request_bytes: ByteSize = ByteSize(MIB)
+
+
+class LimitSettings(_Table):
+    repomd_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.repomd_bytes)
+    download_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.download_bytes)
+    open_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.open_bytes)
+    seconds: Seconds = DEFAULT_LIMITS.seconds
+
+    @property
+    def value(self) -> Limits:
+        return Limits(**dict(self))
+
+
+class Settings(_Table):
+    server: ServerSettings = ServerSettings()
+    limits: LimitSettings = LimitSettings()
+    releases: dict[ReleaseKey, ReleaseSettings] = {}
+    channels: dict[ChannelKey, ChannelSettings] = {}
+
+    def release(self, name: str) -> ReleaseSettings:
+        return self.releases.get(name, ReleaseSettings())
+
+    def channel(self, name: ChannelName) -> ChannelSettings | None:
+        return self.channels.get(str(name))
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: not UTF-8; save the file as UTF-8") from None
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+
+
+def parse_settings(text: str, origin: str, environ: Mapping[str, str] | None = None) -> Settings:
+    try:
+        tables = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{origin}: {error}") from None
+    settings = validate_settings(tables, origin, text)
+    extra = _from_environment(environ or {})
+    server = settings.server.model_copy(update=extra.server.model_dump(exclude_unset=True))
+    return settings.model_copy(
+        update={"server": server, "channels": settings.channels | extra.channels}
+    )
+
+
+def validate_settings(tables: object, origin: str, text: str = "") -> Settings:
+    """Errors name the key and its line, and never the value, which may be a secret."""
+    try:
+        return Settings.model_validate(tables)
+    except ValidationError as error:
+        problems = error.errors()
+    first = next((x for x in problems if x["type"] == "extra_forbidden"), problems[0])
+    keys = [str(key) for key in first["loc"] if isinstance(key, str) and key != "[key]"]
+    cause = "unknown setting" if first["type"] == "extra_forbidden" else first["msg"]
+    where = f"{origin}, line {_line_of(keys, text)}" if text else origin
+    raise UsageError(f"{where}: {'.'.join(keys)}: {cause.removeprefix('Value error, ')}")
+
+
+def _line_of(keys: list[str], text: str) -> int:
+    """tomllib keeps no positions, so follow the keys down the text."""
+    code = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    at = 0
+    for key in keys:
+        pattern = re.compile(rf"""(?<![\w/-]){re.escape(key)}["']?[ \t]*[=.\]]""")
+        at = found.start() if (found := pattern.search(code, at)) else at
+    return code.count("\n", 0, at) + 1
+
+
+def _from_environment(environ: Mapping[str, str]) -> Settings:
+    def table(keys: tuple[str, ...]) -> dict[str, str]:
+        return {key: value for key in keys if (value := environ.get(f"GITMETA_{key.upper()}"))}
+
+    name, channel = environ.get("GITMETA_CHANNEL"), table(_CHANNEL_VARIABLES)
+    if channel and not name:
+        raise UsageError(f"GITMETA_{next(iter(channel)).upper()} needs GITMETA_CHANNEL as well")
+    tables = {"server": table(_SERVER_VARIABLES), "channels": {name: channel} if name else {}}
+    return validate_settings(tables, "GITMETA_* in the environment")
