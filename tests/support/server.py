@@ -1,0 +1,67 @@
+"""The real `gitmeta` command and its service, as separate processes.
+
+Tests under Python 3.6 cannot import the server; they name its command in GITMETA_COMMAND.
+"""
+
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+from tests.support.web import free_port
+
+COMMAND = os.environ.get("GITMETA_COMMAND") or str(Path(sys.executable).with_name("gitmeta"))
+
+
+def run(*command, check=True, **options):
+    result = subprocess.run(
+        [str(part) for part in command],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        universal_newlines=True,
+        **options,
+    )
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+class Server:
+    def __init__(self, data):
+        self.data = Path(data)
+        self.data.mkdir(parents=True, exist_ok=True)
+        self.url = f"http://127.0.0.1:{free_port()}"
+        self._process = None
+
+    def command(self, *args):
+        return [COMMAND, "--data", str(self.data), *map(str, args)]
+
+    def run(self, *args, **options):
+        return run(*self.command(*args), **options)
+
+    def configure(self, text):
+        (self.data / "gitmeta.toml").write_text(text)
+
+    def source(self, name="r/c", root=None):
+        return "{}/git/{}.git#{}".format(root or self.url, *name.split("/"))
+
+    def git_dir(self, release="r"):
+        return self.data / "releases" / release / f"{release}.git"
+
+    def start(self, *options):
+        bind = self.url.partition("//")[2]
+        self._process = subprocess.Popen(self.command("serve", "--bind", bind, *options))
+        while self._process.poll() is None:
+            try:
+                urllib.request.urlopen(f"{self.url}/healthz", timeout=30).close()
+                return self
+            except OSError:
+                time.sleep(0.05)
+        raise AssertionError("gitmeta serve did not start")
+
+    def stop(self):
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
+            self._process = None
