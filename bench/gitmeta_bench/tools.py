@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -50,3 +51,8 @@ def run(
     if check and done.returncode:
         raise ToolError(f"{' '.join(words)} exited {done.returncode}:\n{done.stdout}{done.stderr}")
     return done
+
+
+def script(name: str) -> Path:
+    """One of gitmeta's own commands, from the same installation as the harness."""
+    return Path(sysconfig.get_path("scripts"), name)

@@ -1,0 +1,1 @@
+"""The ways to bring a client's metadata up to date."""

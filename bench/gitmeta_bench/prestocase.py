@@ -1,0 +1,92 @@
+"""The case that started gitmeta: a small font's drpm saves less than it costs to find.
+
+The font, its RPMs and its drpm are real. The repository around them is generated, and just
+large enough for a prestodelta of over 400 kB.
+"""
+
+from pathlib import Path
+
+import createrepo_c
+import matplotlib
+
+from gitmeta_bench import drpm, tools
+from gitmeta_bench.inputs.generator import Profile, Repository
+from gitmeta_bench.methods.full import Full
+from gitmeta_bench.methods.gitmeta import Gitmeta
+from gitmeta_bench.methods.presto import measure_packages
+from gitmeta_bench.records import Spool
+from gitmeta_bench.results import PrestoCase, PrestoWay
+from gitmeta_bench.rpms import build_rpm
+from gitmeta_bench.series import Series, Snapshot
+from gitmeta_bench.walk import walk
+
+_FONT = "stix-size-fonts"
+_FILES = ("STIXSizOneSymReg.ttf", "STIXSizTwoSymReg.ttf", "LICENSE_STIX")
+_WITH, _WITHOUT = ("primary", "prestodelta"), ("primary",)
+_REPOSITORY = Profile(
+    "presto", packages=4_600, changed_per_day=50, files_per_package=0, types=_WITH
+)
+
+
+def unavailable() -> str | None:
+    return tools.missing("rpmbuild", *drpm.TOOLS)
+
+
+def _font_upgrade(folder: Path) -> drpm.Upgrade:
+    """Two builds of a font that comes with matplotlib. The second changes a stretch of glyphs."""
+    shipped = Path(matplotlib.get_data_path(), "fonts/ttf")
+    old = {f"/usr/share/fonts/{_FONT}/{name}": (shipped / name).read_bytes() for name in _FILES}
+    path, font = next(iter(old.items()))
+    new = old | {path: font[:9000] + font[9000:9600][::-1] + font[9600:]}
+    for version, files in (("1.0", old), ("1.1", new)):
+        build_rpm(folder / version, _FONT, version, files=files)
+    (upgrade,) = drpm.upgrades(Snapshot(folder / "1.0"), Snapshot(folder / "1.1"))
+    return upgrade
+
+
+def _primary_record(rpm: drpm.Rpm) -> str:
+    package = createrepo_c.package_from_rpm(str(rpm.path), location_href=rpm.path.name)
+    return str(createrepo_c.xml_dump_primary(package))
+
+
+def presto_case(scratch: Path, seed: int = 0) -> PrestoCase:
+    """The whole cost of the font's update, with and without drpms, with and without gitmeta."""
+    upgrade = _font_upgrade(scratch / "rpms")
+    delta = drpm.make_drpm(upgrade, scratch / "pool")
+    packages = measure_packages({upgrade: delta}, scratch / "pool", scratch / "client")
+
+    with Spool(scratch) as spool:
+        repository = Repository(_REPOSITORY, seed, spool)
+
+        def write(day: str, rpm: drpm.Rpm) -> dict[tuple[str, ...], Snapshot]:
+            repository.put("primary", _FONT, _primary_record(rpm))
+            return {
+                types: repository.write(scratch / types[-1] / day, types)
+                for types in (_WITHOUT, _WITH)
+            }
+
+        before = write("before", upgrade.old)
+        repository.next_day()
+        repository.put("prestodelta", _FONT, delta.record())
+        after = write("after", upgrade.new)
+
+    ways = []
+    for method, suffix in ((Full, ""), (Gitmeta, " with gitmeta")):
+        for name, types, package_bytes in (
+            ("RPM", _WITHOUT, packages.rpm_bytes),
+            ("drpm", _WITH, packages.drpm_bytes),
+        ):
+            series = Series("generated", "the presto case", (before[types], after[types]), types)
+            metadata_bytes = walk(method, series, scratch / "walk").mean_update_bytes
+            ways.append(
+                PrestoWay(
+                    name=name + suffix, metadata_bytes=metadata_bytes, package_bytes=package_bytes
+                )
+            )
+    listing = after[_WITH].path(after[_WITH].repomd.records["prestodelta"])
+    return PrestoCase(
+        rpm_size=upgrade.new.path.stat().st_size,
+        drpm_size=delta.size,
+        prestodelta_size=listing.stat().st_size,
+        ways=ways,
+    )

@@ -1,0 +1,41 @@
+"""Running the groups of targets by name."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from gitmeta_bench.compare import machine
+from gitmeta_bench.results import NotMeasured
+from gitmeta_bench.targets import behind, prompt, scaling, size, stockgit, wire
+from gitmeta_bench.targets.base import Inputs, Row, TargetReport, Unavailable
+from gitmeta_bench.walk import Progress, silent
+from gitmeta_format.errors import UsageError
+
+GROUPS: dict[str, Callable[[Inputs, Path, int], Iterator[Row]]] = {
+    "wire": wire.measure,
+    "behind": behind.measure,
+    "prompt": prompt.measure,
+    "stock-git": stockgit.measure,
+    "size": size.measure,
+    "scaling": scaling.measure,
+}
+
+
+def measure_targets(
+    names: tuple[str, ...], inputs: Inputs, scratch: Path, repeats: int, progress: Progress = silent
+) -> TargetReport:
+    """Measure the named groups, one after the other; no names means all."""
+    for name in names:
+        if name not in GROUPS:
+            raise UsageError(f"there is no group {name!r}: choose from {', '.join(GROUPS)}")
+    report = TargetReport(machine=machine(), groups={})
+    for name in names or GROUPS:
+        progress(name)
+        folder = scratch / name
+        folder.mkdir(parents=True)
+        try:
+            report.groups[name] = list(GROUPS[name](inputs, folder, repeats))
+        except Unavailable as reason:
+            report.groups[name] = NotMeasured(not_measured=str(reason))
+        shutil.rmtree(folder)
+    return report

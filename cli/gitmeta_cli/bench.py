@@ -1,0 +1,200 @@
+"""The benchmark commands. They import the harness only when run, as matplotlib is slow to load."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from gitmeta_cli.options import pass_data
+from gitmeta_format.names import parse_channel
+from gitmeta_format.repomd import DNF_TYPES
+from gitmeta_mirror.data import Data
+
+_FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
+_POSITIVE = click.IntRange(min=1)
+_PROFILE = click.Choice(["small", "fedora-updates", "fedora-everything"])
+_SNAPSHOTS = 31  # enough for a client that is 30 behind
+
+
+def _words(_context: click.Context, _option: click.Parameter, text: str) -> tuple[str, ...]:
+    return tuple(text.replace(",", " ").split())
+
+
+_out = click.option("--out", type=_FOLDER, required=True, help="Where to write the report.")
+_seed = click.option("--seed", default=0, show_default=True, help="The generator's seed.")
+_repeats = click.option(
+    "--repeats", type=_POSITIVE, default=3, show_default=True, help="Runs to take a median of."
+)
+_types = click.option(
+    "--types",
+    default=",".join(DNF_TYPES),
+    callback=_words,
+    help="Metadata types, with commas.  [default: those that dnf 4 downloads]",
+)
+
+
+@contextmanager
+def _workspace() -> Iterator[tuple[Path, Callable[[str], None]]]:
+    """A scratch folder, and a function that shows progress on a terminal."""
+    from rich.console import Console
+    from rich.text import Text
+
+    with (
+        tempfile.TemporaryDirectory(prefix="gitmeta-bench-") as scratch,
+        Console(stderr=True).status("preparing the snapshots") as status,
+    ):
+        yield Path(scratch), lambda message: status.update(Text(message))
+
+
+@click.command()
+@click.argument("folder", metavar="[SERIES]", required=False, type=click.Path(path_type=Path))
+@click.option("--channel", metavar="NAME", help="Use the history of a mirrored channel.")
+@click.option("--replay", metavar="URL_OR_DIR", help="Replay one repository from its file times.")
+@click.option("--generate", "profile", type=_PROFILE, help="Use a generated series.")
+@_seed
+@_out
+@click.option(
+    "--snapshots",
+    type=click.IntRange(min=2),
+    help=f"Use the last so many.  [default: all of a SERIES, otherwise {_SNAPSHOTS}]",
+)
+@click.option("--updates", type=_POSITIVE, help="Measure only the last so many single updates.")
+@_types
+@click.option(
+    "--methods",
+    default="full,zchunk,presto,gitmeta",
+    show_default=True,
+    callback=_words,
+    help="On request also gitmeta-git, gitmeta-static and floor.",
+)
+@click.option("--dnf", is_flag=True, help="Also time whole dnf runs over a shaped link.")
+@click.option(
+    "--mbit",
+    type=click.FloatRange(min=0.01),
+    default=10.0,
+    show_default=True,
+    help="That link's rate.",
+)
+@click.option(
+    "--rtt-ms",
+    type=click.FloatRange(min=0),
+    default=50.0,
+    show_default=True,
+    help="That link's round-trip time.",
+)
+@_repeats
+@click.option("--presto-case", is_flag=True, help="Also cost a small font's update, four ways.")
+@click.option(
+    "--max-update-bytes",
+    type=click.IntRange(min=0),
+    help="Exit 1 if gitmeta's mean update is larger.",
+)
+@pass_data
+def bench(
+    data: Data,
+    *,
+    folder: Path | None,
+    channel: str | None,
+    replay: str | None,
+    profile: str | None,
+    seed: int,
+    out: Path,
+    snapshots: int | None,
+    updates: int | None,
+    types: tuple[str, ...],
+    methods: tuple[str, ...],
+    dnf: bool,
+    mbit: float,
+    rtt_ms: float,
+    repeats: int,
+    presto_case: bool,
+    max_update_bytes: int | None,
+) -> None:
+    """Measure gitmeta against full downloads, zchunk and drpms.
+
+    SERIES holds one folder per snapshot, each with repodata/. They are taken in order of name.
+    """
+    if sum(given is not None for given in (folder, channel, replay, profile)) != 1:
+        raise click.UsageError("give exactly one of SERIES, --channel, --replay and --generate")
+    if max_update_bytes is not None and "gitmeta" not in methods:
+        raise click.UsageError("--max-update-bytes needs the gitmeta method")
+
+    from gitmeta_bench.compare import Plan, check_budget, compare
+    from gitmeta_bench.inputs import generator
+    from gitmeta_bench.inputs.channel import read_channel
+    from gitmeta_bench.inputs.folder import read_folder
+    from gitmeta_bench.inputs.replay import replay_repository
+    from gitmeta_bench.link import Shape
+    from gitmeta_bench.output.report import blocks, write_report
+    from gitmeta_bench.output.tables import show
+
+    plan = Plan(methods, updates, Shape(mbit, rtt_ms) if dnf else None, repeats, presto_case)
+    out.mkdir(parents=True, exist_ok=True)
+    with _workspace() as (scratch, progress):
+        count, inputs = snapshots or _SNAPSHOTS, scratch / "series"
+        if channel is not None:
+            series = read_channel(data, parse_channel(channel), count, types, inputs)
+        elif replay is not None:
+            series = replay_repository(replay, count, types, inputs)
+        elif profile is not None:
+            series = generator.generate(generator.PROFILES[profile], seed, count, types, inputs)
+        elif folder is not None:
+            series = read_folder(folder, snapshots, types)
+        report = compare(series, plan, scratch, progress)
+    write_report(report, out)
+    show(blocks(report))
+    if max_update_bytes is not None:
+        check_budget(report, max_update_bytes)
+
+
+@click.command("bench-generate")
+@click.argument("profile", type=_PROFILE)
+@click.argument("out", metavar="DIR", type=_FOLDER)
+@_seed
+@click.option("--snapshots", type=click.IntRange(min=2), default=_SNAPSHOTS, show_default=True)
+@_types
+def bench_generate(
+    profile: str, out: Path, seed: int, snapshots: int, types: tuple[str, ...]
+) -> None:
+    """Write a generated series into DIR, to measure on more than once."""
+    from gitmeta_bench.inputs.generator import PROFILES, generate
+
+    series = generate(PROFILES[profile], seed, snapshots, types, out)
+    click.echo(f"wrote {len(series.snapshots)} snapshots of {', '.join(series.types)} to {out}")
+
+
+@click.command("bench-targets")
+@click.argument("groups", metavar="[GROUP]...", nargs=-1)
+@click.option(
+    "--corpus",
+    type=_FOLDER,
+    envvar="GITMETA_CORPUS",
+    show_envvar=True,
+    help="Holds series/epel8 and large/cs9-appstream.",
+)
+@click.option("--inputs", type=_FOLDER, help="Keep replayed and generated series here for reuse.")
+@_out
+@_repeats
+def bench_targets(
+    groups: tuple[str, ...], corpus: Path | None, inputs: Path | None, out: Path, repeats: int
+) -> None:
+    """Measure gitmeta against its speed and size targets.
+
+    GROUP is wire, behind, prompt, nginx, stock-git, size, scaling or history; the default is all.
+    """
+    from gitmeta_bench.output.tables import show
+    from gitmeta_bench.output.targets import blocks, write_targets
+    from gitmeta_bench.targets.base import Inputs
+    from gitmeta_bench.targets.groups import measure_targets
+
+    out.mkdir(parents=True, exist_ok=True)
+    with _workspace() as (scratch, progress):
+        sources = Inputs(corpus, inputs or scratch / "inputs")
+        report = measure_targets(groups, sources, scratch, repeats, progress)
+    write_targets(report, out)
+    show(blocks(report))
+
+
+COMMANDS = [bench, bench_generate, bench_targets]
