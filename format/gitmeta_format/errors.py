@@ -9,6 +9,10 @@ class BadData(GitmetaError):
     """Data arrived, and is malformed, too large, or not what was promised."""
 
 
+class NewerFormat(BadData):
+    """The data was written by a later gitmeta."""
+
+
 class DownloadError(GitmetaError):
     """Data did not arrive."""
 

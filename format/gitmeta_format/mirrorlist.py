@@ -31,11 +31,6 @@ class MirrorList(NamedTuple):
         return None
 
 
-def is_metalink(mirrorlist_url: str) -> bool:
-    """dnf's rule for a mirrorlist= that is really a metalink."""
-    return "metalink" in mirrorlist_url
-
-
 def _web_only(urls: Iterable[str]) -> List[str]:
     """A list from the network may not point at local files, and rsync mirrors are no use."""
     return [url for url in urls if url.startswith(("http://", "https://"))]

@@ -26,6 +26,12 @@ def read_ini(text: str, origin: str) -> configparser.ConfigParser:
     return parser
 
 
+def ini_line(text: str, start: str) -> int:
+    """The number of the first line that starts so; configparser keeps no positions."""
+    lines = (line.strip().lower() for line in text.splitlines())
+    return next((n for n, line in enumerate(lines, 1) if line.startswith(start.lower())), 1)
+
+
 def parse_flag(text: str) -> bool:
     try:
         return configparser.ConfigParser.BOOLEAN_STATES[text.strip().lower()]

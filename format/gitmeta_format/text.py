@@ -1,6 +1,7 @@
 """Text for and from people."""
 
 import re
+from pathlib import Path
 
 from gitmeta_format.errors import UsageError
 
@@ -30,3 +31,13 @@ def parse_seconds(text: str) -> float:
     if not match:
         raise UsageError(f"{text!r} is not a duration such as 90, 15m, 6h or 2d")
     return float(match.group(1)) * {"m": 60, "h": 3600, "d": 86400}.get(match.group(2), 1)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: not UTF-8; save the file as UTF-8") from None
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None

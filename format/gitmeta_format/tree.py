@@ -9,7 +9,7 @@ TYPE/SHARD
 import re
 from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Tuple
 
-from gitmeta_format.errors import BadData
+from gitmeta_format.errors import BadData, NewerFormat
 from gitmeta_format.limits import DEFAULT_LIMITS, Limits, check_size
 from gitmeta_format.repomd import Record, parse_repomd
 
@@ -56,7 +56,7 @@ def tag_ref(channel: str, tag: str) -> str:
 
 def check_format(version: int) -> None:
     if version > FORMAT_VERSION:
-        raise BadData(
+        raise NewerFormat(
             f"the data has format {version}, and this gitmeta reads up to {FORMAT_VERSION}: "
             "upgrade gitmeta"
         )

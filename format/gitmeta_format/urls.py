@@ -21,6 +21,14 @@ def split_login(url: str) -> Tuple[str, Optional[Tuple[str, str]]]:
     return urlunsplit(parts._replace(netloc=host)), (unquote(user), unquote(password))
 
 
+def with_login(url: str, user: Optional[str], password: Optional[str]) -> str:
+    """A proxy URL with dnf's proxy_username and proxy_password in it."""
+    if not (url and user):
+        return url
+    scheme, _, rest = url.rpartition("://")
+    return f"{scheme or 'http'}://{quote(user, safe='')}:{quote(password or '', safe='')}@{rest}"
+
+
 def redact(url: str) -> str:
     """The URL as it may be logged, stored or shown."""
     return urlunsplit(urlsplit(split_login(url)[0])._replace(query=""))
@@ -30,3 +38,8 @@ def origin(url: str) -> Tuple[str, str]:
     """Secrets meant for one URL may go to another only if this is equal."""
     parts = urlsplit(split_login(url)[0])
     return parts.scheme, parts.netloc.lower()
+
+
+def is_metalink(mirrorlist_url: str) -> bool:
+    """dnf's rule for a mirrorlist= that is really a metalink."""
+    return "metalink" in mirrorlist_url

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from gitmeta_format.errors import NotFound
 from gitmeta_format.names import ChannelName, check_name
-from gitmeta_mirror.settings import Settings, parse_settings, read_text
+from gitmeta_format.text import read_text
+from gitmeta_mirror.settings import Settings, parse_settings
 from gitmeta_mirror.store import Channel, Release
 
 SETTINGS_FILE = "gitmeta.toml"

@@ -6,13 +6,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 from gitmeta_format import files
 from gitmeta_format.errors import UsageError
 from gitmeta_format.names import check_name
 from gitmeta_format.repofile import parse_flag, read_ini, split_list, substitute
-from gitmeta_mirror.settings import parse_settings, read_text, validate_settings
+from gitmeta_format.text import read_text
+from gitmeta_format.urls import with_login
+from gitmeta_mirror.settings import parse_settings, validate_settings
 
 _LISTS = ("baseurl", "gpgkey")
 _TEXTS = (
@@ -70,8 +71,7 @@ def _table(section: configparser.SectionProxy, variables: Mapping[str, str]) -> 
     elif not table["gpgkey"]:
         raise UsageError("repo_gpgcheck is on, but there is no gpgkey")
     if (proxy := value("proxy")) not in ("", "_none_"):
-        login = [quote(value(f"proxy_{key}"), safe="") for key in ("username", "password")]
-        table["proxy"] = proxy.replace("://", f"://{':'.join(login)}@", 1) if login[0] else proxy
+        table["proxy"] = with_login(proxy, value("proxy_username"), value("proxy_password"))
     table = {key: setting for key, setting in table.items() if setting}
     return table if parse_flag(section.get("sslverify", "1")) else table | {"sslverify": False}
 

@@ -144,16 +144,6 @@ class Settings(_Table):
         return self.channels.get(str(name))
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: not UTF-8; save the file as UTF-8") from None
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
-
-
 def parse_settings(text: str, origin: str, environ: Mapping[str, str] | None = None) -> Settings:
     try:
         tables = tomllib.loads(text)

@@ -13,10 +13,10 @@ from gitmeta_format.checksum import Checksum, Digest
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing
 from gitmeta_format.limits import CHUNK_BYTES, capped, check_size
 from gitmeta_format.markup import refuse_html
-from gitmeta_format.mirrorlist import MirrorList, is_metalink, parse_metalink, parse_mirrorlist
+from gitmeta_format.mirrorlist import MirrorList, parse_metalink, parse_mirrorlist
 from gitmeta_format.repomd import REPOMD_PATH, SIGNATURE_PATH, Repomd, parse_repomd
 from gitmeta_format.signature import verify_signature
-from gitmeta_format.urls import join_url, redact
+from gitmeta_format.urls import is_metalink, join_url, redact
 from gitmeta_format.validators import conditions
 from gitmeta_mirror.compression import first_bytes
 from gitmeta_mirror.download import Downloader, Throttled, as_url

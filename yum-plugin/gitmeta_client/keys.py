@@ -1,0 +1,61 @@
+"""The keys that may sign a repository's repomd.xml."""
+
+from pathlib import Path
+from typing import Callable, List, NamedTuple, Optional, Tuple
+from urllib.parse import unquote, urlsplit
+
+from gitmeta_format import files
+from gitmeta_format.checksum import sha256
+from gitmeta_format.errors import UsageError
+
+
+class Keys(NamedTuple):
+    """A key on this machine counts as it is. For one on the network, dnf asks the user first.
+
+    So such a key is downloaded only where dnf would not ask (`assume_yes`), and only once.
+    Otherwise it counts after dnf has imported it into `pubring`.
+    """
+
+    locations: Tuple[str, ...]  # gpgkey: paths or URLs
+    assume_yes: bool = False
+    pubring: Optional[Path] = None
+
+    def digest(self) -> str:
+        parts = (_read_local(key) if _is_local(key) else key.encode() for key in self.locations)
+        return sha256(b"\0".join(parts))
+
+    def load(self, kept: Path, download: Callable[[str], bytes]) -> List[bytes]:
+        keys = [_read_local(key) for key in self.locations if _is_local(key)]
+        remote = [key for key in self.locations if not _is_local(key)]
+        for url in remote:
+            copy = kept / sha256(url.encode())
+            if self.assume_yes and not copy.exists():
+                files.write_file(copy, download(url))
+            keys.append(files.read_file(copy))
+        if remote and self.pubring:
+            keys += _imported(self.pubring)
+        if not any(keys):
+            raise UsageError("repo_gpgcheck is on, but no gpgkey has been accepted yet")
+        return keys
+
+
+def _is_local(location: str) -> bool:
+    return location.startswith("file:") or "://" not in location
+
+
+def _read_local(location: str) -> bytes:
+    path = unquote(urlsplit(location).path) if location.startswith("file:") else location
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read the key {path}: {error.strerror}") from None
+
+
+def _imported(pubring: Path) -> List[bytes]:
+    """dnf 4 keeps a GnuPG home folder; its later releases and dnf5 keep a file for each key."""
+    from gitmeta_format.signature import run_gpg
+
+    keys = [path.read_bytes() for kind in ("*.pub", "*.key") for path in pubring.glob(kind)]
+    if any(pubring.glob("pubring.*")):
+        keys.append(run_gpg(pubring, "--export").stdout)
+    return keys

@@ -1,0 +1,64 @@
+"""All that one pull needs to know."""
+
+from pathlib import Path
+from typing import NamedTuple, Optional, Tuple
+
+from gitmeta_client.keys import Keys
+from gitmeta_client.network import Network
+from gitmeta_client.output import Terms
+from gitmeta_client.source import Source
+from gitmeta_format.errors import UsageError
+from gitmeta_format.limits import DEFAULT_LIMITS, Limits
+from gitmeta_format.urls import is_metalink
+
+
+class UpstreamConfig(NamedTuple):
+    """Where dnf itself would get the repository."""
+
+    baseurls: Tuple[str, ...] = ()
+    mirrorlist: str = ""
+    metalink: str = ""
+    network: Network = Network()
+    variables: Tuple[Tuple[str, str], ...] = ()  # a mirrorlist may use $basearch and the like
+
+    @property
+    def list_url(self) -> str:
+        return self.metalink or self.mirrorlist
+
+    @property
+    def is_remote(self) -> bool:
+        return any(url.startswith("http") for url in (self.list_url, *self.baseurls))
+
+    @property
+    def has_metalink(self) -> bool:
+        return bool(self.metalink) or is_metalink(self.mirrorlist)
+
+    @property
+    def list_file(self) -> str:
+        """What dnf calls its cached copy of the list."""
+        return "metalink.xml" if self.has_metalink else "mirrorlist"
+
+
+class Request(NamedTuple):
+    folder: Path  # gets repodata/
+    store: Path
+    sources: Tuple[Source, ...] = ()  # tried in order, before those that upstream or `server` names
+    types: Optional[Tuple[str, ...]] = None  # None: all
+    upstream: Optional[UpstreamConfig] = None
+    trust: bool = False  # the server says what is current; also so without an upstream
+    keys: Optional[Keys] = None  # repomd.xml must be signed by one of these
+    server: str = ""  # root URL of a server to ask for this repository
+    network: Network = Network()  # for sources
+    limits: Limits = DEFAULT_LIMITS
+    transport: str = "auto"
+    allow_rollback: bool = False
+    is_dnf_cache: bool = False  # leave dnf's own download in `folder` while it is current
+
+    @property
+    def terms(self) -> Terms:
+        pins = {source.pin for source in self.sources} or {""}
+        if len(pins) > 1:
+            raise UsageError("the gitmeta URLs of one repository must all have the same pin")
+        # A source that the user did not name is never the authority.
+        trust = bool(self.sources) and (self.trust or self.upstream is None)
+        return Terms(pins.pop(), trust, self.keys.digest() if self.keys else "")

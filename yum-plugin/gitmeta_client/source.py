@@ -1,0 +1,48 @@
+"""A gitmeta URL: http://HOST/git/RELEASE.git#CHANNEL, and with a pin, #CHANNEL@TAG_DATE_OR_ID."""
+
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from gitmeta_format.errors import UsageError
+from gitmeta_format.names import LATEST, ChannelName, check_name, check_selector
+from gitmeta_format.urls import join_url, redact
+
+
+class Source(NamedTuple):
+    url: str  # of the git repository; it may hold a login
+    channel: str
+    pin: str = ""
+
+    def __str__(self) -> str:
+        return f"{redact(self.url)}#{self.channel}" + (f"@{self.pin}" if self.pin else "")
+
+    @property
+    def name(self) -> ChannelName:
+        folder = urlsplit(self.url).path.rstrip("/").rpartition("/")[2]
+        return ChannelName(folder[:-4] if folder.endswith(".git") else folder, self.channel)
+
+    def baseurl(self, snapshot: str) -> str:
+        """The ordinary repository at which the server shows a snapshot and its kept packages."""
+        parts = urlsplit(self.url)
+        root = parts._replace(path=parts.path.rpartition("/git/")[0]).geturl()
+        return join_url(root, f"repos/{self.name}/{snapshot}/")
+
+
+def parse_source(text: str) -> Source:
+    url, _, fragment = text.strip().partition("#")
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme == "file" or (
+            parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        )
+    except ValueError:
+        raise UsageError("the gitmeta URL has a malformed host or port") from None
+    if not (usable and fragment):
+        raise UsageError(f"{redact(url)!r} is not a URL like http://HOST/git/RELEASE.git#CHANNEL")
+    channel, at, pin = fragment.partition("@")
+    pin = check_selector(pin) if at else ""
+    return Source(url, check_name(channel, "channel"), "" if pin == LATEST else pin)
+
+
+def source_at(server: str, name: ChannelName) -> Source:
+    return Source(join_url(server, f"git/{name.release}.git"), name.channel)
