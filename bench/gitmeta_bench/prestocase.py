@@ -23,9 +23,7 @@ from gitmeta_bench.walk import walk
 _FONT = "stix-size-fonts"
 _FILES = ("STIXSizOneSymReg.ttf", "STIXSizTwoSymReg.ttf", "LICENSE_STIX")
 _WITH, _WITHOUT = ("primary", "prestodelta"), ("primary",)
-_REPOSITORY = Profile(
-    "presto", packages=4_600, changed_per_day=50, files_per_package=0, types=_WITH
-)
+REPOSITORY = Profile("presto", packages=4_600, changed_per_day=50, files_per_package=0, types=_WITH)
 
 
 def unavailable() -> str | None:
@@ -49,14 +47,14 @@ def _primary_record(rpm: drpm.Rpm) -> str:
     return str(createrepo_c.xml_dump_primary(package))
 
 
-def presto_case(scratch: Path, seed: int = 0) -> PrestoCase:
+def presto_case(scratch: Path, around: Profile = REPOSITORY) -> PrestoCase:
     """The whole cost of the font's update, with and without drpms, with and without gitmeta."""
     upgrade = _font_upgrade(scratch / "rpms")
     delta = drpm.make_drpm(upgrade, scratch / "pool")
     packages = measure_packages({upgrade: delta}, scratch / "pool", scratch / "client")
 
     with Spool(scratch) as spool:
-        repository = Repository(_REPOSITORY, seed, spool)
+        repository = Repository(around, 0, spool)
 
         def write(day: str, rpm: drpm.Rpm) -> dict[tuple[str, ...], Snapshot]:
             repository.put("primary", _FONT, _primary_record(rpm))
