@@ -14,6 +14,13 @@ from tests.support.web import free_port
 
 COMMAND = os.environ.get("GITMETA_COMMAND") or str(Path(sys.executable).with_name("gitmeta"))
 
+_SYNC_ALL = """
+import sys
+from gitmeta_cli.main import gitmeta
+for folder in sys.argv[3:]:
+    gitmeta(["--data", sys.argv[1], "sync", sys.argv[2], "--from", folder], standalone_mode=False)
+"""
+
 
 def run(*command, check=True, **options):
     result = subprocess.run(
@@ -40,6 +47,11 @@ class Server:
     def run(self, *args, **options):
         return run(*self.command(*args), **options)
 
+    def sync_all(self, name, folders):
+        """Sync each folder in turn, in one process."""
+        python = Path(COMMAND).with_name("python")
+        run(python, "-c", _SYNC_ALL, self.data, name, *folders)
+
     def configure(self, text):
         (self.data / "gitmeta.toml").write_text(text)
 
@@ -51,14 +63,17 @@ class Server:
 
     def start(self, *options):
         bind = self.url.partition("//")[2]
-        self._process = subprocess.Popen(self.command("serve", "--bind", bind, *options))
+        log = self.data.with_name(f"{self.data.name}.log")
+        with log.open("a") as file:
+            command = self.command("serve", "--bind", bind, *options)
+            self._process = subprocess.Popen(command, stdout=file, stderr=file)
         while self._process.poll() is None:
             try:
                 urllib.request.urlopen(f"{self.url}/healthz", timeout=30).close()
                 return self
             except OSError:
                 time.sleep(0.05)
-        raise AssertionError("gitmeta serve did not start")
+        raise AssertionError(f"gitmeta serve did not start:\n{log.read_text()}")
 
     def stop(self):
         if self._process:

@@ -1,0 +1,47 @@
+# Every target installs what it needs: system packages (with sudo, if any is missing) and .venv.
+
+PYTHON ?= python3
+VENV = .venv
+VENV36 = .venv36
+
+RUN_PACKAGES = git gnupg python3-venv ca-certificates
+DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
+TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper chromium
+
+.PHONY: demo test lint test-python36 soak setup clean
+
+demo: setup
+	scripts/install-packages $(DEMO_PACKAGES)
+	PYTHONPATH=. $(VENV)/bin/python scripts/demo.py
+
+test: lint
+	scripts/install-packages $(TEST_PACKAGES)
+	$(VENV)/bin/pytest -q --numprocesses=auto --dist=worksteal
+	$(MAKE) test-python36
+
+lint: setup
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+# Without a Python 3.6 this is skipped, except in CI.
+test-python36: setup
+	scripts/make-python36 $(CURDIR)/$(VENV36) || { [ $$? = 3 ] && [ -z "$$CI" ] && exit 0; exit 1; }; \
+	PYTHONPATH=format:yum-plugin GITMETA_COMMAND=$(CURDIR)/$(VENV)/bin/gitmeta \
+		$(VENV36)/bin/python -m pytest -q -p no:cacheprovider -m "not corpus" tests/format tests/client
+
+soak: setup
+	$(VENV)/bin/pytest -q -s tests/ship/test_soak.py
+
+setup: $(VENV)/installed
+
+$(VENV)/installed: setup.cfg
+	scripts/install-packages $(RUN_PACKAGES)
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install -q --disable-pip-version-check -e '.[test]'
+	touch $@
+
+clean:
+	rm -rf $(VENV) $(VENV36) build dist *.egg-info
+
+-include yum-plugin/targets.mk deploy/targets.mk
