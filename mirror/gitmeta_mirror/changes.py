@@ -10,7 +10,7 @@ import createrepo_c
 
 from gitmeta_format.tree import SnapshotTree
 from gitmeta_mirror.evr import VersionKey, evr_key
-from gitmeta_mirror.records import changed_records
+from gitmeta_mirror.records import changed_records, record_start
 
 Kind = Literal["added", "removed", "upgraded", "downgraded", "rebuilt"]
 KINDS: tuple[Kind, ...] = ("upgraded", "added", "removed", "downgraded", "rebuilt")
@@ -98,7 +98,7 @@ def diff_packages(old: SnapshotTree | None, new: SnapshotTree) -> PackageDiff:
         if package := parse_package(record):
             sides[is_new].add(package)
         elif is_new:
-            unreadable.append(" ".join(record[:120].decode(errors="replace").split()))
+            unreadable.append(record_start(record))
     gone, come = sides[False], sides[True]
     return PackageDiff(pair_changes(gone - come, come - gone), unreadable)
 

@@ -35,7 +35,7 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
         with channel.lock("sync"):
             update_views(channel, rebuild=True)
             _remove_damaged_packs(channel)
-            derive.update(data, channel)
+            derive.update(data, channel, rebuild=True)
         derive.maintain(data, channel, progress=progress)
     return Report(count, problems)
 

@@ -3,17 +3,19 @@
 from gitmeta_format import files
 from gitmeta_mirror import bases, staticsite, upkeep
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.indexer import update_index
 from gitmeta_mirror.store import Channel
 from gitmeta_mirror.tags import repair_tags
 from gitmeta_mirror.upstream import Progress, no_progress
 from gitmeta_mirror.views import update_views
 
 
-def update(data: Data, channel: Channel, static: bool = True) -> None:
-    """The quick part, which clients wait for. The caller holds the sync lock."""
+def update(data: Data, channel: Channel, static: bool = True, rebuild: bool = False) -> None:
+    """The quick part. Clients wait for all but the index. The caller holds the sync lock."""
     update_views(channel)
     repair_tags(channel)
     staticsite.update_site(data, channel, packs=static)
+    update_index(channel, rebuild)
 
 
 def maintain(

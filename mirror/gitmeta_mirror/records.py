@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -39,22 +40,35 @@ def _reader(
         )
 
 
-def changed_records(
-    old: SnapshotTree | None, new: SnapshotTree, type: str
-) -> Iterator[tuple[bool, bytes]]:
-    """Each record that only one side has, and whether that is the new side.
+def record_start(record: bytes) -> str:
+    """Enough of a record for a message."""
+    return " ".join(record[:120].decode(errors="replace").split())
 
+
+def changed_records(
+    old: SnapshotTree | None, new: SnapshotTree, type: str, copies: bool = False
+) -> Iterator[tuple[bool, bytes]]:
+    """Each record that only one side has, and whether that is the new side. Those come first.
+
+    With `copies`, a record that both have also counts, as often as one side has it more.
     Only shards that differ are read, and only a hash of each record is held.
     """
     old_ids, new_ids = _blob_ids(old, type), _blob_ids(new, type)
+    # Equal shards can occur twice in a file, and must then do so on both sides to cancel out.
+    shared = {id for id, _ in Counter(old_ids).items() & Counter(new_ids).items()}
     with (
-        _reader(old, type, old_ids, set(new_ids)) as old_records,
-        _reader(new, type, new_ids, set(old_ids)) as new_records,
+        _reader(old, type, old_ids, shared) as old_records,
+        _reader(new, type, new_ids, shared) as new_records,
     ):
-        before, after = set(map(hash, old_records())), set()
+        unmatched = Counter(map(hash, old_records()))
+        matched = set()
         for record in new_records():
-            after.add(hash(record))
-            if hash(record) not in before:
+            if unmatched[key := hash(record)]:
+                unmatched[key] -= 1
+                matched.add(key)
+            elif copies or key not in matched:
                 yield True, record
-        if before - after:
-            yield from ((False, record) for record in old_records() if hash(record) not in after)
+        for record in old_records() if unmatched.total() else ():
+            if unmatched[key := hash(record)] and (copies or key not in matched):
+                unmatched[key] -= 1
+                yield False, record

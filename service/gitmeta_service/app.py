@@ -3,23 +3,25 @@
 from apiflask import APIFlask
 
 from gitmeta_mirror.data import Data
-from gitmeta_service import access, errors, lists, smart, staticfiles
+from gitmeta_service import access, api, errors, lists, smart, staticfiles
 from gitmeta_service.proxy import behind_proxy
 
 
 def create_app(data: Data) -> APIFlask:
-    app = APIFlask(__name__, title="gitmeta", docs_path=None)
+    app = APIFlask(__name__, title="gitmeta", version="1", docs_path=None, spec_path=api.SPEC_PATH)
+    app.json.sort_keys = False  # type: ignore[attr-defined]
     app.extensions["gitmeta"] = data
     # One more, so that a chunked body that is cut off here shows as being over the limit.
     app.config["MAX_CONTENT_LENGTH"] = data.settings.server.request_bytes + 1
     app.wsgi_app = behind_proxy(app.wsgi_app, data.settings.server.url)  # type: ignore[method-assign,assignment]
     errors.register(app)
+    api.describe(app)
 
     access.unmark_private(data)
     app.before_request(access.guard)
     app.after_request(access.keep_from_shared_caches)
 
-    for module in (smart, staticfiles, lists):
+    for module in (smart, staticfiles, lists, api):
         app.register_blueprint(module.routes)
     app.add_url_rule("/healthz", "healthz", lambda: {"status": "ok"})
     return app

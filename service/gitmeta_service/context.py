@@ -5,12 +5,19 @@ from flask import current_app, request
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import ChannelName, parse_channel
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.store import Channel
+from gitmeta_mirror.store import Channel, Release
 
 
 def data() -> Data:
     found: Data = current_app.extensions["gitmeta"]
     return found
+
+
+def open_release(release: str) -> Release:
+    try:
+        return data().release(release)
+    except UsageError as error:
+        raise NotFound(str(error)) from None
 
 
 def open_channel(release: str, channel: str) -> Channel:

@@ -1,0 +1,23 @@
+"""Links from one part of a list to the next."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from flask import request, url_for
+
+from gitmeta_mirror.history import Span
+from gitmeta_mirror.paging import Part
+
+
+def next_url(part: Part[Any], endpoint: str = "", **fixed: str) -> str | None:
+    """This request again, at the part's cursor. `fixed` replaces arguments that could move."""
+    if part.cursor is None:
+        return None
+    path_arguments: dict[str, Any] = request.view_args or {}
+    url = url_for(endpoint or request.endpoint or "", **path_arguments, _external=True)
+    return f"{url}?{urlencode(request.args.to_dict() | fixed | {'cursor': part.cursor})}"
+
+
+def span_ids(span: Span) -> dict[str, str]:
+    """`from` and `to` as ids, so that a tag that moves between two pages changes nothing."""
+    return {"from": span.old.id if span.old else "", "to": span.new.id}
