@@ -25,6 +25,7 @@ from gitmeta_format.names import ChannelName, check_name, parse_channel
 from gitmeta_format.text import parse_seconds
 
 DEFAULT_INTERVAL = 900.0
+DEFAULT_KEEP_SECONDS = 90 * 86400.0
 
 _CHANNEL_VARIABLES = ("baseurl", "metalink", "mirrorlist", "gpgkey", "interval", "keep_packages")
 _SERVER_VARIABLES = ("url", "admin_token", "signing_key", "primary")
@@ -90,6 +91,7 @@ class ChannelSettings(_Table):
     interval: Seconds = DEFAULT_INTERVAL
     mirrors: Annotated[tuple[WebUrl, ...], _as_list] = ()
     keep_packages: bool = False
+    keep_packages_for: Seconds = DEFAULT_KEEP_SECONDS
 
     @model_validator(mode="after")
     def _has_upstream(self) -> Self:
