@@ -24,6 +24,7 @@ _CONFIG = {
     "core.packedGitLimit": "64m",
     # Clients ask for past snapshots by id. Access is granted per release, so this shows no more.
     "uploadpack.allowAnySHA1InWant": "true",
+    "uploadpack.hideRefs": "refs/incoming",  # what a replica has fetched, verified or not
 }
 
 

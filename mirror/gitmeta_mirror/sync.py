@@ -47,6 +47,8 @@ class Outcome:
 
 def sync(data: Data, name: ChannelName, options: SyncOptions | None = None) -> Outcome:
     options = options or SyncOptions()
+    if data.settings.server.primary:
+        raise UsageError("this server is a replica; sync from upstream on its primary")
     if options.date and not (options.date.timestamp() > 0 and options.date < _LATEST_DATE):
         raise UsageError("a snapshot's date must lie between 1970 and 2099")
     settings = _upstream_settings(data, name, options.source)

@@ -5,6 +5,7 @@ tag is derived from it, so no crash can move a tag without a trace.
 """
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -22,13 +23,13 @@ class Move:
     note: str
 
 
-def _moves_ref(channel: Channel, tag: str = "") -> str:
+def moves_ref(channel: Channel, tag: str = "") -> str:
     return f"refs/moves/{channel.name.channel}/{tag}"
 
 
 def tag_moves(channel: Channel, tag: str, most: int | None = None) -> list[Move]:
     """Newest first."""
-    tip = channel.release.ref(_moves_ref(channel, check_tag(tag)))
+    tip = channel.release.ref(moves_ref(channel, check_tag(tag)))
     moves = []
     for commit in itertools.islice(channel.release.ancestry(tip), most):
         id = trailers(commit.message)["Snapshot"]
@@ -43,8 +44,18 @@ def find_tag(channel: Channel, tag: str) -> Snapshot | None:
 
 
 def list_tags(channel: Channel) -> dict[str, Snapshot]:
-    found = {tag: find_tag(channel, tag) for tag in channel.release.refs(_moves_ref(channel))}
+    found = {tag: find_tag(channel, tag) for tag in channel.release.refs(moves_ref(channel))}
     return {tag: snapshot for tag, snapshot in found.items() if snapshot}
+
+
+def named_since(channel: Channel, since: datetime) -> Iterator[Snapshot]:
+    """The snapshots that any tag names, or named at some time from `since` on."""
+    for tag in channel.release.refs(moves_ref(channel)):
+        for move in tag_moves(channel, tag):
+            if move.snapshot:
+                yield move.snapshot
+            if move.time < since:
+                break
 
 
 def record_move(channel: Channel, tag: str, snapshot: Snapshot | None, note: str = "") -> None:
@@ -55,7 +66,7 @@ def record_move(channel: Channel, tag: str, snapshot: Snapshot | None, note: str
         if current is None and snapshot is None:
             raise NotFound(f"{channel.name} has no tag {tag}")
         if current != snapshot:
-            ref, id = _moves_ref(channel, tag), snapshot.id if snapshot else "none"
+            ref, id = moves_ref(channel, tag), snapshot.id if snapshot else "none"
             message = f"Move {tag}\nnote: {printable(note)}\n\nSnapshot: {id}\n"
             empty, now = release.write_tree({}, {}), datetime.now(UTC)
             release.set_ref(ref, release.write_commit(empty, release.ref(ref), message, now))
@@ -65,7 +76,7 @@ def record_move(channel: Channel, tag: str, snapshot: Snapshot | None, note: str
 def repair_tags(channel: Channel) -> None:
     release = channel.release
     with channel.lock("tags"):
-        for tag in release.refs(_moves_ref(channel)):
+        for tag in release.refs(moves_ref(channel)):
             ref, snapshot = tag_ref(channel.name.channel, tag), find_tag(channel, tag)
             if release.ref(ref) != (id := snapshot.id if snapshot else None):
                 release.set_ref(ref, id)
