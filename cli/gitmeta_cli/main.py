@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from gitmeta_cli import bench, history, serve, sync, upkeep
+from gitmeta_cli import bench, history, packages, serve, sync, upkeep
 from gitmeta_cli.options import data_options
 from gitmeta_cli.output import report_error
 from gitmeta_format.errors import GitmetaError
@@ -17,7 +17,7 @@ def gitmeta() -> None:
     """Mirror RPM repository metadata into git, and serve it in kilobytes."""
 
 
-for module in (sync, serve, history, upkeep, bench):
+for module in (sync, serve, history, packages, upkeep, bench):
     for command in module.COMMANDS:
         gitmeta.add_command(command)
 

@@ -9,7 +9,7 @@ from gitmeta_format.errors import BadData
 from gitmeta_format.limits import CHUNK_BYTES
 from gitmeta_format.repodata import joined
 from gitmeta_format.repomd import DNF_TYPES
-from gitmeta_mirror import derive
+from gitmeta_mirror import derive, kept
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.store import Channel, Snapshot
 from gitmeta_mirror.upstream import Progress, no_progress
@@ -37,6 +37,7 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
             _remove_damaged_packs(channel)
             derive.update(data, channel, rebuild=True)
         derive.maintain(data, channel, progress=progress)
+        problems += kept.remove_damaged(channel)
     return Report(count, problems)
 
 

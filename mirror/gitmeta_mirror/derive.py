@@ -1,7 +1,7 @@
 """Everything that follows from a channel's branch. Each step also repairs what a crash left."""
 
 from gitmeta_format import files
-from gitmeta_mirror import bases, staticsite, upkeep
+from gitmeta_mirror import bases, kept, staticsite, upkeep
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.indexer import update_index
 from gitmeta_mirror.store import Channel
@@ -22,6 +22,7 @@ def maintain(
     data: Data, channel: Channel, static: bool = True, progress: Progress = no_progress
 ) -> None:
     """The slow part, done while the snapshot is already served, by one channel at a time."""
+    kept.prune_if_due(data, channel.release)
     if not (upkeep.needs_repack(channel.release) or (static and bases.needs_base(channel))):
         return
     with files.locked(data.folder / "upkeep.lock"):

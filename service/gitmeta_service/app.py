@@ -3,7 +3,18 @@
 from apiflask import APIFlask
 
 from gitmeta_mirror.data import Data
-from gitmeta_service import access, api, errors, lists, smart, staticfiles
+from gitmeta_service import (
+    access,
+    api,
+    errors,
+    lists,
+    monitoring,
+    pages,
+    repos,
+    smart,
+    staticfiles,
+    traffic,
+)
 from gitmeta_service.proxy import behind_proxy
 
 
@@ -19,9 +30,9 @@ def create_app(data: Data) -> APIFlask:
 
     access.unmark_private(data)
     app.before_request(access.guard)
+    app.after_request(traffic.count)
     app.after_request(access.keep_from_shared_caches)
 
-    for module in (smart, staticfiles, lists, api):
+    for module in (smart, staticfiles, lists, api, repos, pages, monitoring):
         app.register_blueprint(module.routes)
-    app.add_url_rule("/healthz", "healthz", lambda: {"status": "ok"})
     return app

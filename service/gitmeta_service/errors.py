@@ -6,7 +6,7 @@ from apiflask import HTTPError
 from flask import Flask, Response, jsonify
 from werkzeug.exceptions import HTTPException
 
-from gitmeta_format.errors import GitmetaError, NotFound, UsageError
+from gitmeta_format.errors import DownloadError, GitmetaError, NotFound, UsageError
 from gitmeta_format.text import printable
 
 SCHEMA = {
@@ -38,6 +38,8 @@ def explain(error: Exception) -> tuple[int, str, list[tuple[str, str]]]:
         return error.status_code, _invalid_input(error), []
     if isinstance(error, UsageError):
         return 404 if isinstance(error, NotFound) else 400, str(error), []
+    if isinstance(error, DownloadError):
+        return 502, str(error), []
     # The cause may name paths on the server, so it goes to the log alone.
     _log.error("%s", printable(error))
     return 500, "the server cannot read or write its data; its log names the cause", []

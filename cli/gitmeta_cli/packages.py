@@ -1,0 +1,52 @@
+"""The commands that look after kept packages."""
+
+import sys
+
+import click
+
+from gitmeta_cli.options import channel_name, pass_data
+from gitmeta_cli.output import progress_bar, report_error
+from gitmeta_format.names import LATEST, ChannelName
+from gitmeta_format.text import human_bytes
+from gitmeta_mirror import kept
+from gitmeta_mirror.data import Data
+from gitmeta_mirror.selectors import resolve
+
+
+@click.group("packages")
+def packages_command() -> None:
+    """Keep RPMs that upstream will delete, for channels with keep_packages."""
+
+
+@packages_command.command("fetch")
+@click.argument("name", type=channel_name)
+@click.option("--at", default=LATEST, show_default=True, metavar="SNAPSHOT|TAG|DATE")
+@pass_data
+def fetch_command(data: Data, name: ChannelName, at: str) -> None:
+    """Fetch every package of a snapshot of NAME, ahead of its first use."""
+    channel = data.channel(name)
+    snapshot = resolve(channel, at)
+    with progress_bar() as progress:
+        result = kept.fetch_all(data, channel, snapshot, progress)
+    for failure in result.failures:
+        report_error(failure)
+    click.echo(
+        f"{name} {snapshot.id[:12]}: {result.fetched} fetched, {result.present} already kept, "
+        f"{len(result.failures)} failed"
+    )
+    sys.exit(bool(result.failures))
+
+
+@packages_command.command("prune")
+@click.argument("release", required=False)
+@click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
+@pass_data
+def prune_command(data: Data, release: str | None, dry_run: bool) -> None:
+    """Remove the packages that no kept snapshot lists, in RELEASE or in all. Sync does so daily."""
+    for opened in [data.release(release)] if release else data.releases():
+        result = kept.prune(data, opened, dry_run)
+        verb = "would remove" if dry_run else "removed"
+        click.echo(f"{opened.name}: {verb} {result.packages} packages, {human_bytes(result.bytes)}")
+
+
+COMMANDS = [packages_command]
