@@ -28,7 +28,7 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
     for count, snapshot in enumerate(channel.history(), 1):
         progress(f"check {channel.name}", count, count + snapshot.sequence - 1)
         try:
-            _verify(channel, snapshot, verified)
+            verify_snapshot(channel, snapshot, verified)
         except BadData as error:
             problems.append(f"snapshot {snapshot.id}: {error}")
     if not problems:
@@ -41,7 +41,7 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
     return Report(count, problems)
 
 
-def _verify(channel: Channel, snapshot: Snapshot, verified: set[object]) -> None:
+def verify_snapshot(channel: Channel, snapshot: Snapshot, verified: set[object]) -> None:
     tree = channel.tree(snapshot)
     if tree.repomd.sha256 != snapshot.repomd:
         raise BadData("its repomd.xml is not the one that its commit names")
