@@ -17,6 +17,7 @@ class Liar:
         release, self._channel = name.split("/")
         self.work = site.folder.with_name(site.folder.name + "-work")
         self.source = server.source(name, site.url)
+        self.site = site
         self._static = site.folder / f"git/{release}.git/static"
         run("git", "clone", "-q", "-b", self._channel, server.git_dir(release), self.work)
         self.git("checkout", "-q", revision or "HEAD")

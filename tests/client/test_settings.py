@@ -1,0 +1,45 @@
+import pytest
+
+from gitmeta_client.settings import Settings, read_settings
+from gitmeta_format.errors import UsageError
+
+CLEAN = "[main]\nalways=1\nserver=http://host/a%20b\nmax_age=6h\n"
+
+
+def read(tmp_path, raw):
+    (tmp_path / "gitmeta.conf").write_bytes(raw)
+    return read_settings([tmp_path / "absent.conf", tmp_path / "gitmeta.conf"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("=", " = ").replace("\n", " \t\n\n"),
+        "# note\n; note\n" + CLEAN.replace("always=1", "Always=Yes").rstrip(),
+        CLEAN.replace("http://host/a%20b", '"http://host/a%20b"'),
+        CLEAN.replace("always=1", "always=0\nalways=True"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
+    expected = Settings(always=True, server="http://host/a%20b", max_age=6 * 3600)
+    assert read(tmp_path, text.encode()) == expected
+
+
+@pytest.mark.parametrize(
+    ("raw", "message"),
+    [
+        (b"always=1\n", r"line 1: expected a \[section\]"),
+        (b"#\n[gitmeta]\nalways=1\n", r"line 2: expected the section \[main\]"),
+        (b"[main]\n\nalways\n", "line 3: expected key=value"),
+        (b"[main]\nallways=1\n", "line 2: allways: unknown setting"),
+        (b"[main]\n#always=1\nalways=maybe\n", "line 3: always: 'maybe' is not one of"),
+        (b"[main]\nserver=host\n", "line 2: server: expected a URL"),
+        (b"[main]\ntimeout=0\n", "line 2: timeout: expected more than 0"),
+        (CLEAN.encode("utf-16"), "line 1: not UTF-8"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(tmp_path, raw, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path, raw)
