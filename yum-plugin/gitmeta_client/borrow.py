@@ -7,7 +7,11 @@ from pathlib import Path
 from gitmeta_client.output import Output
 from gitmeta_format import files
 
-_SOLV_FILES = ("", "-filenames", "-updateinfo", "-presto", "-other")
+_SOLV_FILES = (
+    *("", "-updateinfo", "-other"),
+    *("-filenames", "-presto"),  # dnf 4
+    *("-filelists", "-prestodelta", "-group"),  # dnf5
+)
 
 
 def borrow(system_cache: Path, cache: Path, repo_id: str, signed: bool) -> None:
@@ -30,8 +34,11 @@ def borrow(system_cache: Path, cache: Path, repo_id: str, signed: bool) -> None:
         with contextlib.suppress(FileNotFoundError):
             files.write_file(cache / name, (system_cache / name).read_bytes())
     # Building these is most of dnf's time. It checks them against repomd.xml before use.
+    folders = {system_cache.parent: cache.parent, system_cache / "solv": cache / "solv"}  # dnf 4, 5
     for part in _SOLV_FILES:
         name = f"{repo_id}{part}.solv{'x' if part else ''}"
-        if (system_cache.parent / name).exists():
-            files.remove(cache.parent / name)
-            (cache.parent / name).symlink_to(system_cache.parent / name)
+        for source, target in folders.items():
+            if (source / name).exists():
+                target.mkdir(exist_ok=True)
+                files.remove(target / name)
+                (target / name).symlink_to(source / name)

@@ -20,6 +20,10 @@ class Keys(NamedTuple):
     assume_yes: bool = False
     pubring: Optional[Path] = None
 
+    @property
+    def local_paths(self) -> List[Path]:
+        return [_local_path(key) for key in self.locations if _is_local(key)]
+
     def digest(self) -> str:
         parts = (_read_local(key) if _is_local(key) else key.encode() for key in self.locations)
         return sha256(b"\0".join(parts))
@@ -43,10 +47,14 @@ def _is_local(location: str) -> bool:
     return location.startswith("file:") or "://" not in location
 
 
+def _local_path(location: str) -> Path:
+    return Path(unquote(urlsplit(location).path) if location.startswith("file:") else location)
+
+
 def _read_local(location: str) -> bytes:
-    path = unquote(urlsplit(location).path) if location.startswith("file:") else location
+    path = _local_path(location)
     try:
-        return Path(path).read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read the key {path}: {error.strerror}") from None
 
