@@ -18,7 +18,7 @@ from gitmeta_bench.records import Spool
 from gitmeta_bench.results import PrestoCase, PrestoWay
 from gitmeta_bench.rpms import build_rpm
 from gitmeta_bench.series import Series, Snapshot
-from gitmeta_bench.walk import walk
+from gitmeta_bench.walk import one_update
 
 _FONT = "stix-size-fonts"
 _FILES = ("STIXSizOneSymReg.ttf", "STIXSizTwoSymReg.ttf", "LICENSE_STIX")
@@ -75,7 +75,7 @@ def presto_case(scratch: Path, around: Profile = REPOSITORY) -> PrestoCase:
             ("drpm", _WITH, packages.drpm_bytes),
         ):
             series = Series("generated", "the presto case", (before[types], after[types]), types)
-            metadata_bytes = walk(method, series, scratch / "walk").mean_update_bytes
+            metadata_bytes = one_update(method, series, scratch / "update").bytes
             ways.append(
                 PrestoWay(
                     name=name + suffix, metadata_bytes=metadata_bytes, package_bytes=package_bytes

@@ -12,6 +12,7 @@ from gitmeta_mirror.sync import sync as sync_channel
 
 CHANNEL = ChannelName("bench", "main")
 GIT_PATH = f"/git/{CHANNEL.release}.git"
+API_PATH = f"/api/v1/releases/{CHANNEL.release}/channels/{CHANNEL.channel}"
 
 _LATEST_TIME = 4_000_000_000
 
@@ -38,6 +39,10 @@ def sync(data: Path, snapshot: Snapshot, *, static: bool = True) -> None:
 
 def git_folder(data: Path) -> Path:
     return Data(data).release(CHANNEL.release).git_dir
+
+
+def static_folder(data: Path) -> Path:
+    return Data(data).release(CHANNEL.release).static
 
 
 def pull_command(server_url: str, out: Path, types: tuple[str, ...], transport: str) -> Command:

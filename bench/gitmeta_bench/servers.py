@@ -38,11 +38,15 @@ class Server:
         return usage.cpu_seconds(self.pid)
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
 def serving(command: Callable[[int], Command]) -> Iterator[Server]:
     """Run the server that `command` describes for a free port, until the block ends."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     words = [str(word) for word in command(port)]
     with tempfile.TemporaryFile() as log:
         child = subprocess.Popen(

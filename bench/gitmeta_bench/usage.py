@@ -78,9 +78,9 @@ def cpu_seconds(pid: int) -> float:
 
 
 def disk_bytes(folder: Path) -> int:
-    """The size of the files under `folder`. Hard links count once, symbolic links not at all."""
+    """The disk space of the files under `folder`, in whole blocks. Hard links count once."""
     files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
-    return sum({stat.st_ino: stat.st_size for stat in map(Path.stat, files)}.values())
+    return sum({stat.st_ino: stat.st_blocks * 512 for stat in map(Path.stat, files)}.values())
 
 
 def _tree(pid: int) -> Iterator[int]:

@@ -67,3 +67,15 @@ def walk(
         )
     shutil.rmtree(scratch)
     return result
+
+
+def one_update(kind: type[Method], series: Series, scratch: Path) -> Cost:
+    """Only the step to the newest snapshot from the one before it."""
+    site, client = scratch / "site", Client(scratch / "client")
+    with kind.serve(site) as server:
+        method = kind(site, server, series.types)
+        for snapshot in series.snapshots[-2:]:
+            method.publish(snapshot)
+            cost = method.fetch(client, snapshot)
+    shutil.rmtree(scratch)
+    return cost

@@ -1,5 +1,7 @@
 """The benchmark commands. They import the harness only when run, as matplotlib is slow to load."""
 
+import signal
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,6 +43,8 @@ def _workspace() -> Iterator[tuple[Path, Callable[[str], None]]]:
     from rich.console import Console
     from rich.text import Text
 
+    # Unwind on SIGTERM too, or a cancelled job would leave its servers running.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with (
         tempfile.TemporaryDirectory(prefix="gitmeta-bench-") as scratch,
         Console(stderr=True).status("preparing the snapshots") as status,
@@ -175,10 +179,22 @@ def bench_generate(
     help="Holds series/epel8 and large/cs9-appstream.",
 )
 @click.option("--inputs", type=_FOLDER, help="Keep replayed and generated series here for reuse.")
+@click.option(
+    "--nginx-conf",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="deploy/nginx.conf",
+    show_default=True,
+    help="The configuration for the nginx group.",
+)
 @_out
 @_repeats
 def bench_targets(
-    groups: tuple[str, ...], corpus: Path | None, inputs: Path | None, out: Path, repeats: int
+    groups: tuple[str, ...],
+    corpus: Path | None,
+    inputs: Path | None,
+    nginx_conf: Path,
+    out: Path,
+    repeats: int,
 ) -> None:
     """Measure gitmeta against its speed and size targets.
 
@@ -191,9 +207,9 @@ def bench_targets(
 
     out.mkdir(parents=True, exist_ok=True)
     with _workspace() as (scratch, progress):
-        sources = Inputs(corpus, inputs or scratch / "inputs")
-        report = measure_targets(groups, sources, scratch, repeats, progress)
-    write_targets(report, out)
+        sources = Inputs(corpus, inputs or scratch / "inputs", nginx_conf)
+        for report in measure_targets(groups, sources, scratch, repeats, progress):
+            write_targets(report, out)
     show(blocks(report))
 
 

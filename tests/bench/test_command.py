@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 
@@ -24,7 +23,7 @@ def bench(tmp_path, monkeypatch, capsys):
 
 def test_a_run_over_budget_writes_its_whole_report_and_exits_1(bench, tiny, tmp_path):
     series = tiny.newest.folder.parent
-    code, said, report = bench(series, "--snapshots=2", "--max-update-bytes=100")
+    code, said, report = bench(series, "--snapshots=2", "--types=primary", "--max-update-bytes=100")
     full, zchunk, ours = (
         report["methods"][name]["mean_update_bytes"] for name in ("full", "zchunk", "gitmeta")
     )
@@ -42,14 +41,12 @@ def test_a_run_over_budget_writes_its_whole_report_and_exits_1(bench, tiny, tmp_
 def test_a_missing_tool_means_not_measured_and_never_a_figure(
     bench, with_rpms, tmp_path, monkeypatch
 ):
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    options = "--dnf", "--presto-case", "--max-update-bytes=100000"
+    options = "--dnf", "--presto-case", "--methods=full,zchunk,presto"
     code, said, report = bench(with_rpms.source, *options)
     assert code == 0, said.err
     assert report["input"]["kind"] == "folder"
-    assert report["methods"]["gitmeta"]["mean_update_bytes"] > 0
+    assert report["methods"]["full"]["mean_update_bytes"] > 0
     for part, tool in (
         (report["methods"]["zchunk"], "zckdl"),
         (report["methods"]["presto"], "makedeltarpm"),

@@ -14,7 +14,7 @@ from gitmeta_bench.methods.gitmeta import GitmetaStatic
 from gitmeta_bench.methods.presto import Presto
 from gitmeta_bench.methods.zchunk import Zchunk
 from gitmeta_bench.prestocase import REPOSITORY, presto_case
-from gitmeta_bench.walk import walk
+from gitmeta_bench.walk import one_update, walk
 
 from .helpers import plain
 
@@ -29,7 +29,8 @@ def test_full_costs_the_files_and_their_headers(tiny, tmp_path):
     for cost in (result.first, *result.behind.values()):
         assert cost.requests == 3
         assert size < cost.bytes < size + 3 * HEADER_BYTES
-    assert (result.noop.bytes, result.client_disk_bytes) == (0, size)
+    assert result.noop.bytes == 0
+    assert size <= result.client_disk_bytes < 2 * size
 
 
 def test_a_zck_file_has_a_dictionary_and_a_chunk_for_each_source_rpm(tiny, tmp_path):
@@ -46,9 +47,9 @@ def test_a_zck_file_has_a_dictionary_and_a_chunk_for_each_source_rpm(tiny, tmp_p
 
 def test_zchunk_and_full_on_epel8_agree_with_zchunks_own_figure(corpus, tmp_path):
     series = read_folder(corpus / "series/epel8", 2, ("primary",))
-    zchunk, full = (walk(method, series, tmp_path / "walk") for method in (Zchunk, Full))
-    assert zchunk.mean_update_bytes == pytest.approx(122_800, rel=0.05)
-    assert full.mean_update_bytes == pytest.approx(2_471_700, rel=0.001)
+    zchunk, full = (one_update(method, series, tmp_path / "walk") for method in (Zchunk, Full))
+    assert zchunk.bytes == pytest.approx(122_800, rel=0.05)
+    assert full.bytes == pytest.approx(2_471_700, rel=0.001)
 
 
 def test_presto_pays_for_prestodelta_and_saves_on_the_package(with_rpms, tmp_path):
@@ -61,9 +62,8 @@ def test_presto_pays_for_prestodelta_and_saves_on_the_package(with_rpms, tmp_pat
 
 def test_the_floor_is_below_gitmeta(tiny, tmp_path):
     series = replace(tiny, snapshots=tiny.snapshots[-2:], types=("primary",))
-    floor, ours = (walk(method, series, tmp_path / "walk") for method in (Floor, GitmetaStatic))
-    assert 0 < floor.mean_update_bytes < ours.mean_update_bytes < ours.first.bytes / 3
-    assert floor.noop.bytes == 0
+    floor, ours = (one_update(kind, series, tmp_path / "walk") for kind in (Floor, GitmetaStatic))
+    assert 0 < floor.bytes < ours.bytes < series.newest.repomd.download_bytes(["primary"]) / 3
 
 
 def test_a_client_that_ends_with_other_metadata_is_not_measured(tiny, tmp_path):

@@ -5,6 +5,8 @@ import pytest
 from gitmeta_bench.tools import ToolError
 from gitmeta_bench.usage import disk_bytes, measure
 
+from .helpers import noise
+
 HOLD = """
 import os, time
 child = os.fork()
@@ -27,7 +29,7 @@ def test_a_failing_client_is_an_error_and_not_a_figure():
 
 
 def test_disk_counts_a_file_once(tmp_path):
-    (tmp_path / "file").write_bytes(bytes(1000))
+    (tmp_path / "file").write_bytes(noise(1 << 20))
     (tmp_path / "hard").hardlink_to(tmp_path / "file")
     (tmp_path / "soft").symlink_to("file")
-    assert disk_bytes(tmp_path) == 1000
+    assert disk_bytes(tmp_path) == pytest.approx(1 << 20, rel=0.1)

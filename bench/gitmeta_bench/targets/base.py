@@ -63,7 +63,9 @@ class Inputs:
 
     corpus: Path | None
     kept: Path
+    nginx_conf: Path
     scaling_packages: int = 2_000
+    wrk_seconds: int = 2
 
     def epel8(self) -> Series:
         return read_folder(self._in_corpus("series/epel8"), None, PRIMARY)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gitmeta_bench.compare import machine
 from gitmeta_bench.results import NotMeasured
-from gitmeta_bench.targets import behind, prompt, scaling, size, stockgit, wire
+from gitmeta_bench.targets import behind, history, nginx, prompt, scaling, size, stockgit, wire
 from gitmeta_bench.targets.base import Inputs, Row, TargetReport, Unavailable
 from gitmeta_bench.walk import Progress, silent
 from gitmeta_format.errors import UsageError
@@ -15,16 +15,18 @@ GROUPS: dict[str, Callable[[Inputs, Path, int], Iterator[Row]]] = {
     "wire": wire.measure,
     "behind": behind.measure,
     "prompt": prompt.measure,
+    "nginx": nginx.measure,
     "stock-git": stockgit.measure,
     "size": size.measure,
     "scaling": scaling.measure,
+    "history": history.measure,
 }
 
 
 def measure_targets(
     names: tuple[str, ...], inputs: Inputs, scratch: Path, repeats: int, progress: Progress = silent
-) -> TargetReport:
-    """Measure the named groups, one after the other; no names means all."""
+) -> Iterator[TargetReport]:
+    """Measure the named groups, or all for none, and yield the report so far after each."""
     for name in names:
         if name not in GROUPS:
             raise UsageError(f"there is no group {name!r}: choose from {', '.join(GROUPS)}")
@@ -38,4 +40,4 @@ def measure_targets(
         except Unavailable as reason:
             report.groups[name] = NotMeasured(not_measured=str(reason))
         shutil.rmtree(folder)
-    return report
+        yield report

@@ -15,14 +15,11 @@ _RUNS_PER_REPEAT = 5
 
 def measure(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
     series, data = inputs.cs9(8), scratch / "data"
-    repository, yesterday, client = (
-        product.git_folder(data),
-        scratch / "old.git",
-        scratch / "new.git",
-    )
+    yesterday, client = scratch / "old.git", scratch / "new.git"
     branch = product.CHANNEL.channel
     for snapshot in series.snapshots[:-1]:
         product.sync(data, snapshot)
+    repository = product.git_folder(data)
     run(["git", "clone", "--bare", "--no-local", repository, yesterday])
     product.sync(data, series.newest)
 
