@@ -1,10 +1,12 @@
 """The commands that bring snapshots in."""
 
 import dataclasses
+import functools
 import logging
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -16,8 +18,11 @@ from gitmeta_format.names import ChannelName, parse_channel
 from gitmeta_mirror import importer
 from gitmeta_mirror.data import SETTINGS_FILE, Data
 from gitmeta_mirror.dates import parse_time
-from gitmeta_mirror.sync import SyncOptions, sync
-from gitmeta_mirror.watch import channel_job, watch
+from gitmeta_mirror.replica import follow, primary_channels
+from gitmeta_mirror.sync import Outcome, SyncOptions, sync
+from gitmeta_mirror.watch import channel_job, replica_job, watch
+
+_Step = Callable[[ChannelName, SyncOptions], Outcome]
 
 
 @click.command("sync")
@@ -39,11 +44,21 @@ def sync_command(
     static: bool,
     polling: bool,
 ) -> None:
-    """Commit upstream's current state of NAME (RELEASE/CHANNEL), or of every configured channel."""
+    """Commit upstream's current state of NAME (RELEASE/CHANNEL), or of every configured channel.
+
+    On a replica, take it from the primary instead.
+    """
     if source and not name:
         raise click.UsageError("--from needs a NAME, such as fedora-42/updates-x86_64")
     if polling and (date or allow_rollback):
         raise click.UsageError("--date and --allow-rollback are for one sync, not for --watch")
+    if data.settings.server.primary:
+        if source or date or allow_rollback:
+            raise UsageError(
+                "this server is a replica; --from, --date and --allow-rollback are for its primary"
+            )
+        _follow_primary(data, name, SyncOptions(static=static, polling=polling))
+        return
     names = [name] if name else [parse_channel(key) for key in data.settings.channels]
     if not names:
         raise UsageError(f"{data.settings_file} lists no channel; add one, or give NAME and --from")
@@ -52,14 +67,29 @@ def sync_command(
     )
     if polling:
         watch([channel_job(data, name, options) for name in names], _until_signal())
-    elif not all([_sync_once(data, name, options) for name in names]):  # noqa: C419
+    else:
+        _sync_each(functools.partial(sync, data), names, options)
+
+
+def _follow_primary(data: Data, name: ChannelName | None, options: SyncOptions) -> None:
+    if options.polling:
+        watch([replica_job(data, name, options)], _until_signal())
+        return
+    listed = primary_channels(data)
+    if not (name or listed):
+        raise UsageError("the primary lists no channel; a private one needs a login in its URL")
+    _sync_each(functools.partial(follow, data, listed), [name] if name else list(listed), options)
+
+
+def _sync_each(step: _Step, names: list[ChannelName], options: SyncOptions) -> None:
+    if not all([_sync_once(step, name, options) for name in names]):  # noqa: C419
         sys.exit(1)
 
 
-def _sync_once(data: Data, name: ChannelName, options: SyncOptions) -> bool:
+def _sync_once(step: _Step, name: ChannelName, options: SyncOptions) -> bool:
     try:
         with progress_bar() as progress:
-            outcome = sync(data, name, dataclasses.replace(options, progress=progress))
+            outcome = step(name, dataclasses.replace(options, progress=progress))
     except (GitmetaError, OSError) as error:
         report_error(f"{name}: {error}")
         return False

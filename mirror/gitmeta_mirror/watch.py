@@ -1,6 +1,5 @@
 """Running jobs for ever, each at its own interval and in its own thread."""
 
-import functools
 import logging
 import random
 import threading
@@ -12,8 +11,9 @@ from gitmeta_format.names import ChannelName
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.download import Throttled
+from gitmeta_mirror.replica import follow, primary_channels
 from gitmeta_mirror.settings import DEFAULT_INTERVAL
-from gitmeta_mirror.sync import SyncOptions, sync
+from gitmeta_mirror.sync import Outcome, SyncOptions, sync
 
 _FIRST_RETRY_SECONDS = 30
 _LONGEST_BACKOFF_SECONDS = 3600
@@ -30,11 +30,33 @@ class Job:
 def channel_job(data: Data, name: ChannelName, options: SyncOptions) -> Job:
     settings = data.settings.channel(name)
     interval = settings.interval if settings else DEFAULT_INTERVAL
-    return Job(str(name), interval, functools.partial(_sync, data, name, options))
+    return Job(str(name), interval, lambda: _report(name, sync(data, name, options)))
 
 
-def _sync(data: Data, name: ChannelName, options: SyncOptions) -> None:
-    outcome = sync(data, name, options)
+def replica_job(data: Data, only: ChannelName | None, options: SyncOptions) -> Job:
+    """It keeps one more job running for each channel that the primary has."""
+    interval = data.settings.server.primary_interval
+    listed: dict[ChannelName, bool] = {}
+    running: dict[ChannelName, threading.Event] = {}
+
+    def follow_job(name: ChannelName) -> Job:
+        return Job(str(name), interval, lambda: _report(name, follow(data, listed, name, options)))
+
+    def look() -> None:
+        nonlocal listed
+        listed = primary_channels(data)
+        wanted = {only} if only else set(listed)
+        for name in running.keys() - wanted:
+            _log.warning("%s: the primary no longer lists it; it stays here as it is", name)
+            running.pop(name).set()
+        for name in wanted - running.keys():
+            running[name] = threading.Event()
+            _start(follow_job(name), running[name])
+
+    return Job("primary", interval, look)
+
+
+def _report(name: ChannelName, outcome: Outcome) -> None:
     for warning in outcome.warnings:
         _log.warning("%s: %s", name, printable(warning))
     if outcome.state == "new":
@@ -51,8 +73,12 @@ def backoff(interval: float, failures: int, error: Exception) -> float:
 def watch(jobs: list[Job], stop: threading.Event) -> None:
     """Returns as soon as `stop` is set. A sync that is cut short loses nothing."""
     for job in jobs:
-        threading.Thread(target=_repeat, args=(job, stop), name=job.name, daemon=True).start()
+        _start(job, stop)
     stop.wait()
+
+
+def _start(job: Job, stop: threading.Event) -> None:
+    threading.Thread(target=_repeat, args=(job, stop), name=job.name, daemon=True).start()
 
 
 def _repeat(job: Job, stop: threading.Event) -> None:
