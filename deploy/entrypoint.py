@@ -11,13 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
-from gitmeta_cli.options import pass_data
+from gitmeta_cli.options import Command, pass_data
 from gitmeta_cli.output import report_error
 from gitmeta_format.errors import GitmetaError
 from gitmeta_mirror.data import Data
@@ -133,7 +134,7 @@ def _networks(text: str) -> list[Network]:
     return [ip_network(word) for word in text.replace(",", " ").split()]
 
 
-def _setting(name: str, default: object, type: Any, help: str) -> Any:
+def _setting(name: str, default: object, type: Any, help: str) -> Callable[[Command], Command]:
     variable = f"GITMETA_{name.upper()}"
     shown: dict[str, Any] = {"show_default": True, "show_envvar": True}
     return click.option(
