@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, Set
 
 import dnf
-import dnf.conf
 import dnf.exceptions
 import dnf.repo
 
@@ -85,9 +84,7 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
         if _need(repo) is Need.NOW:
             self._refreshed.add(repo.id)
         if verdict.packages and verdict.packages not in repo.baseurl:
-            repo._repo.getConfig().baseurl().set(
-                dnf.conf.PRIO_RUNTIME, [*repo.baseurl, verdict.packages]
-            )
+            repo.baseurl = [*repo.baseurl, verdict.packages]
         repo._repo.setSyncStrategy(dnf.repo.SYNC_ONLY_CACHE)
         try:
             return load()
