@@ -61,9 +61,10 @@ def parse_advisory_date(text: str) -> str | None:
     if _EPOCH.fullmatch(text) and not _COMPACT_DATE.fullmatch(text):
         return format_time(datetime.fromtimestamp(float(text), UTC))
     try:
-        return format_time(parse_time(text))
+        moment = parse_time(text)
     except UsageError:
         return None
+    return format_time(moment) if moment.year >= 1970 else None  # some write year 1 for "never"
 
 
 def _date(update: Element, name: str) -> str | None:
