@@ -13,6 +13,7 @@ from gitmeta_client.report import describe, staleness
 from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.settings import Settings, parse_timeout
 from gitmeta_client.source import parse_source
+from gitmeta_client.status import status
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.repofile import split_list
 from gitmeta_format.repomd import parse_repomd
@@ -73,6 +74,13 @@ def _pull(args: argparse.Namespace) -> None:
         print(f"warning: {printable(warning)}", file=sys.stderr)
 
 
+def _add_status(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=lambda args: print(*status(args.installroot), sep="\n"))
+    parser.add_argument(
+        "--installroot", type=Path, default="/", metavar="DIR", help="report on the system in DIR"
+    )
+
+
 def main(argv: Optional[List[str]] = None) -> int:
     parser = argparse.ArgumentParser(
         prog="gitmeta-client", description="Get RPM repository metadata from a gitmeta server."
@@ -80,6 +88,7 @@ def main(argv: Optional[List[str]] = None) -> int:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     commands.required = True
     _add_pull(commands.add_parser("pull", help="write a channel's snapshot to DIR/repodata"))
+    _add_status(commands.add_parser("status", help="show what gitmeta does for dnf's repositories"))
     args = parser.parse_args(argv)
     try:
         args.run(args)

@@ -1,0 +1,120 @@
+"""`gitmeta-client status`, on caches that real pulls filled."""
+
+import os
+import shutil
+
+import pytest
+
+from gitmeta_client.cli import main
+from gitmeta_client.request import UpstreamConfig
+from gitmeta_client.session import Need, Repo, Session
+from gitmeta_client.settings import Settings
+from tests.support.web import dead_url
+
+SOURCE = dead_url() + "/git/r.git#c"
+
+
+class Machine:
+    def __init__(self, root, capsys):
+        self.root, self._capsys = root, capsys
+
+    def write(self, path, text):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_bytes(text.encode("latin-1"))
+
+    def add_repo(self, *lines, id="updates"):
+        self.write("etc/yum.repos.d/a.repo", "\n".join([f"[{id}]", *lines]))
+
+    def pull(self, source, baseurl, cache="dnf/updates-0123456789abcdef"):
+        repo = Repo("updates", self.root / "var/cache" / cache, UpstreamConfig((baseurl,)), None)
+        Session(Settings(), True, len, len).prepare(repo._replace(gitmeta=source), Need.NOW)
+        return repo.cache
+
+    def status(self):
+        assert main(["status", "--installroot", str(self.root)]) == 0
+        return self._capsys.readouterr().out
+
+
+@pytest.fixture
+def machine(tmp_path, capsys):
+    (tmp_path / "root").mkdir()
+    return Machine(tmp_path / "root", capsys)
+
+
+@pytest.mark.parametrize("cachedir", ["dnf", "libdnf5"])
+def test_it_shows_source_snapshot_age_and_savings(machine, history, upstream_on, cachedir):
+    source = history.server.source().replace("://", "://me:secret@")
+    machine.add_repo(f"gitmeta={source}")
+    for day in range(3):
+        machine.pull(source, upstream_on(day), f"{cachedir}/updates-0123456789abcdef")
+    rows = dict(line.strip().split(":", 1) for line in machine.status().splitlines()[3:])
+    assert rows["source"].strip() == history.server.source()
+    assert rows["snapshot"].strip() == history.ids[2][:12]
+    assert "days ago, checked" in rows["age"] and rows["age"].endswith("seconds ago")
+    saved, fetched, full = (float(word) for word in rows["saved"].split() if word[0].isdigit())
+    assert 0 < saved == pytest.approx(full - fetched, abs=0.2)
+
+
+def test_of_two_releases_it_shows_the_one_used_last(machine, history, upstream_on):
+    source = history.server.source()
+    machine.add_repo(f"gitmeta={source}", id="up$suffix")
+    old = machine.pull(source, upstream_on(0), "dnf/updates-" + "f" * 16)
+    machine.pull(source, upstream_on(1))
+    for path in [*old.glob("repodata/*"), old.parent / "gitmeta" / old.name]:
+        os.utime(str(path), (1, 1))
+    assert history.ids[1][:12] in machine.status()
+
+
+def test_it_shows_why_the_last_pull_failed(machine, history, upstream_on):
+    machine.add_repo(f"gitmeta={SOURCE}")
+    machine.pull(SOURCE, upstream_on(0))
+    assert f"not in use: the last pull failed: {dead_url()}" in machine.status()
+    machine.pull(history.server.source(), upstream_on(0))
+    machine.pull(SOURCE, upstream_on(1))
+    assert f"last error: {dead_url()}" in machine.status()
+
+
+def test_it_tells_a_cache_that_dnf_filled_or_cleaned(machine, history, upstream_on):
+    source = history.server.source()
+    machine.add_repo(f"gitmeta={source}")
+    repodata = machine.root / "var/cache/dnf/updates-0123456789abcdef/repodata"
+    shutil.copytree(str(history.days[0] / "repodata"), str(repodata))
+    machine.pull(source, upstream_on(0))
+    assert "nothing has been cloned" in machine.status()
+    machine.pull(source, upstream_on(1))
+    shutil.rmtree(str(repodata.parent))
+    assert "its cache is empty" in machine.status()
+    shutil.copytree(str(history.days[2] / "repodata"), str(repodata))
+    assert "dnf downloaded the metadata itself" in machine.status()
+
+
+@pytest.mark.parametrize(
+    ("lines", "settings", "reason"),
+    [
+        ([f"gitmeta={SOURCE}"], "enabled=0", "gitmeta is off"),
+        ([f"gitmeta={SOURCE}", "enabled=0"], "", "the repository is disabled"),
+        ([f"gitmeta={SOURCE}", "name=caf\xe9"], "", "no dnf run has had gitmeta on"),
+        (["gitmeta=host/r"], "", "its gitmeta= line is wrong: 'host/r' is not a URL"),
+        ([f"baseurl={dead_url()}"], "", "it has no gitmeta= line and gitmeta.conf has no server="),
+        ([f"baseurl={dead_url()}"], f"server={dead_url()}", "no dnf run has had gitmeta on"),
+        (["baseurl=file:///media"], "", "it has no gitmeta= line, and is not fetched by HTTP"),
+    ],
+)
+def test_it_says_why_gitmeta_is_not_in_use(machine, lines, settings, reason):
+    machine.add_repo(*lines)
+    machine.write("etc/dnf/plugins/gitmeta.conf", f"[main]\n{settings}")
+    assert f"updates\n  not in use: {reason}" in machine.status()
+
+
+def test_it_follows_dnf_conf_and_overrides_and_escapes_what_it_prints(machine):
+    assert "No repository is configured" in machine.status()
+    machine.write("etc/dnf/dnf.conf", "[main]\nreposdir=/repos\n[inline]\n")
+    machine.write("repos/a.repo", "[gitmeta]\nenabled=1\n[off]\n[a\x1b]\n")
+    machine.write("etc/dnf/repos.override.d/a.repo", "[of*]\nenabled=0\n")
+    headings = [line for line in machine.status().splitlines() if line[:1].strip()]
+    assert headings == ["gitmeta is on in every run.", "a\\x1b", "inline"]
+
+
+def test_a_root_that_does_not_exist_is_an_error(tmp_path, capsys):
+    assert main(["status", "--installroot", str(tmp_path / "none")]) == 1
+    assert "none is not a folder" in capsys.readouterr().err
