@@ -26,10 +26,13 @@ def read_ini(text: str, origin: str) -> configparser.ConfigParser:
     return parser
 
 
-def ini_line(text: str, start: str) -> int:
-    """The number of the first line that starts so; configparser keeps no positions."""
-    lines = (line.strip().lower() for line in text.splitlines())
-    return next((n for n, line in enumerate(lines, 1) if line.startswith(start.lower())), 1)
+def ini_line(text: str, section: str, key: str = "") -> int:
+    """The line of a key, or else of its section's header; configparser keeps no positions."""
+    at = 0
+    for start in (re.escape(section), re.escape(key) + r"[ \t]*="):
+        found = re.compile(rf"^[ \t]*{start}", re.MULTILINE | re.IGNORECASE).search(text, at)
+        at = found.start() if found else at
+    return text.count("\n", 0, at) + 1
 
 
 def parse_flag(text: str) -> bool:

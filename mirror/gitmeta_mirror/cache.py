@@ -63,7 +63,7 @@ class StreamCache:
         for count, (stat, path) in enumerate(sorted(entries, key=lambda e: -e[0].st_mtime_ns), 1):
             if total + stat.st_size <= self._limit_bytes and count <= _MOST_ENTRIES:
                 total += stat.st_size
-            elif not _is_growing(path):
+            elif not (path.suffix and _is_growing(path)):
                 path.unlink()
 
 

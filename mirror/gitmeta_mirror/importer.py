@@ -10,13 +10,13 @@ from pathlib import Path
 from gitmeta_format import files
 from gitmeta_format.errors import UsageError
 from gitmeta_format.names import check_name
-from gitmeta_format.repofile import parse_flag, read_ini, split_list, substitute
+from gitmeta_format.repofile import ini_line, parse_flag, read_ini, split_list, substitute
 from gitmeta_format.text import read_text
 from gitmeta_format.urls import with_login
 from gitmeta_mirror.settings import parse_settings, validate_settings
 
-_LISTS = ("baseurl", "gpgkey")
-_TEXTS = (
+_URLS = ("baseurl", "metalink", "mirrorlist", "gpgkey")
+_COPIED = (
     "metalink",
     "mirrorlist",
     "username",
@@ -39,41 +39,56 @@ def read_channels(
     path: Path, release: str, variables: Mapping[str, str], disabled: bool = False
 ) -> dict[str, Table]:
     """The settings of each repository in a .repo file, by channel name."""
-    parser = read_ini(read_text(path), str(path))
-    if not parser.sections():
-        raise UsageError(f"{path} has no [repository] section")
+    check_name(release, "release")
+    text = read_text(path)
+    parser = read_ini(text, str(path))
     channels = {}
     for id in parser.sections():
+        section = _Section(parser[id], variables)
         try:
-            if id != "main" and (disabled or parse_flag(parser[id].get("enabled", "1"))):
+            if id != "main" and (section.flag("enabled", True) or disabled):
                 channel = re.sub(r"[^A-Za-z0-9._-]", "-", substitute(id, variables))
-                name = f"{check_name(release, 'release')}/{check_name(channel, 'channel')}"
+                name, table = f"{release}/{channel}", section.table()
+                section.key = ""
                 if name in channels:
                     raise UsageError(f"an earlier section also becomes {name}")
-                channels[name] = _table(parser[id], variables)
-                validate_settings({"channels": {name: channels[name]}}, "as a channel")
+                validate_settings({"channels": {name: table}}, "as a channel")
+                channels[name] = table
         except UsageError as error:
-            raise UsageError(f"{path}, [{id}]: {error}") from None
+            line = ini_line(text, f"[{id}]", section.key)
+            raise UsageError(f"{path}, line {line}: {error}") from None
     return channels
 
 
-def _table(section: configparser.SectionProxy, variables: Mapping[str, str]) -> Table:
-    def value(key: str) -> str:
-        text = substitute(section.get(key, ""), variables)
-        if key in ("baseurl", "metalink", "mirrorlist") and (left := re.search(r"\${?(\w+)", text)):
+class _Section:
+    def __init__(self, values: configparser.SectionProxy, variables: Mapping[str, str]) -> None:
+        self._values = values
+        self._variables = variables
+        self.key = ""  # the one last read, which an error is about
+
+    def text(self, key: str) -> str:
+        self.key = key
+        text = substitute(self._values.get(key, ""), self._variables)
+        if key in _URLS and (left := re.search(r"\${?(\w+)", text)):
             raise UsageError(f"{key} uses ${left[1]}; give it a value with --var {left[1]}=VALUE")
         return text
 
-    table: Table = {key: split_list(value(key)) for key in _LISTS}
-    table |= {key: value(key) for key in _TEXTS}
-    if not parse_flag(section.get("repo_gpgcheck", "0")):
-        del table["gpgkey"]  # there it is for packages only; here it demands a signed repomd.xml
-    elif not table["gpgkey"]:
-        raise UsageError("repo_gpgcheck is on, but there is no gpgkey")
-    if (proxy := value("proxy")) not in ("", "_none_"):
-        table["proxy"] = with_login(proxy, value("proxy_username"), value("proxy_password"))
-    table = {key: setting for key, setting in table.items() if setting}
-    return table if parse_flag(section.get("sslverify", "1")) else table | {"sslverify": False}
+    def flag(self, key: str, default: bool) -> bool:
+        return parse_flag(self.text(key) or str(default))
+
+    def table(self) -> Table:
+        table: Table = {"baseurl": split_list(self.text("baseurl"))}
+        table |= {key: self.text(key) for key in _COPIED}
+        # Without repo_gpgcheck, dnf's gpgkey is for packages. Here it demands a signed repomd.xml.
+        if self.flag("repo_gpgcheck", False):
+            if not self._values.get("gpgkey"):
+                raise UsageError("repo_gpgcheck is on, but there is no gpgkey")
+            table["gpgkey"] = split_list(self.text("gpgkey"))
+        if (proxy := self.text("proxy")) != "_none_":
+            login = self.text("proxy_username"), self.text("proxy_password")
+            table["proxy"] = with_login(proxy, *login)
+        table = {key: value for key, value in table.items() if value}
+        return table if self.flag("sslverify", True) else table | {"sslverify": False}
 
 
 def add_channels(settings_file: Path, channels: dict[str, Table]) -> Imported:

@@ -23,7 +23,7 @@ def index_rpms(folder: Path, output: Path) -> None:
         raise UsageError("a folder of RPMs needs createrepo_c, which is not installed")
     output.mkdir(exist_ok=True)
     shutil.rmtree(output / ".repodata", ignore_errors=True)  # its lock, left by a crash
-    options = ["--quiet", "--update", "--no-database", "--error-exit-val", f"--outputdir={output}"]
+    options = ["--update", "--no-database", "--error-exit-val", f"--outputdir={output}"]
     result = subprocess.run([program, *options, folder], capture_output=True, check=False)
     if result.returncode:
         cause = (result.stderr or result.stdout).decode(errors="replace").strip()

@@ -64,5 +64,6 @@ def read_settings(paths: Iterable[Path]) -> Settings:
                     raise UsageError("unknown setting")
                 values[key] = _PARSERS[key](value)
             except UsageError as error:
-                raise UsageError(f"{path}, line {ini_line(text, key)}: {key}: {error}") from None
+                line = ini_line(text, "[main]", key)
+                raise UsageError(f"{path}, line {line}: {key}: {error}") from None
     return Settings(**values)
