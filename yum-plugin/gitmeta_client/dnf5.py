@@ -43,10 +43,10 @@ class Adapter:
             self._warn(f"gitmeta: {printable(error)}; using the default settings")
             settings = Settings()
         ids = dnf.enabled_repos() if settings.enabled else []
-        config = Config(dnf, repo_sources) if ids else None
-        session = Session(settings, SWITCH in ids, self._info, self._warn, self._system)
-        for id in ids:
-            if config and id != SWITCH:
+        if ids:
+            config = Config(dnf, repo_sources)
+            session = Session(settings, SWITCH in ids, self._info, self._warn, self._system)
+            for id in sorted(set(ids) - {SWITCH}):  # dnf5 loads the switch, which is empty
                 self._prepare(session, config.repo(id))
         dnf.call(seal.handover(self._plans))
         if memo_file and not self._had_work:
@@ -138,8 +138,9 @@ def main(pid: str, memo_file: str, *key: str) -> None:
         dnf.stop(str(error))
     except (GitmetaError, OSError) as error:  # going on could pass over a pin
         dnf.stop(f"gitmeta: {printable(error)}")
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 if __name__ == "__main__":
-    with contextlib.suppress(KeyboardInterrupt):  # dnf5 got the signal too
-        main(*sys.argv[1:])
+    main(*sys.argv[1:])

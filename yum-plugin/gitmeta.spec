@@ -1,0 +1,137 @@
+# `make rpm` builds this. The packages are for the distribution they are built on, since the
+# folder in which Python looks differs between them.
+
+%if 0%{?fedora} || 0%{?rhel}
+%bcond_without redhat
+%else
+# Debian's rpmbuild has no macros for Python or systemd.
+%bcond_with redhat
+%global __python3 /usr/bin/python3
+%global python3_sitelib /usr/lib/python3/dist-packages
+%global _unitdir /usr/lib/systemd/system
+%global __brp_compress bash /usr/lib/rpm/brp-compress
+%endif
+
+%if 0%{?rhel} && 0%{?rhel} <= 10
+%bcond_with dnf5
+%else
+%bcond_without dnf5
+%endif
+
+Name:           gitmeta
+Version:        1.0.0
+Release:        1%{?dist}
+Summary:        RPM repository metadata by git
+License:        LicenseRef-unspecified
+Source0:        %{name}-%{version}.tar.gz
+BuildArch:      noarch
+
+%if %{with redhat}
+BuildRequires:  python3-devel
+BuildRequires:  systemd-rpm-macros
+%endif
+
+%description
+With gitmeta, dnf pulls the changes to a repository's metadata from a git server
+instead of downloading all of it again.
+
+%package client
+Summary:        Pull and verify RPM repository metadata from a gitmeta server
+Requires:       git-core
+Requires:       gnupg2
+
+%description client
+The gitmeta-client command, and what the adapters for dnf 4 and dnf5 share: the
+client library, its settings, the switch repository and the refresh timer.
+
+%package dnf4
+Summary:        The gitmeta plugin for dnf 4
+Requires:       %{name}-client = %{version}-%{release}
+Requires:       python3-dnf
+Supplements:    (%{name}-client and python3-dnf)
+
+%description dnf4
+Fills the metadata cache of dnf 4 from a gitmeta server.
+
+%if %{with dnf5}
+%package dnf5
+Summary:        The gitmeta adapter for dnf5
+Requires:       %{name}-client = %{version}-%{release}
+Requires:       coreutils
+Requires:       libdnf5-plugin-actions >= 5.2.11
+Supplements:    (%{name}-client and dnf5)
+
+%description dnf5
+Fills the metadata cache of dnf5 from a gitmeta server, by way of its actions plugin.
+%endif
+
+%prep
+%setup -q
+
+%build
+cat > gitmeta-client <<'END'
+#!%{__python3} -I
+import sys
+
+from gitmeta_client.cli import main
+
+sys.exit(main())
+END
+
+%install
+install -Dpm 755 -t %{buildroot}%{_bindir} gitmeta-client
+install -Dpm 644 -t %{buildroot}%{python3_sitelib}/gitmeta_format format/gitmeta_format/*.py
+cd yum-plugin
+install -Dpm 644 -t %{buildroot}%{python3_sitelib}/gitmeta_client gitmeta_client/*.py
+install -Dpm 644 -t %{buildroot}%{python3_sitelib}/dnf-plugins dnf4/gitmeta.py
+install -Dpm 644 -t %{buildroot}%{_sysconfdir}/dnf/plugins etc/gitmeta.conf
+install -Dpm 644 -t %{buildroot}%{_sysconfdir}/yum.repos.d etc/gitmeta.repo
+install -Dpm 644 -t %{buildroot}%{_datadir}/gitmeta/switch/repodata etc/switch/repodata/*
+install -Dpm 644 -t %{buildroot}%{_unitdir} etc/gitmeta-refresh.service etc/gitmeta-refresh.timer
+install -Dpm 755 -t %{buildroot}%{_libexecdir}/gitmeta etc/refresh
+install -Dpm 644 -t %{buildroot}%{_mandir}/man1 man/gitmeta-client.1
+install -Dpm 644 -t %{buildroot}%{_mandir}/man8 man/dnf-gitmeta.8
+%if %{with dnf5}
+install -Dpm 755 -t %{buildroot}%{_libexecdir}/gitmeta dnf5/before-load dnf5/after-load
+install -Dpm 644 -t %{buildroot}%{_sysconfdir}/dnf/libdnf5-plugins/actions.d dnf5/gitmeta.actions
+%endif
+%if %{without redhat}
+%{__python3} -m compileall -q -d %{python3_sitelib} %{buildroot}%{python3_sitelib}
+%endif
+
+%if %{with redhat}
+%post client
+%systemd_post gitmeta-refresh.timer
+
+%preun client
+%systemd_preun gitmeta-refresh.timer
+
+%postun client
+%systemd_postun gitmeta-refresh.timer
+%endif
+
+%files client
+%{_bindir}/gitmeta-client
+%{python3_sitelib}/gitmeta_client/
+%{python3_sitelib}/gitmeta_format/
+%dir %{_sysconfdir}/dnf/plugins
+%config(noreplace) %{_sysconfdir}/dnf/plugins/gitmeta.conf
+%config(noreplace) %{_sysconfdir}/yum.repos.d/gitmeta.repo
+%{_datadir}/gitmeta/
+%dir %{_libexecdir}/gitmeta
+%{_libexecdir}/gitmeta/refresh
+%{_unitdir}/gitmeta-refresh.service
+%{_unitdir}/gitmeta-refresh.timer
+%{_mandir}/man1/gitmeta-client.1*
+%{_mandir}/man8/dnf-gitmeta.8*
+
+%files dnf4
+%{python3_sitelib}/dnf-plugins/gitmeta.py
+%{python3_sitelib}/dnf-plugins/__pycache__/gitmeta.*
+
+%if %{with dnf5}
+%files dnf5
+%config %{_sysconfdir}/dnf/libdnf5-plugins/actions.d/gitmeta.actions
+%{_libexecdir}/gitmeta/before-load
+%{_libexecdir}/gitmeta/after-load
+%endif
