@@ -21,7 +21,7 @@ from gitmeta_bench.series import Series, Snapshot
 from gitmeta_bench.walk import one_update
 
 _FONT = "stix-size-fonts"
-_FILES = ("STIXSizOneSymReg.ttf", "STIXSizTwoSymReg.ttf", "LICENSE_STIX")
+_FILES = ("STIXSizOneSymReg.ttf", "STIXSizTwoSymReg.ttf", "STIXSizFiveSymReg.ttf", "LICENSE_STIX")
 _WITH, _WITHOUT = ("primary", "prestodelta"), ("primary",)
 REPOSITORY = Profile("presto", packages=4_600, changed_per_day=50, files_per_package=0, types=_WITH)
 
