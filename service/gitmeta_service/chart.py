@@ -35,7 +35,8 @@ def draw(days: list[DayInfo]) -> Chart | None:
     sizes = [(d, d.delta_bytes, d.download_bytes or 1) for d in reversed(days) if d.delta_bytes]
     if not sizes:
         return None
-    lowest = math.floor(math.log10(min(min(pair) for _, *pair in sizes)))
+    smallest = min(min(pair) for _, *pair in sizes)
+    lowest = math.floor(math.log10(max(smallest / 1.5, 1)))  # so that every bar has some height
     highest = math.floor(math.log10(max(max(pair) for _, *pair in sizes))) + 1
     step = (Chart.right - Chart.left) / len(sizes)
 

@@ -47,6 +47,11 @@ def _error_page(error: Exception) -> Response:
     return Response(render_template("error.html", status=status, message=message), status, headers)
 
 
+@routes.context_processor
+def _constants() -> dict[str, object]:
+    return {"kinds": KINDS, "savings_days": overview.SAVINGS_DAYS}
+
+
 @routes.app_template_filter("bytes")
 def _bytes(size: int | None) -> str:
     return "" if size is None else human_bytes(size)
@@ -84,7 +89,7 @@ def _render(template: str, channel: Channel, **values: object) -> str:
         endpoint = endpoint if "." in endpoint else f"pages.{endpoint}"
         return url_for(endpoint, **channel.name._asdict(), **arguments)
 
-    return render_template(template, name=channel.name, link=link, kinds=KINDS, **values)
+    return render_template(template, name=channel.name, link=link, **values)
 
 
 def _window() -> Window:

@@ -3,6 +3,7 @@
 Its signature is a second request, which names no snapshot, and a tag may move between the two.
 """
 
+import contextlib
 import time
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def _slot(channel: Channel) -> tuple[Path, str]:
 
 def remember(channel: Channel, snapshot: Snapshot) -> None:
     path, reader = _slot(channel)
-    files.write_file(path, f"{reader} {snapshot.id} {int(time.time())}".encode())
+    with contextlib.suppress(OSError):  # a full disk must not stop clients from being served
+        files.write_file(path, f"{reader} {snapshot.id} {int(time.time())}".encode())
 
 
 def recall(channel: Channel) -> Snapshot | None:
