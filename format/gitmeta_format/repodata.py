@@ -148,7 +148,12 @@ class RepodataWriter:
         """The file that was written for this type last time, or an empty one."""
         ours = re.compile(rf"[0-9a-f]{{64}}-{re.escape(type)}(\.[a-z]+)?\.gz")
         found: Optional[Path] = next(
-            (path for path in self._folder.iterdir() if ours.fullmatch(path.name)), None
+            (
+                path
+                for path in self._folder.iterdir()
+                if ours.fullmatch(path.name) and path.exists()
+            ),
+            None,
         )
         return open(str(found or os.devnull), "rb")
 

@@ -9,7 +9,8 @@ import http.client
 import socket
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote, urljoin, urlsplit
@@ -82,7 +83,7 @@ class Downloader(contextlib.AbstractContextManager["Downloader"]):
             return
         with _Deadline(shown, self.limits.seconds) as deadline:
             with deadline.errors():
-                response = self._get(url, headers or {})
+                response = deadline.call(lambda: self._get(url, headers or {}))
             with response:
                 deadline.watch(response)
                 _check_status(response, shown)
@@ -150,6 +151,19 @@ class _Deadline(contextlib.AbstractContextManager["_Deadline"]):
     def __exit__(self, *_error: object) -> None:
         if self._timer:
             self._timer.cancel()
+
+    def call(self, get: Callable[[], requests.Response]) -> requests.Response:
+        """Until the headers are in there is no socket to cut, so a thread is left behind."""
+        result: Future[requests.Response] = Future()
+
+        def run() -> None:
+            try:
+                result.set_result(get())
+            except Exception as error:
+                result.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return result.result(self._end - time.monotonic())
 
     def watch(self, response: requests.Response) -> None:
         def cut() -> None:

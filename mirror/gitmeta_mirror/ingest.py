@@ -16,11 +16,14 @@ from gitmeta_mirror.compression import decompressed, first_bytes, is_compressed
 from gitmeta_mirror.store import Channel, Release
 from gitmeta_mirror.upstream import Offer, Progress, Upstream
 
+_MOST_SHARDS = 100_000  # about three million package names
+
 
 @dataclass(frozen=True)
 class Ingested:
     tree_id: str
     packages: int
+    signed: bool
     absent: tuple[str, ...]  # listed types that upstream does not have and dnf does not need
 
 
@@ -65,7 +68,7 @@ def ingest(
     small = {layout.FORMAT_FILE: layout.FORMAT_TEXT, layout.REPOMD_FILE: repomd.raw}
     small |= {layout.SIGNATURE_FILE: signature} if signature else {}
     blobs = {name: release.write_blob(data) for name, data in small.items()}
-    return Ingested(release.write_tree(blobs, folders), packages, tuple(absent))
+    return Ingested(release.write_tree(blobs, folders), packages, bool(signature), tuple(absent))
 
 
 def _same_file(old: Record, new: Record) -> bool:
@@ -111,6 +114,8 @@ def _as_stated(chunks: Iterable[bytes], record: Record, bound: int) -> Iterator[
 def _store_shards(release: Release, type: str, encoding: str, chunks: Iterable[bytes]) -> _Folder:
     blobs, records = {}, 0
     for shard in split(type, chunks):
+        if len(blobs) == _MOST_SHARDS:
+            raise BadData(f"{type} has more than the limit of {_MOST_SHARDS:,} shards")
         blobs[shard.name] = release.write_blob(shard.data)
         records += shard.records
     order = release.write_blob(layout.render_order(encoding, blobs))

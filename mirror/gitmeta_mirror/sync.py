@@ -54,8 +54,11 @@ def sync(data: Data, name: ChannelName, options: SyncOptions | None = None) -> O
     settings = _upstream_settings(data, name, options.source)
     channel = data.release(name.release, create=True).channel(name.channel)
     with channel.lock("sync"):
-        outcome = _sync_and_record(channel, settings, options)
-        derive.update(data, channel, options.static)
+        try:
+            outcome = _sync_and_record(channel, settings, options)
+        finally:  # what a crash left undone must not wait for upstream to come back
+            if channel.head:
+                derive.update(data, channel, options.static)
     derive.maintain(data, channel, options.static, options.progress)
     return outcome
 
@@ -152,8 +155,10 @@ class _Sync:
             raise
         if self._head and self._head.tree_id == ingested.tree_id:
             return Outcome("unchanged", self._head)
-        # Even now, the signature may be that of a later repomd.xml.
-        return None if _has_moved(upstream, offer) else self._commit(offer.repomd, ingested)
+        # No checksum shows that a signature, or a file's absence, belongs to a later repomd.xml.
+        if (ingested.signed or ingested.absent) and _has_moved(upstream, offer):
+            return None
+        return self._commit(offer.repomd, ingested)
 
     def _commit(self, repomd: Repomd, ingested: Ingested) -> Outcome:
         release = self._channel.release

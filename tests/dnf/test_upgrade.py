@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,17 @@ from tests.support.server import run
 from tests.support.web import dead_url
 
 RPM = "hello-2-1.noarch.rpm"
+OFFLINE = """
+import sys, dnf
+base = dnf.Base()
+base.conf.read(sys.argv[1])
+base.conf.cachedir = sys.argv[2]
+base.conf.releasever = "42"
+base.init_plugins()
+base.read_all_repos()
+base.configure_plugins()
+print(*base.fill_sack_from_repos_in_cache(load_system_repo=False).query())
+"""
 
 
 def install_then_upgrade(world, after_publish=lambda: None, **options):
@@ -213,6 +225,34 @@ def test_two_releases_are_followed_at_once_and_an_unused_one_is_dropped(world):
     world.run("--releasever=43", "makecache")
     assert not old.exists()
     assert world.metadata_requests() == []
+
+
+def test_a_user_searches_roots_copy(world, key):
+    world.key = key
+    world.add_repo(repo_gpgcheck=1, gpgkey=f"file://{key.public}")
+    config = world.dnf.folder / "user.conf"
+    text = world.dnf.config.read_text().replace("/var/cache/dnf", "/user-cache")
+    config.write_text(f"{text}system_cachedir={world.dnf.cachedir}\n")
+    command = world.dnf.command(f"--config={config}", "search", "--showduplicates", "hello")
+    as_user = "unshare", "--map-user=1000", *command[command.index("dnf") :]
+    for version in (1, 2):
+        world.publish(version)
+        world.run("makecache")
+        world.mirror.take_log()
+        assert f"hello-{version}-1" in run(*as_user, env=world.dnf.env).stdout
+        assert world.mirror.take_log() == []
+        assert (world.dnf.root / "user-cache/main-repo.solv").is_symlink()
+
+
+def test_an_offline_upgrade_loads_a_signed_cache(world, key):
+    world.key = key
+    world.publish(1)
+    world.add_repo(repo_gpgcheck=1, gpgkey=f"file://{key.public}")
+    world.run("makecache")
+    (world.dnf.folder / "python/offline.py").write_text(OFFLINE)
+    python = Path(shutil.which("dnf")).read_text().split()[0].removeprefix("#!")
+    args = world.dnf.config, world.dnf.cachedir
+    assert run(python, "-m", "offline", *args, env=world.dnf.env).stdout == "hello-1-1.noarch\n"
 
 
 @pytest.mark.corpus

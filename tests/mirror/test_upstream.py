@@ -17,6 +17,7 @@ from gitmeta_mirror.status import read_status
 from gitmeta_mirror.sync import SyncOptions
 from gitmeta_mirror.watch import backoff, channel_job, watch
 from tests.support import repos
+from tests.support.processes import wait_for
 from tests.support.repos import file_of, gzip_bytes, metalink, write_repo
 from tests.support.syncing import NAME, exported, sync_from, sync_with
 from tests.support.web import dead_url
@@ -244,10 +245,11 @@ class TestRefused:
     def test_size_limits(self, refused, limit):
         refused("larger than the limit of 500 bytes", limits={limit: 500})
 
-    def test_time_limit(self, upstream, refused):
+    @pytest.mark.parametrize("start", [b"X-Slow: ", b"\r\n"], ids=["headers", "body"])
+    def test_time_limit(self, upstream, refused, start):
         def drip(handler):
-            handler.reply(200, headers={"Content-Length": 10000})
-            for _ in range(10000):
+            handler.wfile.write(b"HTTP/1.0 200 OK\r\n" + start)
+            for _ in range(500):
                 handler.wfile.write(b"x")
                 time.sleep(0.01)
 
@@ -299,16 +301,12 @@ class TestWatch:
         jobs = [channel_job(data, NAME._replace(channel=name), options) for name in urls]
         threading.Thread(target=watch, args=(jobs, stop)).start()
 
-        def wait_for(sequence):
-            for _ in range(1200):
-                if [channel.latest.sequence for channel in data.channels()] == [sequence]:
-                    return True
-                time.sleep(0.05)
-            return False
+        def sequences():
+            return [channel.latest.sequence for channel in data.channels()]
 
         try:
-            assert wait_for(1)
+            assert wait_for(sequences) == [1]
             write_repo(lagging.folder, NEW, timestamp=20)
-            assert wait_for(2)
+            wait_for(lambda: sequences() == [2])
         finally:
             stop.set()

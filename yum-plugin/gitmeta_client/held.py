@@ -8,7 +8,7 @@ from gitmeta_client.request import Request
 from gitmeta_format import files
 from gitmeta_format.checksum import Digest
 from gitmeta_format.errors import BadData
-from gitmeta_format.repomd import Record, Repomd, parse_repomd
+from gitmeta_format.repomd import DNF_TYPES, Record, Repomd, parse_repomd
 
 
 class Held(NamedTuple):
@@ -29,7 +29,8 @@ class Held(NamedTuple):
             for name, record in local.records.items()
             if (self.output.folder / record.href).exists()
         }
-        return all(name.split("_")[0] in present for name in local.wanted(request.types))
+        needed = set(local.wanted(request.types)) & {*DNF_TYPES, "other"}
+        return all(name.split("_")[0] in present for name in needed)
 
 
 def read_held(request: Request) -> Optional[Held]:

@@ -106,7 +106,8 @@ class Session:
     def _prepare(self, repo: Repo, need: Need) -> Verdict:
         # A pin holds without the switch too, or a plain `dnf upgrade` would leave it silently.
         active = (self._on or repo.is_pinned) and self.may_have_source(repo)
-        if active and self._system_cachedir and need is not Need.CACHE_ONLY:
+        opted_in = active or repo.gitmeta or self._settings.server
+        if opted_in and self._system_cachedir and need is not Need.CACHE_ONLY:
             borrow(self._system_cachedir / repo.cache.name, repo.cache, repo.id, bool(repo.keys))
         output = Output(repo.cache)
         if not (active or output.receipt):
