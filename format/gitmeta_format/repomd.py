@@ -31,6 +31,7 @@ class Record(NamedTuple):
     size: Optional[int] = None
     open_size: Optional[int] = None
     timestamp: Optional[int] = None
+    base: str = ""  # xml:base
 
 
 class Repomd(NamedTuple):
@@ -84,7 +85,8 @@ def parse_repomd(raw: bytes) -> Repomd:
 
 def _parse_record(element: Element) -> Record:
     name = check_type(element.get("type", ""))
-    href = next((location.get("href", "") for location in children(element, "location")), "")
+    location = next((location.attrib for location in children(element, "location")), {})
+    href = location.get("href", "")
     path = posixpath.normpath(unquote(href).replace("\\", "/"))
     if not href:
         raise BadData(f"repomd.xml gives no location for {name}")
@@ -101,6 +103,7 @@ def _parse_record(element: Element) -> Record:
         child_number(element, "size"),
         child_number(element, "open-size"),
         child_number(element, "timestamp"),
+        location.get("{http://www.w3.org/XML/1998/namespace}base", ""),
     )
 
 

@@ -10,7 +10,7 @@ from gitmeta_format import tree as layout
 from gitmeta_format.checksum import Digest
 from gitmeta_format.errors import BadData, Missing
 from gitmeta_format.limits import capped, check_size
-from gitmeta_format.repomd import DNF_TYPES, Record
+from gitmeta_format.repomd import DNF_TYPES, Record, Repomd
 from gitmeta_format.shards import split
 from gitmeta_mirror.compression import decompressed, first_bytes, is_compressed
 from gitmeta_mirror.store import Channel, Release
@@ -38,9 +38,7 @@ def ingest(
 ) -> Ingested:
     """Store the offered repository. Files that the last snapshot has are not downloaded."""
     release, repomd, head = channel.release, offer.repomd, channel.head
-    if "primary" not in repomd.records:
-        listed = ", ".join(repomd.records) or "nothing"
-        raise BadData(f"repomd.xml lists no primary, which dnf needs; it lists {listed}")
+    _check_loadable(repomd)
     old = channel.tree(head) if head else None
     signature = upstream.signature(offer)
     if signature is None and old and old.repomd.raw == repomd.raw:
@@ -69,6 +67,16 @@ def ingest(
     small |= {layout.SIGNATURE_FILE: signature} if signature else {}
     blobs = {name: release.write_blob(data) for name, data in small.items()}
     return Ingested(release.write_tree(blobs, folders), packages, bool(signature), tuple(absent))
+
+
+def _check_loadable(repomd: Repomd) -> None:
+    """What dnf would not load is not mirrored."""
+    if "primary" not in repomd.records:
+        listed = ", ".join(repomd.records) or "nothing"
+        raise BadData(f"repomd.xml lists no primary, which dnf needs; it lists {listed}")
+    for type, record in repomd.wanted(DNF_TYPES).items():
+        if record.base and ":/" not in record.base:
+            raise BadData(f"repomd.xml gives {type} the xml:base {record.base!r}, which is no URL")
 
 
 def _same_file(old: Record, new: Record) -> bool:

@@ -36,6 +36,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         (b"[main]\nallways=1\n", "line 2: allways: unknown setting"),
         (b"[main]\n#always=1\nalways=maybe\n", "line 3: always: 'maybe' is not one of"),
         (b"[main]\nserver=host\n", "line 2: server: expected a URL"),
+        (b"[main]\nserver=http://host # ours\n", "line 2: server: expected a URL alone"),
         (b"[main]\ntimeout=0\n", "line 2: timeout: expected more than 0"),
         (CLEAN.encode("utf-16"), "line 1: not UTF-8"),
     ],

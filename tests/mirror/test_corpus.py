@@ -53,15 +53,15 @@ def test_every_repository(corpus, server, data, tmp_path, kind):
         retire(data, "r")
 
 
-@pytest.mark.parametrize("name", ["hawkey-xmlbase", "suse-susedata"])
-def test_broken_but_loaded_by_dnf(corpus, data, name):
-    sync_from(data, corpus / "broken" / name)
-    assert exported(data) == repos.read_repo(corpus / "broken" / name)
+def test_broken_but_loaded_by_dnf(corpus, data):
+    sync_from(data, corpus / "broken/suse-susedata")
+    assert exported(data) == repos.read_repo(corpus / "broken/suse-susedata")
 
 
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
+        ("hawkey-xmlbase", "the xml:base 'disagree', which is no URL"),
         ("libdnf-sqlite-only", "lists no primary"),
         ("obs-2008", "lists filelists, which is absent"),
         ("opensuse-11.0-update", "lists filelists, which is absent"),

@@ -172,6 +172,12 @@ class TestHandled:
         states = [sync_from(data, site.url).state for site in (lagging, upstream, lagging)]
         assert states == ["new", "new", "behind"]
 
+    def test_an_xml_base_in_repomd_is_not_followed(self, data, upstream, lagging):
+        based = f'<location xml:base="{lagging.url}"'.encode()
+        write_repo(upstream.folder, NEW, edit=lambda raw: raw.replace(b"<location", based))
+        sync_from(data, upstream.url)
+        assert (exported(data), lagging.log) == (NEW, [])
+
     def test_zstd_with_a_long_window(self, data, tmp_path, monkeypatch):
         monkeypatch.setitem(repos.COMPRESS, ".zst", lambda plain: repos.zstd(plain, "--long=31"))
         sync_from(data, write_repo(tmp_path, NEW, suffix=".zst"))

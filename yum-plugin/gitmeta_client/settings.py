@@ -1,5 +1,6 @@
 """The plugin's settings: the [main] section of gitmeta.conf."""
 
+import re
 from pathlib import Path
 from typing import Callable, Dict, Iterable, NamedTuple
 
@@ -22,8 +23,8 @@ class Settings(NamedTuple):
 
 
 def _parse_server(text: str) -> str:
-    if text and not text.startswith(("http://", "https://", "file:///")):
-        raise UsageError("expected a URL such as https://gitmeta.example.org")
+    if text and not re.fullmatch(r"(https?://|file:///)[^\s#]+", text):
+        raise UsageError("expected a URL alone, such as https://gitmeta.example.org")
     return text
 
 
