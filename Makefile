@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV = .venv
 VENV36 = .venv36
 
-RUN_PACKAGES = git gnupg python3-venv ca-certificates libglib2.0-0
+RUN_PACKAGES = git gnupg python3-venv ca-certificates libglib2.0-0 rpm-common
 DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper chromium
 
