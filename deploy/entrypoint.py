@@ -5,6 +5,7 @@ They start and stop together. If one of them ends, so does this, with status 1.
 
 import contextlib
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -27,6 +28,7 @@ Network = IPv4Network | IPv6Network
 
 _GITMETA = Path(sys.executable).with_name("gitmeta")
 _SOCKET = "gunicorn.sock"
+_OPEN_FILES = 4096  # for each worker of nginx
 _STOP_SECONDS = 9  # in all; a container engine waits for 10
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -80,6 +82,12 @@ def configure_nginx(
     (folder / "server.conf").write_text(f"listen {listen};\n")
 
 
+def _nginx_rights() -> str:
+    """nginx keeps this user, also root, and takes the files that it needs or may have."""
+    most_files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], _OPEN_FILES)
+    return f"worker_rlimit_nofile {most_files};" + ("user root;" if os.geteuid() == 0 else "")
+
+
 def _answers(path: Path) -> bool:
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as peer:
         peer.connect(str(path))
@@ -107,8 +115,7 @@ def run(data: Data, listen: str, workers: int, rate: int, proxies: list[Network]
         log = processes.start("the log", "cat", stdin=subprocess.PIPE, stop=signal.SIGCONT)
         assert log.stdin
         with log.stdin:
-            user = ("-g", "user root;") if os.geteuid() == 0 else ()  # not nobody
-            nginx = "nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf", *user
+            nginx = "nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf", "-g", _nginx_rights()
             output = {"stdout": log.stdin, "stderr": log.stdin}
             processes.start("nginx", *nginx, stop=signal.SIGQUIT, cwd=folder, **output)
         if data.settings.channels or data.settings.server.primary:

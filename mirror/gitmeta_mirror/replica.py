@@ -70,7 +70,7 @@ def _take(primary: Primary, channel: Channel, progress: Progress) -> Outcome:
         channel.release.set_ref(channel.branch, new[-1])
     warnings = _take_tags(channel)
     update_status(channel, mirrors=mirrors)
-    if head and head.sequence <= channel.latest.sequence:
+    if head and head.checked and head.sequence <= channel.latest.sequence:
         update_status(channel, checked=head.checked)
     return Outcome("new" if new else "unchanged", channel.latest, warnings)
 
