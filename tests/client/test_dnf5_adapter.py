@@ -1,5 +1,6 @@
 """The parts of the dnf5 adapter that need no dnf5. tests/ship/test_dnf5.py runs the real one."""
 
+import os
 import subprocess
 import time
 from pathlib import Path
@@ -133,4 +134,12 @@ def test_any_change_starts_python_before_dnf5_is_told_anything(replay, tmp_path)
     assert replay(reply="no") == ["question", "python"]
     assert replay((tmp_path / "absent").touch) == ["question", "python"]
     assert replay(replay.watched.unlink) == ["question", "python"]
-    assert replay(lambda: (tmp_path / "gitmeta/dnf5/off-comps").write_text("")) == ["python"]
+
+
+def test_a_memo_that_a_crash_left_empty_counts_for_nothing(replay, tmp_path):
+    def empty():
+        memo = tmp_path / "gitmeta/dnf5/off-comps"
+        memo.write_text("")
+        os.utime(str(memo), (time.time() + 3600,) * 2)
+
+    assert replay(empty) == ["python"]

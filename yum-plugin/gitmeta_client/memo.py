@@ -1,23 +1,23 @@
 """What a dnf5 run with nothing to do rested on, so that the next one need not start Python.
 
-dnf5/before-load replays a memo, line by line:
+A memo's mtime is when it expires. Until then, dnf5/before-load replays it, line by line:
 
-    until TIME      give up from this second on
     ask REQUEST     put this to dnf5, and keep the reply
     watch PATH      a file or folder, which need not exist
-    digest SHA256   give up unless the script's arguments, the replies and the files still give this
+    digest BLAKE2   give up unless the script's arguments, the replies and the files still give this
     tell REQUEST    put this to dnf5
 """
 
 import contextlib
+import hashlib
 import os
 import time
 from pathlib import Path
 from typing import Dict, Iterable, List, Mapping
 
 from gitmeta_format import files
-from gitmeta_format.checksum import sha256
 
+_LIFE_SECONDS = 86400
 _MARGIN_SECONDS = 60  # dnf5 looks at the clock a little later than the script does
 
 
@@ -25,7 +25,7 @@ class Memo:
     def __init__(self, arguments: List[str]) -> None:
         self._arguments = arguments
         self._started = time.time()
-        self._until: List[float] = []
+        self._until = self._started + _LIFE_SECONDS
         self._files: Dict[str, str] = {}
 
     def watch(self, paths: Iterable[Path]) -> None:
@@ -36,23 +36,27 @@ class Memo:
     def expire_at(self, moment: float) -> None:
         """A moment already past has had its effect on this run."""
         if moment > self._started:
-            self._until.append(moment - _MARGIN_SECONDS)
+            self._until = min(self._until, moment - _MARGIN_SECONDS)
 
     def save(self, path: Path, replies: Mapping[str, bytes], tells: List[str]) -> None:
         if any("\n" in name for name in self._files):
             return
         arguments = os.fsencode("".join(f"{argument}\n" for argument in self._arguments))
         stats = os.fsencode("".join(self._files.values()))
+        # b2sum starts in half the time of sha256sum, which loads OpenSSL.
+        digest = hashlib.blake2b(arguments + b"".join(replies.values()) + stats).hexdigest()
         lines = [
-            *([f"until {int(min(self._until))}"] if self._until else []),
             *(f"ask {request}" for request in replies),
             *(f"watch {name}" for name in self._files),
-            f"digest {sha256(arguments + b''.join(replies.values()) + stats)}",
+            f"digest {digest}",
             *(f"tell {request}" for request in tells),
         ]
         with contextlib.suppress(OSError):  # a cache that is read-only costs only time
             path.parent.mkdir(0o700, parents=True, exist_ok=True)  # a baseurl may hold a password
-            files.write_file(path, os.fsencode("".join(f"{line}\n" for line in lines)))
+            with files.temporary(path.parent) as draft:
+                draft.write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))
+                os.utime(str(draft), (self._started, self._until))
+                draft.replace(path)
 
 
 def _stat_line(path: str) -> str:
