@@ -45,6 +45,7 @@ class Pair:
         self.primary, self.replica, self.upstream = primary, replica, upstream
         self.name = ChannelName(f"r{next(_numbers)}", "c")
         self.there = open_data(primary.data)
+        self.static = False  # packs take most of the time, and few tests need them
         self.configure(primary.url)
 
     def configure(self, url, more=""):
@@ -62,11 +63,15 @@ class Pair:
     def publish(self, *days):
         for day in days:
             write_repo(self.upstream.folder, on_day(day), timestamp=day)
-            outcome = sync(self.there, self.name, SyncOptions(self.upstream.url))
+            outcome = sync(
+                self.there, self.name, SyncOptions(self.upstream.url, static=self.static)
+            )
         return outcome.snapshot
 
     def follow(self):
-        return follow(self.here, primary_channels(self.here), self.name, SyncOptions())
+        return follow(
+            self.here, primary_channels(self.here), self.name, SyncOptions(static=self.static)
+        )
 
     def head(self, data):
         return parse_pointer((data.release(self.name.release).static / "c/core/head").read_bytes())
@@ -92,6 +97,7 @@ def test_a_client_moves_between_primary_and_replica_with_no_new_clone(pair, tmp_
         assert read_repo(folder) == read_repo(pair.upstream.folder)
         return result.fetched_bytes
 
+    pair.static = True
     pair.replica.start("--workers=1")
     pair.publish(1)
     first = {transport: pull_from(pair.primary, transport) for transport in ("static", "git")}
@@ -106,7 +112,7 @@ def test_a_client_moves_between_primary_and_replica_with_no_new_clone(pair, tmp_
 def test_the_command_follows_every_channel(pair):
     pair.publish(1, 2)
     other = ChannelName(pair.name.release, "other")
-    sync(pair.there, other, SyncOptions(pair.upstream.url))
+    sync(pair.there, other, SyncOptions(pair.upstream.url, static=False))
     lines = pair.replica.run("sync").stdout.splitlines()
     assert [line.split()[:2] for line in lines] == [
         [str(name), pair.there.channel(name).latest.id[:12]] for name in (pair.name, other)
@@ -138,7 +144,7 @@ def test_the_list_of_releases_is_read_to_its_end_at_the_primarys_own_address(pai
 def test_a_stale_primary_shows_as_stale_and_its_package_mirrors_come_along(pair):
     pair.publish(1)
     update_status(pair.theirs, checked=12345)
-    derive.update(pair.there, pair.theirs)
+    derive.update(pair.there, pair.theirs, static=False)
     pair.follow()
     assert pair.head(pair.here) == pair.head(pair.there)
     assert pair.head(pair.here).checked == 12345
@@ -256,7 +262,9 @@ def test_the_next_run_finishes_what_a_killed_one_left(pair):
 def test_watch_finds_new_channels_and_deletes_none(pair, tmp_path):
     log = tmp_path / "log"
     with log.open("w") as file:
-        process = subprocess.Popen(pair.replica.command("sync", "--watch"), stdout=file)
+        process = subprocess.Popen(
+            pair.replica.command("sync", "--watch", "--no-static"), stdout=file
+        )
     try:
         for day in (1, 2):
             snapshot = pair.publish(day)
