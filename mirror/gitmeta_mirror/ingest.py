@@ -120,7 +120,8 @@ def _as_stated(chunks: Iterable[bytes], record: Record, bound: int) -> Iterator[
 
 
 def _store_shards(release: Release, type: str, encoding: str, chunks: Iterable[bytes]) -> _Folder:
-    blobs, records = {}, 0
+    blobs: dict[str, str] = {}
+    records = 0
     for shard in split(type, chunks):
         if len(blobs) == _MOST_SHARDS:
             raise BadData(f"{type} has more than the limit of {_MOST_SHARDS:,} shards")

@@ -54,6 +54,9 @@ def test_upgrade_of_a_signed_repository(world, key, make_site, where):
     url = f"file://{key.public}" if where == "file" else f"{make_site(key.home).url}/key.asc"
     install_then_upgrade(world, repo_gpgcheck=1, gpgkey=url)
     assert world.mirror.take_log() == ["repomd.xml", RPM]
+    again = world.run("makecache")
+    assert "up to date, fetched 0 B" in again.stdout
+    assert "Importing GPG key" not in again.stderr
     for switch in (True, False):
         assert "hello-0:2" in world.run("-C", "repoquery", gitmeta=switch).stdout
 

@@ -1,6 +1,6 @@
 """The dnf 4 plugin: fills dnf's metadata cache from a gitmeta server. See dnf-gitmeta(8).
 
-All use of dnf's private API (`_repo`, `_repo_persistor`, `_pubring_dir`) is in this file.
+All use of dnf's private API (the names with an underscore) is in this file.
 """
 
 import contextlib
@@ -59,6 +59,7 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
         for repo in base.repos.values():
             if repo is not switch:
                 _wrap(repo, "load", self._load, repo)
+                _wrap(repo, "_metadata_expire_in", self._peek, repo)
         _wrap(base, "fill_sack_from_repos_in_cache", self._fill_from_cache)
         _wrap(base._repo_persistor, "save", self._save_expired)
 
@@ -90,6 +91,14 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
             return load()
         finally:
             repo._repo.setSyncStrategy(strategy)
+
+    def _peek(self, peek: Callable[[], Any], repo: Any) -> Any:
+        """makecache looks at the cache first, and deletes one whose signature it cannot verify."""
+        verdict = Verdict()
+        with contextlib.suppress(PinError):  # `load` comes next, and may fetch the pin
+            verdict = self._session.prepare(self._describe(repo), Need.CACHE_ONLY)
+        with _as_verified(repo, verdict):
+            return peek()
 
     def _fill_from_cache(self, fill: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Offline upgrades load the cache without calling `load`."""

@@ -151,14 +151,14 @@ class Web:
         url, login = split_login(url)
         home, query = origin(url), urlsplit(url).query
         private = dict(self.network.headers, **_basic(login or self.network.login))
-        response: http.client.HTTPResponse
         for _ in range(_MOST_REDIRECTS + 1):
             parts, at_home = urlsplit(url), origin(url) == home
             self._check_supported(parts.scheme)
             if at_home:
                 url = parts._replace(query=parts.query or query).geturl()
             request = urllib.request.Request(url, body, {**(private if at_home else {}), **headers})
-            response = self._opener.open(request, timeout=self.network.timeout)
+            timeout = self.network.timeout
+            response: http.client.HTTPResponse = self._opener.open(request, timeout=timeout)
             location = response.getheader("Location")
             if response.status not in _REDIRECTS or not location:
                 return response
