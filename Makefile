@@ -3,21 +3,28 @@
 PYTHON ?= python3
 VENV = .venv
 VENV36 = .venv36
+PYTEST = $(VENV)/bin/pytest -q --numprocesses=auto --dist=worksteal
 
 RUN_PACKAGES = git gnupg python3-venv ca-certificates libglib2.0-0 rpm-common
 DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper chromium
 
-.PHONY: demo test lint test-python36 soak setup clean
+.PHONY: demo test test-slow test-packages lint test-python36 soak setup clean
 
 demo: setup
 	scripts/install-packages $(DEMO_PACKAGES)
 	PYTHONPATH=. $(VENV)/bin/python scripts/demo.py
 
-test: lint
-	scripts/install-packages $(TEST_PACKAGES)
-	$(VENV)/bin/pytest -q --numprocesses=auto --dist=worksteal
+test: lint test-packages
+	$(PYTEST) -m "not slow"
 	$(MAKE) test-python36
+
+test-slow: test-packages
+	$(PYTEST) -m slow
+
+# After `setup`, since two package managers cannot run at once; with -j, beside `lint`.
+test-packages: setup
+	scripts/install-packages $(TEST_PACKAGES)
 
 lint: setup
 	$(VENV)/bin/ruff check
@@ -44,4 +51,4 @@ $(VENV)/installed: setup.cfg
 clean:
 	rm -rf $(VENV) $(VENV36) build dist *.egg-info
 
--include yum-plugin/targets.mk deploy/targets.mk
+include yum-plugin/targets.mk deploy/targets.mk

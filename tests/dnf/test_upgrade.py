@@ -259,6 +259,7 @@ def test_an_offline_upgrade_loads_a_signed_cache(world, key):
 
 
 @pytest.mark.corpus
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["centos7-dvd", "cs9-appstream", "rhel6-server"])
 def test_repoquery_of_a_large_repository_is_the_same(world, corpus, name):
     (world.mirror.folder / "repodata").symlink_to(corpus / "large" / name / "repodata")

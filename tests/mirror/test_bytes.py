@@ -32,6 +32,7 @@ def update_bytes(server, data, tmp_path, monkeypatch):
     return measure
 
 
+@pytest.mark.slow
 def test_epel8(corpus, update_bytes):
     sizes = update_bytes(sorted(corpus.glob("series/epel8/0*")), "primary")
     assert 1000 < sum(sizes) / len(sizes) <= 8000

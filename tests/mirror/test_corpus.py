@@ -13,7 +13,14 @@ from tests.support.syncing import NAME, exported, sync_from
 
 pytestmark = pytest.mark.corpus
 
-SERIES = "arrjay-el7 azurelinux-extra epel8 fluidity-el7 nvidia-container-el7 photon-php trivy-el7"
+
+def cases(quick, slow):
+    return [*quick.split(), *(pytest.param(name, marks=pytest.mark.slow) for name in slow.split())]
+
+
+SERIES = cases(
+    "azurelinux-extra nvidia-container-el7 photon-php", "arrjay-el7 epel8 fluidity-el7 trivy-el7"
+)
 
 
 def digests(folder):
@@ -35,7 +42,7 @@ def assert_pulled(server, folder, out):
     assert digests(out) == digests(folder), folder
 
 
-@pytest.mark.parametrize("name", SERIES.split())
+@pytest.mark.parametrize("name", SERIES)
 def test_every_snapshot_of_a_series(corpus, server, data, tmp_path, name):
     folders = sorted((corpus / "series" / name).glob("[0-9]*"))
     for folder in folders:
@@ -44,7 +51,7 @@ def test_every_snapshot_of_a_series(corpus, server, data, tmp_path, name):
     assert_pulled(server.start(), folders[-1], tmp_path / "pull")
 
 
-@pytest.mark.parametrize("kind", ["single", "large"])
+@pytest.mark.parametrize("kind", cases("single", "large"))
 def test_every_repository(corpus, server, data, tmp_path, kind):
     server.start()
     for folder in sorted((corpus / kind).iterdir()):
