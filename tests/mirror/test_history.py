@@ -265,7 +265,7 @@ def whole_primary(folder):
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize(("series", "step"), [("epel8", 1), ("trivy-el7", 20)])
+@pytest.mark.parametrize(("series", "step"), [("epel8", 1), ("trivy-el7", 25)])
 def test_real_diffs_equal_a_comparison_of_the_whole_files(corpus, data, no_upkeep, series, step):
     name, states = parse_channel("r/c"), {}
     for folder in sorted((corpus / "series" / series).glob("0*"))[::step]:

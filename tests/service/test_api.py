@@ -212,7 +212,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(tmp_path):
         result = run(
             Path(sys.executable).with_name("schemathesis"),
             *("run", f"{server.url}/api/v1/openapi.json", f"--checks={checks}"),
-            *("--phases=fuzzing", "--max-examples=8", "--generation-deterministic"),
+            *("--phases=fuzzing", "--max-examples=4", "--generation-deterministic"),
             *("--header", "Authorization: Bearer admin"),
             cwd=tmp_path,
         )

@@ -57,6 +57,7 @@ def page(browser, root):
 
 def click(page, name):
     page.get_by_role("link", name=name, exact=True).first.click()
+    page.wait_for_load_state()
 
 
 def rows(page, table):
