@@ -12,16 +12,18 @@ from gitmeta_mirror.data import Data
 from gitmeta_mirror.gitcmd import run_git
 from gitmeta_mirror.store import Release
 
-_LOOSE_SHARE = 0.25  # of the packed size
+_LOOSE_SHARE = 0.75  # of the packed size
 _LOOSE_FLOOR_BYTES = MIB
 _MOST_PACKS = 20  # a replica gains one with each large fetch
+_FINAL_INDEX_BYTES = 20_000 * 28  # a pack of this many objects is never repacked again
 
 
 def needs_repack(release: Release) -> bool:
     objects = release.git_dir / "objects"
     packs = list(objects.glob("pack/*.pack"))
     loose, packed = _disk_bytes(list(objects.glob("??/*"))), _disk_bytes(packs)
-    return loose > max(_LOOSE_FLOOR_BYTES, _LOOSE_SHARE * packed) or len(packs) > _MOST_PACKS
+    open_packs = sum(not pack.with_suffix(".keep").exists() for pack in packs)
+    return loose > max(_LOOSE_FLOOR_BYTES, _LOOSE_SHARE * packed) or open_packs > _MOST_PACKS
 
 
 def _disk_bytes(paths: list[Path]) -> int:
@@ -38,8 +40,14 @@ def repack(release: Release) -> None:
         _sweep(release)
     with release.writing():
         # History only grows, so what is packed stays reachable, and a sync may rely on it.
-        options = "-a", "-d", "-q", "-n", "--no-write-bitmap-index", "--window=5"
+        # Without -f, git pairs a shard with a stranger whenever its last version is a delta
+        # already, and the pack grows five times as large. With it, the work grows with the
+        # history, until a .keep file sets that part aside.
+        options = "-a", "-d", "-f", "-q", "-n", "--no-write-bitmap-index", "--window=5"
         run_git(release.git_dir, "repack", *options)
+        for index in release.git_dir.glob("objects/pack/pack-*.idx"):
+            if index.stat().st_size > _FINAL_INDEX_BYTES:
+                index.with_suffix(".keep").touch()
 
 
 def _sweep(release: Release) -> None:

@@ -17,6 +17,12 @@ from gitmeta_mirror.store import Release
 _CALLER = re.compile(rb"(^| )(agent|session-id)=\S*")
 # A reply that is asked for by commit ids alone stays right when refs move.
 _NAMES_REFS = re.compile(rb"command=(?!fetch)|want-ref |deepen-not ")
+# A delta that suits the server's pack can be far larger than one against what a shallow client has.
+_FRESH_DELTAS = {
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "uploadpack.packObjectsHook",
+    "GIT_CONFIG_VALUE_0": 'fresh() { "$@" --no-reuse-delta; }; fresh',
+}
 
 
 def advertise(data: Data, release: Release, version: int) -> Iterator[bytes]:
@@ -42,6 +48,8 @@ def _reply(data: Data, release: Release, version: int, request: bytes | None) ->
     )
     options = ["--stateless-rpc", *(["--advertise-refs"] if request is None else [])]
     git_dir, env = release.git_dir, {"GIT_PROTOCOL": f"version={version}"}
+    if {b"deepen", b"have"} <= {line.partition(b" ")[0] for line in lines}:
+        env |= _FRESH_DELTAS
 
     def make(output: BinaryIO) -> None:
         args = "upload-pack", *options, str(git_dir)

@@ -9,6 +9,7 @@ from gitmeta_mirror.data import open_data
 from gitmeta_mirror.publish import publish
 from gitmeta_mirror.tags import record_move
 from tests.support import repos
+from tests.support.server import run
 from tests.support.syncing import NAME, exported, sync_day
 
 
@@ -88,6 +89,25 @@ def test_the_server_repacks_by_itself(data, monkeypatch):
     objects = data.release("r").git_dir / "objects"
     assert (len(names(objects, "pack/*.pack")), names(objects, "??/*")) == (1, set())
     assert exported(data, first) == repos.on_day(0)
+
+
+def test_repacking_often_costs_no_room_and_a_large_pack_is_left_alone(data, monkeypatch):
+    for day in range(24):
+        sync_day(data, day)
+        upkeep.repack(data.release("r"))
+    release = data.release("r")
+    (often,) = (pack.stat().st_size for pack in release.git_dir.glob("objects/pack/*.pack"))
+    run("git", "-C", release.git_dir, "repack", "-adf", "--window=5")
+    (once,) = release.git_dir.glob("objects/pack/*.pack")
+    assert often < 1.05 * once.stat().st_size
+
+    monkeypatch.setattr(upkeep, "_FINAL_INDEX_BYTES", 0)
+    upkeep.repack(release)
+    kept = set(release.git_dir.glob("objects/pack/*.pack"))
+    sync_day(data, 70)
+    upkeep.repack(release)
+    assert kept < set(release.git_dir.glob("objects/pack/*.pack"))
+    assert exported(data) == repos.on_day(70)
 
 
 def test_retire(server, data):

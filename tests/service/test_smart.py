@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import os
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -81,12 +82,16 @@ def test_a_stampede_packs_once_even_if_another_snapshot_lands(server, data, tmp_
     assert (tmp_path / "trace").read_text().count("built-in: git pack-objects --revs") == 1
 
 
-def test_the_client_works_with_git_alone(url, server, data, tmp_path):
+def test_the_client_works_with_git_alone(server, data, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_TRACE", str(tmp_path / "trace"))
+    server.start()
     for day in (1, 2):
         sync_day(data, day)
         shutil.rmtree(data.release("r").static)
         assert main(["pull", server.source(), str(tmp_path), "--types=primary"]) == 0
         assert repos.read_repo(tmp_path) == {"primary": repos.on_day(day)["primary"]}
+    packings = re.findall("built-in: git pack-objects --revs.*", (tmp_path / "trace").read_text())
+    assert ["--no-reuse-delta" in line for line in packings] == [False, True]
 
 
 class TestCache:
