@@ -3,7 +3,12 @@
 PYTHON ?= python3
 VENV = .venv
 VENV36 = .venv36
-PYTEST = $(VENV)/bin/pytest -q --numprocesses=auto --dist=worksteal
+
+# dnf installs only as root, even into a scratch root. A user namespace serves for that, but a
+# chroot and some containers allow none. sudo is the last resort, and writes nothing here.
+SUDO = sudo --preserve-env=GITMETA_CORPUS PYTHONDONTWRITEBYTECODE=1
+FOR_DNF = $(if $(shell [ $$(id -u) = 0 ] || unshare -r true 2>/dev/null || echo no),$(SUDO))
+PYTEST = $(FOR_DNF) $(VENV)/bin/pytest -q -p no:cacheprovider --numprocesses=auto --dist=worksteal
 
 RUN_PACKAGES = git gnupg python3-venv ca-certificates libglib2.0-0 rpm-common
 DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
@@ -13,7 +18,7 @@ TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-lig
 
 demo: setup
 	scripts/install-packages $(DEMO_PACKAGES)
-	PYTHONPATH=. $(VENV)/bin/python scripts/demo.py
+	$(FOR_DNF) env PYTHONPATH=. $(VENV)/bin/python scripts/demo.py
 
 test: lint test-packages
 	$(PYTEST) -m "not slow"

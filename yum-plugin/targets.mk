@@ -20,7 +20,7 @@ rpm:
 
 test-rpm: setup rpm
 	scripts/install-packages dnf createrepo-c man-db systemd
-	$(VENV)/bin/pytest -q tests/ship/test_rpm.py
+	$(PYTEST) tests/ship/test_rpm.py
 
 # Needs root, on Debian.
 test-dnf5: setup rpm $(DNF5_ROOT)/.complete

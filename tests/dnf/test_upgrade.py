@@ -231,6 +231,8 @@ def test_two_releases_are_followed_at_once_and_an_unused_one_is_dropped(world):
 
 
 def test_a_user_searches_roots_copy(world, key):
+    if run("unshare", "--user", "true", check=False).returncode:
+        pytest.skip("posing as a user needs a user namespace, which is not allowed here")
     world.key = key
     world.add_repo(repo_gpgcheck=1, gpgkey=f"file://{key.public}")
     config = world.dnf.folder / "user.conf"
