@@ -9,7 +9,7 @@ DNF5_ROOT ?= $(CURDIR)/build/dnf5-root
 
 # Writes dist/rpm/. The spec has build requirements on Fedora and EL only.
 rpm:
-	scripts/install-packages rpm python3
+	scripts/install-packages rpm file python3
 	scripts/install-packages $$(rpmspec -q --buildrequires $(RPM_SPEC))
 	rm -rf "$(RPM_TOP)" dist/rpm
 	mkdir -p "$(RPM_TOP)/SOURCES" dist/rpm
