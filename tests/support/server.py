@@ -35,14 +35,15 @@ def run(*command, check=True, **options):
 
 
 class Server:
-    def __init__(self, data):
+    def __init__(self, data, program=None):
         self.data = Path(data)
+        self._program = program
         self.data.mkdir(parents=True, exist_ok=True)
         self.url = f"http://127.0.0.1:{free_port()}"
         self._process = None
 
     def command(self, *args):
-        return [COMMAND, "--data", str(self.data), *map(str, args)]
+        return [str(self._program or COMMAND), "--data", str(self.data), *map(str, args)]
 
     def run(self, *args, **options):
         return run(*self.command(*args), **options)
