@@ -15,23 +15,77 @@ MAY_IMPORT = {
     "mirror": {"gitmeta_format", "gitmeta_mirror"},
     "service": {"gitmeta_format", "gitmeta_mirror", "gitmeta_service"},
 }
+# The parts of a package, from the top down. A part may import only those on lower lines.
+LAYERS = {
+    "mirror/gitmeta_mirror": """
+        sync selectors export
+        jobs
+        fleet
+        smart
+        repos
+        history
+        static
+        fetch
+        data
+        store
+        rpm
+        settings
+        dates progress
+    """,
+    "yum-plugin/gitmeta_client": """
+        __main__
+        cli
+        dnf5 zypper yum3
+        host
+        exact report
+        pull
+        transport
+        solv
+        cache
+        request
+        trust
+        source keys network
+    """,
+}
+MOST_MODULES_IN_A_FOLDER = 25
 
 
-def imported(folder):
-    for path in (CHECKOUT / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield node.module
+def imported(path):
+    """The full names that a file imports."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
 def test_imports(folder):
-    packages = {name.split(".")[0] for name in imported(folder)} - sys.stdlib_module_names
+    paths = (CHECKOUT / folder).rglob("*.py")
+    packages = {name.split(".")[0] for path in paths for name in imported(path)}
+    packages -= sys.stdlib_module_names
     if folder in ("mirror", "service"):  # only these may use libraries
         packages = {name for name in packages if name.startswith("gitmeta")}
     assert packages == MAY_IMPORT[folder]
+
+
+@pytest.mark.parametrize("folder", LAYERS)
+def test_imports_run_downwards_within_a_package(folder):
+    root, lines = CHECKOUT / folder, LAYERS[folder].splitlines()
+    depth = {part: number for number, line in enumerate(lines) for part in line.split()}
+    upwards = []
+    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
+        part = path.relative_to(root).parts[0].removesuffix(".py")
+        assert part in depth, f"give {part} a line in LAYERS"
+        targets = {name.split(".")[1] for name in imported(path) if name.startswith(root.name)}
+        upwards += [f"{path.name}: {to}" for to in targets - {part} if depth[to] <= depth[part]]
+    assert upwards == []
+
+
+def test_every_folder_is_a_package_and_small_enough_to_survey():
+    for folder in {path.parent for path in CHECKOUT.glob("*/gitmeta_*/**/*.py")}:
+        assert (folder / "__init__.py").exists(), folder
+        assert len(list(folder.glob("[!_]*.py"))) <= MOST_MODULES_IN_A_FOLDER, folder
 
 
 def test_public_names():

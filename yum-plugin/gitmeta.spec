@@ -80,9 +80,9 @@ END
 
 %install
 install -Dpm 755 -t %{buildroot}%{_bindir} gitmeta-client
-install -Dpm 644 -t %{buildroot}%{python3_sitelib}/gitmeta_format format/gitmeta_format/*.py
+install -d %{buildroot}%{python3_sitelib}
+cp -rp format/gitmeta_format yum-plugin/gitmeta_client %{buildroot}%{python3_sitelib}
 cd yum-plugin
-install -Dpm 644 -t %{buildroot}%{python3_sitelib}/gitmeta_client gitmeta_client/*.py
 install -Dpm 644 -t %{buildroot}%{python3_sitelib}/dnf-plugins dnf4/gitmeta.py
 install -Dpm 644 -t %{buildroot}%{_sysconfdir}/dnf/plugins etc/gitmeta.conf
 install -Dpm 644 -t %{buildroot}%{_sysconfdir}/yum.repos.d etc/gitmeta.repo

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from gitmeta_format.errors import BadData, UsageError
 from gitmeta_format.repomd import REPOMD_PATH, Record, Repomd, parse_repomd
-from gitmeta_mirror.compression import decompressed
+from gitmeta_mirror.rpm.compression import decompressed
 
 Kind = Literal["folder", "channel", "replay", "generated"]
 

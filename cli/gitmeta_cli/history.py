@@ -9,14 +9,14 @@ from pydantic_core import to_jsonable_python
 from gitmeta_cli.options import channel_name, pass_data
 from gitmeta_format.names import LATEST, ChannelName
 from gitmeta_format.text import human_bytes, printable
-from gitmeta_mirror import history, shapes
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time
-from gitmeta_mirror.message import describe_change
-from gitmeta_mirror.paging import Window
-from gitmeta_mirror.promote import move_tag
-from gitmeta_mirror.selectors import resolve
-from gitmeta_mirror.store import Snapshot
+from gitmeta_mirror.history import queries, shapes
+from gitmeta_mirror.history.paging import Window
+from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.jobs.promote import move_tag
+from gitmeta_mirror.store.message import describe_change
+from gitmeta_mirror.store.release import Snapshot
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print the REST API's JSON.")
 
@@ -63,13 +63,13 @@ def log_command(
         raise click.UsageError("give only one of --package, --advisory, and --since or --until")
     channel = data.channel(name)
     if advisory:
-        fix = history.fix(channel, printable(advisory))
+        fix = queries.fix(channel, printable(advisory))
         _show(as_json, fix, map(_arrival_line, fix.arrivals[:limit]))
     elif package:
-        events = history.package_history(channel, printable(package), Window(limit)).items
+        events = queries.package_history(channel, printable(package), Window(limit)).items
         _show(as_json, _whole(events), map(_event_line, events))
     else:
-        found = history.snapshots(channel, history.parse_period(since, until), Window(limit)).items
+        found = queries.snapshots(channel, queries.parse_period(since, until), Window(limit)).items
         _show(as_json, _whole(found), map(_snapshot_line, found))
 
 
@@ -106,14 +106,14 @@ def diff_command(
     one before it.
     """
     channel = data.channel(name)
-    span = history.find_span(channel, old, new)
-    packages = history.package_changes(channel, span)
-    advisories = history.advisory_changes(channel, span)
+    span = queries.find_span(channel, old, new)
+    packages = queries.package_changes(channel, span)
+    advisories = queries.advisory_changes(channel, span)
     if as_json:
-        document = _whole(history.shaped(shapes.PackageChange, packages).items) | {
+        document = _whole(queries.shaped(shapes.PackageChange, packages).items) | {
             "from": span.old and shapes.SnapshotRef.model_validate(span.old),
             "to": shapes.SnapshotRef.model_validate(span.new),
-            "advisories": _whole(history.shaped(shapes.AdvisoryDifference, advisories).items),
+            "advisories": _whole(queries.shaped(shapes.AdvisoryDifference, advisories).items),
         }
         return _show(True, document, ())
     lines = [describe_change(change) for change in packages.items]
@@ -152,14 +152,14 @@ def tag_command(
         raise click.UsageError(f"--note is for a move: give a SNAPSHOT, such as {LATEST}")
     channel = data.channel(name)
     if not tag:
-        tags = history.tags(channel).items
+        tags = queries.tags(channel).items
         return _show(as_json, _whole(tags), map(_tag_line, tags))
     if snapshot or delete:
         move_tag(data, channel, tag, resolve(channel, snapshot) if snapshot else None, note)
     if moves or delete:
-        record = history.moves(channel, tag, Window(1 if delete else None)).items
+        record = queries.moves(channel, tag, Window(1 if delete else None)).items
         return _show(as_json, _whole(record), map(_move_line, record))
-    found = history.tag(channel, tag)
+    found = queries.tag(channel, tag)
     return _show(as_json, found, [_tag_line(found)])
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import click
 
 from gitmeta_format.text import printable
-from gitmeta_mirror.upstream import Progress, no_progress
+from gitmeta_mirror.progress import Progress, no_progress
 
 
 def warn(message: object) -> None:

@@ -8,9 +8,9 @@ from gitmeta_cli.options import channel_name, pass_data
 from gitmeta_cli.output import progress_bar, report_error
 from gitmeta_format.names import LATEST, ChannelName
 from gitmeta_format.text import human_bytes
-from gitmeta_mirror import kept
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.selectors import resolve
+from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.repos import kept_packages
 
 
 @click.group("packages")
@@ -27,7 +27,7 @@ def fetch_command(data: Data, name: ChannelName, at: str) -> None:
     channel = data.channel(name)
     snapshot = resolve(channel, at)
     with progress_bar() as progress:
-        result = kept.fetch_all(data, channel, snapshot, progress)
+        result = kept_packages.fetch_all(data, channel, snapshot, progress)
     for failure in result.failures:
         report_error(failure)
     click.echo(
@@ -44,7 +44,7 @@ def fetch_command(data: Data, name: ChannelName, at: str) -> None:
 def prune_command(data: Data, release: str | None, dry_run: bool) -> None:
     """Remove the packages that no kept snapshot lists, in RELEASE or in all. Sync does so daily."""
     for opened in [data.release(release)] if release else data.releases():
-        result = kept.prune(data, opened, dry_run)
+        result = kept_packages.prune(data, opened, dry_run)
         verb = "would remove" if dry_run else "removed"
         click.echo(f"{opened.name}: {verb} {result.packages} packages, {human_bytes(result.bytes)}")
 

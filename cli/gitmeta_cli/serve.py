@@ -8,9 +8,9 @@ import click
 from gitmeta_cli.options import channel_name, pass_data
 from gitmeta_format.names import LATEST, ChannelName
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.export import export
-from gitmeta_mirror.publish import publish
-from gitmeta_mirror.selectors import resolve
+from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.repos.export import export
+from gitmeta_mirror.static.publish import publish
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 

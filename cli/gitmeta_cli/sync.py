@@ -15,12 +15,12 @@ from gitmeta_cli.options import channel_name, data_options, data_paths, pass_dat
 from gitmeta_cli.output import progress_bar, report_error, warn
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.names import ChannelName, parse_channel
-from gitmeta_mirror import importer
 from gitmeta_mirror.data import SETTINGS_FILE, Data
 from gitmeta_mirror.dates import parse_time
-from gitmeta_mirror.replica import follow, primary_channels
+from gitmeta_mirror.jobs import importer
+from gitmeta_mirror.jobs.replica import follow, primary_channels
+from gitmeta_mirror.jobs.watch import channel_job, replica_job, watch
 from gitmeta_mirror.sync import Outcome, SyncOptions, sync
-from gitmeta_mirror.watch import channel_job, replica_job, watch
 
 _Step = Callable[[ChannelName, SyncOptions], Outcome]
 

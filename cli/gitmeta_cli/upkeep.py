@@ -8,9 +8,9 @@ from gitmeta_cli.options import channel_name, pass_data
 from gitmeta_cli.output import progress_bar, report_error
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.names import ChannelName
-from gitmeta_mirror.check import check
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.upkeep import retire
+from gitmeta_mirror.jobs.check import check
+from gitmeta_mirror.jobs.upkeep import retire
 
 
 @click.command("check")

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, Deque, Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
-from gitmeta_format import files, members
+from gitmeta_format import files, frames
 from gitmeta_format.checksum import Checksum, Digest
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import capped, check_size
@@ -125,7 +125,7 @@ class RepodataWriter:
             return member
 
         with ThreadPoolExecutor(_THREADS) as pool, self._previous(record.type) as old:
-            reusable = members.find_members(old)
+            reusable = frames.find_members(old)
             for blob_id in blob_ids:
                 if blob_id in reusable:
                     offset, length = reusable[blob_id]
@@ -139,10 +139,10 @@ class RepodataWriter:
                 yield finish_oldest()
         opened.expect(expected, f"{record.type} in the snapshot")
         if not blob_ids:
-            yield members.make_member("0" * 40, b"", self._level)  # an empty file is not gzip
+            yield frames.make_member("0" * 40, b"", self._level)  # an empty file is not gzip
 
     def _compress(self, blob_id: str, data: bytes) -> Tuple[bytes, bytes]:
-        return members.make_member(blob_id, data, self._level), data
+        return frames.make_member(blob_id, data, self._level), data
 
     def _previous(self, type: str) -> BinaryIO:
         """The file that was written for this type last time, or an empty one."""
@@ -159,4 +159,4 @@ class RepodataWriter:
 
 
 def _reuse(member: bytes) -> Tuple[bytes, bytes]:
-    return member, members.open_member(member)
+    return member, frames.open_member(member)

@@ -15,7 +15,7 @@ from gitmeta_format.errors import NotFound
 from gitmeta_format.names import ChannelName, check_name
 from gitmeta_format.text import read_text
 from gitmeta_mirror.settings import Settings, parse_settings
-from gitmeta_mirror.store import Channel, Release
+from gitmeta_mirror.store.release import Channel, Release
 
 SETTINGS_FILE = "gitmeta.toml"
 

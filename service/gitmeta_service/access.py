@@ -13,7 +13,7 @@ from werkzeug.exceptions import Unauthorized
 
 from gitmeta_format import files
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.store import Release
+from gitmeta_mirror.store.release import Release
 from gitmeta_service.context import data
 
 # nginx serves a release's static files itself only while this file is in the release's folder.

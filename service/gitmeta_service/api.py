@@ -9,10 +9,10 @@ from flask import Response, abort, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from gitmeta_mirror import history, overview, shapes
-from gitmeta_mirror.paging import Part, Window
-from gitmeta_mirror.promote import move_tag
-from gitmeta_mirror.selectors import resolve
+from gitmeta_mirror.history import overview, queries, shapes
+from gitmeta_mirror.history.paging import Part, Window
+from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.jobs.promote import move_tag
 from gitmeta_service import access, apishapes, errors
 from gitmeta_service.apishapes import (
     DeltasQuery,
@@ -120,14 +120,14 @@ def channel(release: str, channel: str) -> shapes.ChannelInfo:
 @routes.output(apishapes.Snapshots)
 def snapshots(release: str, channel: str, query: PeriodQuery) -> Json:
     """Snapshots, newest first."""
-    return _page(history.snapshots(open_channel(release, channel), query.period, query.window))
+    return _page(queries.snapshots(open_channel(release, channel), query.period, query.window))
 
 
 @routes.get(f"{_CHANNEL}/snapshots/<selector>")
 @routes.output(shapes.SnapshotInfo)
 def snapshot(release: str, channel: str, selector: str) -> shapes.SnapshotInfo:
     """One snapshot, by id, tag or date."""
-    return history.snapshot(open_channel(release, channel), selector)
+    return queries.snapshot(open_channel(release, channel), selector)
 
 
 @routes.get(f"{_CHANNEL}/diff")
@@ -136,9 +136,9 @@ def snapshot(release: str, channel: str, selector: str) -> shapes.SnapshotInfo:
 def diff(release: str, channel: str, query: DiffQuery) -> Json:
     """The packages and advisories by which two snapshots differ."""
     opened = open_channel(release, channel)
-    span = history.find_span(opened, query.old, query.new)
-    advisories = history.advisory_changes(opened, span, Window(query.limit))
-    return _page(history.package_changes(opened, span, query.window), **span_ids(span)) | {
+    span = queries.find_span(opened, query.old, query.new)
+    advisories = queries.advisory_changes(opened, span, Window(query.limit))
+    return _page(queries.package_changes(opened, span, query.window), **span_ids(span)) | {
         "from": span.old,
         "to": span.new,
         "advisories": _page(advisories, ".advisory_diff", **span_ids(span)),
@@ -151,8 +151,8 @@ def diff(release: str, channel: str, query: DiffQuery) -> Json:
 def advisory_diff(release: str, channel: str, query: DiffQuery) -> Json:
     """The advisories by which two snapshots differ."""
     opened = open_channel(release, channel)
-    span = history.find_span(opened, query.old, query.new)
-    return _page(history.advisory_changes(opened, span, query.window), **span_ids(span))
+    span = queries.find_span(opened, query.old, query.new)
+    return _page(queries.advisory_changes(opened, span, query.window), **span_ids(span))
 
 
 @routes.get(f"{_CHANNEL}/packages")
@@ -162,7 +162,7 @@ def packages(release: str, channel: str, query: SearchQuery) -> Json:
     """Search the names and summaries of a snapshot's packages."""
     opened = open_channel(release, channel)
     at = resolve(opened, query.at)
-    return _page(history.packages(opened, at, query.q, query.window), at=at.id)
+    return _page(queries.packages(opened, at, query.q, query.window), at=at.id)
 
 
 @routes.get(f"{_CHANNEL}/packages/<name>/history")
@@ -170,7 +170,7 @@ def packages(release: str, channel: str, query: SearchQuery) -> Json:
 @routes.output(apishapes.PackageEvents)
 def package_history(release: str, channel: str, name: str, query: ListQuery) -> Json:
     """Every change to the packages of one name, newest first."""
-    return _page(history.package_history(open_channel(release, channel), name, query.window))
+    return _page(queries.package_history(open_channel(release, channel), name, query.window))
 
 
 @routes.get(f"{_CHANNEL}/advisories")
@@ -180,14 +180,14 @@ def advisories(release: str, channel: str, query: SearchQuery) -> Json:
     """Search a snapshot's advisories by id, type, severity, title, CVE or package."""
     opened = open_channel(release, channel)
     at = resolve(opened, query.at)
-    return _page(history.advisories(opened, at, query.q, query.window), at=at.id)
+    return _page(queries.advisories(opened, at, query.q, query.window), at=at.id)
 
 
 @routes.get(f"{_CHANNEL}/advisories/<path:id>")
 @routes.output(shapes.Fix)
 def fix(release: str, channel: str, id: str) -> shapes.Fix:
     """The first snapshot with an advisory or a CVE."""
-    return history.fix(open_channel(release, channel), id)
+    return queries.fix(open_channel(release, channel), id)
 
 
 @routes.get(f"{_CHANNEL}/deltas")
@@ -196,7 +196,7 @@ def fix(release: str, channel: str, id: str) -> shapes.Fix:
 @routes.doc(responses=_CSV)
 def deltas(release: str, channel: str, query: DeltasQuery) -> Json | Response:
     """Delta and full-download bytes for each day, newest first."""
-    part = history.days(open_channel(release, channel), query.period, query.window)
+    part = queries.days(open_channel(release, channel), query.period, query.window)
     return _csv(part) if query.format == "csv" else _page(part)
 
 
@@ -215,14 +215,14 @@ def _csv(part: Part[shapes.DayInfo]) -> Response:
 @routes.output(apishapes.Tags)
 def tags(release: str, channel: str, query: ListQuery) -> Json:
     """A channel's tags."""
-    return _page(history.tags(open_channel(release, channel), query.window))
+    return _page(queries.tags(open_channel(release, channel), query.window))
 
 
 @routes.get(f"{_CHANNEL}/tags/<tag>")
 @routes.output(shapes.TagInfo)
 def tag(release: str, channel: str, tag: str) -> shapes.TagInfo:
     """One tag."""
-    return history.tag(open_channel(release, channel), tag)
+    return queries.tag(open_channel(release, channel), tag)
 
 
 @routes.get(f"{_CHANNEL}/tags/<tag>/moves")
@@ -230,7 +230,7 @@ def tag(release: str, channel: str, tag: str) -> shapes.TagInfo:
 @routes.output(apishapes.Moves)
 def moves(release: str, channel: str, tag: str, query: ListQuery) -> Json:
     """The record of a tag's moves, newest first."""
-    return _page(history.moves(open_channel(release, channel), tag, query.window))
+    return _page(queries.moves(open_channel(release, channel), tag, query.window))
 
 
 @routes.put(f"{_CHANNEL}/tags/<tag>")
@@ -241,7 +241,7 @@ def put_tag(release: str, channel: str, tag: str, body: TagBody) -> shapes.TagIn
     """Create or move a tag. Needs the admin token."""
     opened = open_channel(release, channel)
     move_tag(data(), opened, tag, resolve(opened, body.snapshot), body.note)
-    return history.tag(opened, tag)
+    return queries.tag(opened, tag)
 
 
 @routes.delete(f"{_CHANNEL}/tags/<tag>")

@@ -5,9 +5,9 @@ from typing import Generic, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from gitmeta_format.names import LATEST
-from gitmeta_mirror import shapes
-from gitmeta_mirror.history import Period, parse_period
-from gitmeta_mirror.paging import T, Window, parse_window
+from gitmeta_mirror.history import shapes
+from gitmeta_mirror.history.paging import T, Window, parse_window
+from gitmeta_mirror.history.queries import Period, parse_period
 
 MOST_ITEMS = 1000
 _SELECTOR = "A snapshot id, a tag, a date, `latest`, or the SHA-256 of a repomd.xml."

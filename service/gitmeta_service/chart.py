@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from gitmeta_format.text import human_bytes
-from gitmeta_mirror.shapes import DayInfo
+from gitmeta_mirror.history.shapes import DayInfo
 
 _DATE_LABELS = 6
 

@@ -5,7 +5,7 @@ from flask import current_app, request
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import ChannelName, parse_channel
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.store import Channel, Release
+from gitmeta_mirror.store.release import Channel, Release
 
 
 def data() -> Data:

@@ -5,8 +5,8 @@ from urllib.parse import urlencode
 
 from flask import request, url_for
 
-from gitmeta_mirror.history import Span
-from gitmeta_mirror.paging import Part
+from gitmeta_mirror.history.paging import Part
+from gitmeta_mirror.history.queries import Span
 
 
 def next_url(part: Part[Any], endpoint: str = "", **fixed: str) -> str | None:

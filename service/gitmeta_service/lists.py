@@ -5,8 +5,8 @@ import itertools
 from flask import Blueprint, Response, abort
 
 from gitmeta_format.mirrorlist import render_metalink, render_mirrorlist
-from gitmeta_mirror.status import package_mirrors
-from gitmeta_mirror.store import Channel
+from gitmeta_mirror.store.release import Channel
+from gitmeta_mirror.store.status import package_mirrors
 from gitmeta_service.context import data, open_channel, source_url
 
 routes = Blueprint("lists", __name__)

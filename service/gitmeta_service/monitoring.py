@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from gitmeta_mirror.metrics import channel_metrics
+from gitmeta_mirror.history.metrics import channel_metrics
 from gitmeta_service import access
 from gitmeta_service.context import data
 from gitmeta_service.traffic import traffic_metrics

@@ -12,11 +12,11 @@ from werkzeug.wrappers import Response as BaseResponse
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.names import LATEST
 from gitmeta_format.text import human_age, human_bytes, printable
-from gitmeta_mirror import history, overview
-from gitmeta_mirror.changes import KINDS
-from gitmeta_mirror.paging import Window, parse_window
-from gitmeta_mirror.selectors import resolve
-from gitmeta_mirror.store import Channel
+from gitmeta_mirror.history import overview, queries
+from gitmeta_mirror.history.paging import Window, parse_window
+from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.rpm.changes import KINDS
+from gitmeta_mirror.store.release import Channel
 from gitmeta_service import access, chart, errors
 from gitmeta_service.context import data, open_channel, source_url
 from gitmeta_service.links import next_url, span_ids
@@ -121,14 +121,14 @@ def login() -> BaseResponse:
 @routes.get(_CHANNEL)
 def channel(release: str, channel: str) -> str:
     opened = open_channel(release, channel)
-    tags = history.tags(opened, Window(_ROWS)).items
+    tags = queries.tags(opened, Window(_ROWS)).items
     return _render(
         "channel.html",
         opened,
         info=overview.describe_channel(data(), opened),
-        chart=chart.draw(history.days(opened, window=Window(_CHART_DAYS)).items),
-        snapshots=history.snapshots(opened, window=Window(_RECENT_SNAPSHOTS)).items,
-        moves={t.name: history.moves(opened, t.name, Window(_RECENT_MOVES)).items for t in tags},
+        chart=chart.draw(queries.days(opened, window=Window(_CHART_DAYS)).items),
+        snapshots=queries.snapshots(opened, window=Window(_RECENT_SNAPSHOTS)).items,
+        moves={t.name: queries.moves(opened, t.name, Window(_RECENT_MOVES)).items for t in tags},
         source=source_url(opened.name),
         signed=data().settings.server.signing_key is not None,
         private=data().settings.release(release).private,
@@ -138,22 +138,22 @@ def channel(release: str, channel: str) -> str:
 @routes.get(f"{_CHANNEL}/history")
 def snapshots(release: str, channel: str) -> str:
     opened = open_channel(release, channel)
-    period = history.parse_period(_argument("since"), _argument("until"))
-    part = history.snapshots(opened, period, _window())
+    period = queries.parse_period(_argument("since"), _argument("until"))
+    part = queries.snapshots(opened, period, _window())
     return _render("history.html", opened, snapshots=part.items, more=next_url(part))
 
 
 @routes.get(f"{_CHANNEL}/diff")
 def diff(release: str, channel: str) -> str:
     opened = open_channel(release, channel)
-    span = history.find_span(opened, _argument("from"), _argument("to"))
-    part = history.package_changes(opened, span, _window())
-    advisories = history.advisory_changes(opened, span, Window(0 if _argument("cursor") else _ROWS))
+    span = queries.find_span(opened, _argument("from"), _argument("to"))
+    part = queries.package_changes(opened, span, _window())
+    advisories = queries.advisory_changes(opened, span, Window(0 if _argument("cursor") else _ROWS))
     return _render(
         "diff.html",
         opened,
         span=span,
-        counts=history.count_changes(opened, span),
+        counts=queries.count_changes(opened, span),
         changes=part.items,
         more=next_url(part, **span_ids(span)),
         advisories=advisories.items,
@@ -165,8 +165,8 @@ def diff(release: str, channel: str) -> str:
 @routes.get(f"{_CHANNEL}/diff/advisories")
 def advisory_diff(release: str, channel: str) -> str:
     opened = open_channel(release, channel)
-    span = history.find_span(opened, _argument("from"), _argument("to"))
-    part = history.advisory_changes(opened, span, _window())
+    span = queries.find_span(opened, _argument("from"), _argument("to"))
+    part = queries.advisory_changes(opened, span, _window())
     more = next_url(part, **span_ids(span))
     return _render("diff.html", opened, span=span, advisories=part.items, more_advisories=more)
 
@@ -175,7 +175,7 @@ def advisory_diff(release: str, channel: str) -> str:
 def packages(release: str, channel: str) -> str:
     opened = open_channel(release, channel)
     at = resolve(opened, _argument("at") or LATEST)
-    part = history.packages(opened, at, _argument("q"), _window())
+    part = queries.packages(opened, at, _argument("q"), _window())
     more = next_url(part, at=at.id)
     return _render("packages.html", opened, at=at, packages=part.items, more=more)
 
@@ -183,7 +183,7 @@ def packages(release: str, channel: str) -> str:
 @routes.get(f"{_CHANNEL}/packages/<path:package>")
 def package(release: str, channel: str, package: str) -> str:
     opened = open_channel(release, channel)
-    part = history.package_history(opened, package, _window())
+    part = queries.package_history(opened, package, _window())
     return _render("package.html", opened, package=package, events=part.items, more=next_url(part))
 
 
@@ -191,7 +191,7 @@ def package(release: str, channel: str, package: str) -> str:
 def advisories(release: str, channel: str) -> str:
     opened = open_channel(release, channel)
     at = resolve(opened, _argument("at") or LATEST)
-    part = history.advisories(opened, at, _argument("q"), _window())
+    part = queries.advisories(opened, at, _argument("q"), _window())
     more = next_url(part, at=at.id)
     return _render("advisories.html", opened, at=at, advisories=part.items, more=more)
 
@@ -199,4 +199,4 @@ def advisories(release: str, channel: str) -> str:
 @routes.get(f"{_CHANNEL}/advisories/<path:id>")
 def fix(release: str, channel: str, id: str) -> str:
     opened = open_channel(release, channel)
-    return _render("fix.html", opened, fix=history.fix(opened, id))
+    return _render("fix.html", opened, fix=queries.fix(opened, id))

@@ -11,7 +11,7 @@ from flask import request
 
 from gitmeta_format import files
 from gitmeta_format.checksum import sha256
-from gitmeta_mirror.store import Channel, Snapshot
+from gitmeta_mirror.store.release import Channel, Snapshot
 
 _SECONDS = 60
 _SLOT_DIGITS = 3  # 4,096 files at most, however many clients there are

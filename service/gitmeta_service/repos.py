@@ -9,9 +9,9 @@ from werkzeug.wrappers import Response as BaseResponse
 
 from gitmeta_format.checksum import sha256
 from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE
-from gitmeta_mirror import baseurls, kept, rpmpaths
-from gitmeta_mirror.generate import KEY_FILE
-from gitmeta_mirror.selectors import resolve
+from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.repos import baseurls, kept_packages, rpmpaths
+from gitmeta_mirror.repos.generate import KEY_FILE
 from gitmeta_service import readers
 from gitmeta_service.context import data, open_channel
 
@@ -37,8 +37,8 @@ def index_file(kind: str, release: str, channel: str, selector: str, name: str) 
         body = file.read()
     if name == REPOMD_FILE and data().settings.server.signing_key:
         readers.remember(opened, snapshot)
-    if kept.keeps_packages(data(), opened):
-        kept.mark_used(opened, snapshot)
+    if kept_packages.keeps_packages(data(), opened):
+        kept_packages.mark_used(opened, snapshot)
     response = Response(body, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
     response.set_etag(sha256(body))
     response.make_conditional(request)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from flask import Blueprint, Response, abort, request
 
-from gitmeta_mirror import uploadpack
+from gitmeta_mirror.smart import uploadpack
 from gitmeta_service.context import data
 
 routes = Blueprint("smart", __name__, url_prefix="/git/<release>.git")

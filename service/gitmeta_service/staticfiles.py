@@ -6,9 +6,9 @@ from gitmeta_format import files
 from gitmeta_format.names import check_selector
 from gitmeta_format.static import LOOKUP_FOLDER, head_path, pointer_path, render_pointer
 from gitmeta_format.tree import VIEWS
-from gitmeta_mirror.publish import channels_with
-from gitmeta_mirror.selectors import resolve
-from gitmeta_mirror.staticsite import find_pointer
+from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.static.publish import channels_with
+from gitmeta_mirror.static.site import find_pointer
 from gitmeta_service import access
 from gitmeta_service.context import data, open_channel
 

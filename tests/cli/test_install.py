@@ -39,6 +39,8 @@ def test_installed(way, server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     found = run(venv / "bin/python", "-c", "import gitmeta_client as c; print(c.__file__)")
     assert found.stdout.startswith(str(site))
+    for module in CHECKOUT.glob("*/gitmeta_*/**/*.py"):
+        assert site.joinpath(*module.relative_to(CHECKOUT).parts[1:]).exists()
 
     monkeypatch.setattr(server_module, "COMMAND", str(venv / "bin/gitmeta"))
     files = repos.on_day(0)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from gitmeta_client import seal
-from gitmeta_client.actions import join_items, split_items
-from gitmeta_client.dnf5command import parse_command
-from gitmeta_client.dnf5config import wanted_types
-from gitmeta_client.memo import Memo
-from gitmeta_client.repofiles import RepoFiles
+from gitmeta_client.dnf5 import seal
+from gitmeta_client.dnf5.actions import join_items, split_items
+from gitmeta_client.dnf5.command import parse_command
+from gitmeta_client.dnf5.config import wanted_types
+from gitmeta_client.dnf5.memo import Memo
+from gitmeta_client.host.repofiles import RepoFiles
 from gitmeta_format.errors import UsageError
 from tests.support.server import run
 

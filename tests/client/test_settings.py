@@ -1,6 +1,6 @@
 import pytest
 
-from gitmeta_client.settings import Settings, read_settings
+from gitmeta_client.host.settings import Settings, read_settings
 from gitmeta_format.errors import UsageError
 
 CLEAN = "[main]\nalways=1\nserver=http://host/a%20b\nmax_age=6h\n"

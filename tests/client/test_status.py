@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from gitmeta_client.cli import main
+from gitmeta_client.host.session import Need, Repo, Session
+from gitmeta_client.host.settings import Settings
 from gitmeta_client.request import UpstreamConfig
-from gitmeta_client.session import Need, Repo, Session
-from gitmeta_client.settings import Settings
 from tests.support.web import dead_url
 
 SOURCE = dead_url() + "/git/r.git#c"

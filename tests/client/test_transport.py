@@ -7,9 +7,9 @@ import time
 
 import pytest
 
+from gitmeta_client.cache.store import Store
 from gitmeta_client.cli import main
 from gitmeta_client.network import Network
-from gitmeta_client.store import Store
 from gitmeta_format.errors import DownloadError, GitmetaError
 from tests.support.server import run
 from tests.support.web import dead_url

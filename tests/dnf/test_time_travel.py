@@ -7,9 +7,9 @@ import pytest
 
 from gitmeta_bench.dnfroot import DnfRoot
 from gitmeta_format.names import parse_channel
-from gitmeta_mirror import kept
 from gitmeta_mirror.data import open_data
 from gitmeta_mirror.dates import parse_time
+from gitmeta_mirror.repos import kept_packages
 from gitmeta_mirror.sync import SyncOptions, sync
 from tests.support.server import run
 
@@ -29,7 +29,7 @@ def served(server, upstream, repodata, key):
         shutil.copytree(folder, upstream.folder)
         sync(data, NAME, SyncOptions(date=parse_time(f"2026-01-0{version}")))
         if version == 1:
-            kept.fetch_all(data, data.channel(NAME), data.channel(NAME).latest)
+            kept_packages.fetch_all(data, data.channel(NAME), data.channel(NAME).latest)
     assert [path.name for path in upstream.folder.glob("*.rpm")] == ["hello-2-1.noarch.rpm"]
     upstream.take_log()
     return server.start("--workers=1")

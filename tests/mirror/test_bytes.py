@@ -9,7 +9,7 @@ import pytest
 from gitmeta_client.pull import pull
 from gitmeta_client.request import Request
 from gitmeta_client.source import parse_source
-from gitmeta_mirror import upkeep
+from gitmeta_mirror.jobs import upkeep
 from tests.support import repos
 from tests.support.syncing import sync_from
 

@@ -6,7 +6,7 @@ import pytest
 
 from gitmeta_format.errors import UsageError
 from gitmeta_mirror.data import open_data
-from gitmeta_mirror.importer import read_channels
+from gitmeta_mirror.jobs.importer import read_channels
 from gitmeta_mirror.settings import parse_settings
 
 TOML = '[channels."f42/updates"]\nbaseurl = "http://host/a"\ninterval = "15m"\n'

@@ -6,8 +6,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gitmeta_format.errors import Missing
 from gitmeta_format.names import parse_channel
-from gitmeta_mirror import history
-from gitmeta_mirror.status import read_status, update_status
+from gitmeta_mirror.history import queries
+from gitmeta_mirror.store.status import read_status, update_status
 from gitmeta_mirror.sync import sync
 from tests.support.repos import package
 from tests.support.timeline import Timeline
@@ -34,7 +34,7 @@ def test_channels_that_work_fail_and_never_started(tmp_path, upstream):
     assert found["last_success_timestamp_seconds", "c", "r"] == status.checked
     assert found["sync_duration_seconds", "c", "r"] == status.seconds > 0
     assert found["upstream_bytes_total", "c", "r"] == status.downloaded_bytes > 0
-    assert found["delta_bytes", "c", "r"] == history.snapshot(timeline.channel).delta_bytes
+    assert found["delta_bytes", "c", "r"] == queries.snapshot(timeline.channel).delta_bytes
     assert (found["snapshots", "c", "r"], found["sync_failing", "c", "r"]) == (2, 0)
     assert found["sync_failing", "failing", "r"] == 1
     assert found["last_success_timestamp_seconds", "c", "new"] == 0

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from gitmeta_mirror.tags import record_move
+from gitmeta_mirror.store.tags import record_move
 from tests.support.repos import package
 from tests.support.server import Server
 from tests.support.timeline import Timeline, advisory

@@ -14,7 +14,7 @@ import requests
 from gitmeta_client.cli import main
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.pktline import DELIMITER, pkt
-from gitmeta_mirror.cache import StreamCache
+from gitmeta_mirror.smart.streamcache import StreamCache
 from tests.support import repos
 from tests.support.server import run
 from tests.support.syncing import sync_day

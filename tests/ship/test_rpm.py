@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 
-from gitmeta_client.settings import Settings
+from gitmeta_client.host.settings import Settings
 from tests.dnf.conftest import World, repodata, shared_server  # noqa: F401
 from tests.ship.packages import CHECKOUT, built, unpack
 from tests.support.server import run

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gitmeta_format.names import ChannelName
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.export import export
+from gitmeta_mirror.repos.export import export
 from gitmeta_mirror.settings import validate_settings
 from gitmeta_mirror.sync import SyncOptions, sync
 from tests.support import repos

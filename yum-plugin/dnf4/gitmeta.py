@@ -13,11 +13,11 @@ import dnf
 import dnf.exceptions
 import dnf.repo
 
+from gitmeta_client.host.session import SWITCH, Need, PinError, Repo, Session, Verdict
+from gitmeta_client.host.settings import SETTINGS_FILE, Settings, read_settings
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
 from gitmeta_client.request import UpstreamConfig
-from gitmeta_client.session import SWITCH, Need, PinError, Repo, Session, Verdict
-from gitmeta_client.settings import SETTINGS_FILE, Settings, read_settings
 from gitmeta_format.errors import UsageError
 from gitmeta_format.repofile import substitute
 from gitmeta_format.urls import with_login

@@ -5,15 +5,15 @@ import sys
 from pathlib import Path
 from typing import List, Optional
 
+from gitmeta_client.host.settings import Settings, parse_timeout
+from gitmeta_client.host.status import status
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
 from gitmeta_client.pull import pull
-from gitmeta_client.remote import TRANSPORTS
 from gitmeta_client.report import describe, staleness
 from gitmeta_client.request import Request, UpstreamConfig
-from gitmeta_client.settings import Settings, parse_timeout
 from gitmeta_client.source import parse_source
-from gitmeta_client.status import status
+from gitmeta_client.transport.remote import TRANSPORTS
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.repofile import split_list
 from gitmeta_format.repomd import parse_repomd

@@ -5,16 +5,16 @@ import os
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from gitmeta_client import trust
-from gitmeta_client.held import Held, read_held
-from gitmeta_client.output import Output, Receipt, receipt_name, render_receipt
-from gitmeta_client.remote import Remote
+from gitmeta_client.cache.cached import CachedSnapshot, read_cached
+from gitmeta_client.cache.output import Output, Receipt, receipt_name, render_receipt
+from gitmeta_client.cache.state import read_state, write_state
+from gitmeta_client.cache.store import Store
 from gitmeta_client.request import Request
 from gitmeta_client.source import Source, parse_source, source_at
-from gitmeta_client.state import read_state, write_state
-from gitmeta_client.store import Store
-from gitmeta_client.trust import Word
-from gitmeta_client.upstream import Upstream
-from gitmeta_client.web import Unreachable, Web
+from gitmeta_client.transport.remote import Remote
+from gitmeta_client.transport.upstream import Upstream
+from gitmeta_client.transport.web import Unreachable, Web
+from gitmeta_client.trust import UpstreamClaim
 from gitmeta_format import files
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, UsageError
 from gitmeta_format.names import is_hash, parse_channel
@@ -72,9 +72,9 @@ class _Puller:
         self._down = down
         self._web = Web(request.network, request.limits)
         self._store = Store(request.store)
-        self._held = read_held(request)
+        self._held = read_cached(request)
         self._upstream: Optional[Upstream] = None
-        self._word: Optional[Word] = None
+        self._word: Optional[UpstreamClaim] = None
 
     def run(self) -> Result:
         held, terms = self._held, self._terms
@@ -93,7 +93,7 @@ class _Puller:
             raise DownloadError("; ".join(dict.fromkeys(map(str, errors))))
         raise errors[0] if errors else NotMirrored("no gitmeta source has this repository")
 
-    def _ask_upstream(self) -> Optional[Word]:
+    def _ask_upstream(self) -> Optional[UpstreamClaim]:
         request = self._request
         if request.upstream is None:
             return None
@@ -105,7 +105,7 @@ class _Puller:
         self.state = self._upstream.state
         return word
 
-    def _is_known_current(self, held: Held) -> bool:
+    def _is_known_current(self, held: CachedSnapshot) -> bool:
         """Without asking any source."""
         if self._word:
             return self._word.sha256 == held.repomd.sha256 or self._word.is_current(held.repomd)
@@ -215,7 +215,7 @@ class _Puller:
             return
         trust.check_order(self._word or self._ask_upstream(), repomd, newest_seen)
 
-    def _keep(self, held: Held, pointer: Optional[Pointer] = None) -> bool:
+    def _keep(self, held: CachedSnapshot, pointer: Optional[Pointer] = None) -> bool:
         """Whether what the folder holds can stay. The rules hold for it too."""
         receipt = held.output.receipt
         if not held.serves(self._request):
@@ -265,7 +265,7 @@ class _Puller:
         )
 
 
-def _shows(held: Held, pointer: Pointer, have: Optional[Commit]) -> bool:
+def _shows(held: CachedSnapshot, pointer: Pointer, have: Optional[Commit]) -> bool:
     """Whether the pointer leads to what the folder holds."""
     if pointer.repomd:
         return pointer.repomd == held.repomd.sha256

@@ -5,8 +5,8 @@ from typing import NamedTuple, Optional, Tuple
 
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
-from gitmeta_client.output import Terms
 from gitmeta_client.source import Source
+from gitmeta_client.trust import Policy
 from gitmeta_format.errors import UsageError
 from gitmeta_format.limits import DEFAULT_LIMITS, Limits
 from gitmeta_format.urls import is_metalink
@@ -39,6 +39,14 @@ class UpstreamConfig(NamedTuple):
         return "metalink.xml" if self.has_metalink else "mirrorlist"
 
 
+class SolvFiles(NamedTuple):
+    """Where the package manager keeps what libsolv has parsed of a repository."""
+
+    primary: Path
+    filelists: Path
+    updateinfo: Path
+
+
 class Request(NamedTuple):
     folder: Path  # gets repodata/
     store: Path
@@ -53,12 +61,13 @@ class Request(NamedTuple):
     transport: str = "auto"
     allow_rollback: bool = False
     is_dnf_cache: bool = False  # leave dnf's own download in `folder` while it is current
+    solv: Optional[SolvFiles] = None  # caches to bring up to date along with `folder`
 
     @property
-    def terms(self) -> Terms:
+    def terms(self) -> Policy:
         pins = {source.pin for source in self.sources} or {""}
         if len(pins) > 1:
             raise UsageError("the gitmeta URLs of one repository must all have the same pin")
         # A source that the user did not name is never the authority.
         trust = bool(self.sources) and (self.trust or self.upstream is None)
-        return Terms(pins.pop(), trust, self.keys.digest() if self.keys else "")
+        return Policy(pins.pop(), trust, self.keys.digest() if self.keys else "")

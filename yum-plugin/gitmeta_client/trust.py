@@ -6,14 +6,21 @@ the gitmeta server only delivers it.
 
 from typing import NamedTuple, Optional
 
-from gitmeta_client.output import Terms
 from gitmeta_format.errors import BadData, UsageError
 from gitmeta_format.mirrorlist import MirrorList
 from gitmeta_format.names import is_hash
 from gitmeta_format.repomd import Repomd
 
 
-class Word(NamedTuple):
+class Policy(NamedTuple):
+    """The settings under which a snapshot was accepted. Under others it must be checked again."""
+
+    pin: str = ""
+    trust: bool = False
+    keys: str = ""  # a digest of the keys that must have signed it; empty if none must
+
+
+class UpstreamClaim(NamedTuple):
     """What upstream says. At least one of the two is there."""
 
     metalink: Optional[MirrorList]
@@ -34,7 +41,7 @@ class Word(NamedTuple):
         return self.mirrored is not None and self.mirrored.raw == repomd.raw
 
 
-def check_terms(terms: Terms) -> None:
+def check_terms(terms: Policy) -> None:
     if terms.pin and not (terms.trust or terms.keys or _is_sha256(terms.pin)):
         raise UsageError(
             f"nothing vouches for the pin @{terms.pin}: it needs repo_gpgcheck=1 or "
@@ -48,7 +55,7 @@ def check_pin(pin: str, repomd: Repomd, snapshot: str) -> None:
         raise BadData(f"the pin is {pin}, but the server sent {got}")
 
 
-def check_word(word: Word, repomd: Repomd) -> None:
+def check_word(word: UpstreamClaim, repomd: Repomd) -> None:
     if word.metalink and word.metalink.rank(repomd.raw) is None:
         raise BadData(f"the snapshot's repomd.xml ({repomd.sha256:.12}) is not in the metalink")
     if word.mirrored and word.mirrored.raw != repomd.raw:
@@ -58,7 +65,7 @@ def check_word(word: Word, repomd: Repomd) -> None:
         )
 
 
-def check_order(word: Optional[Word], repomd: Repomd, newest_seen: int) -> None:
+def check_order(word: Optional[UpstreamClaim], repomd: Repomd, newest_seen: int) -> None:
     if repomd.timestamp < newest_seen and not (word and word.is_current(repomd)):
         raise BadData(
             f"the snapshot is a rollback: its timestamp is {repomd.timestamp}, this machine has "

@@ -9,8 +9,8 @@ from gitmeta_format import files
 from gitmeta_format.names import ChannelName
 from gitmeta_format.repodata import joined
 from gitmeta_format.tree import SnapshotTree
-from gitmeta_mirror.compression import decompressed
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.rpm.compression import decompressed
 
 
 def read_channel(

@@ -20,9 +20,9 @@ from gitmeta_format.errors import BadData
 from gitmeta_format.limits import DEFAULT_LIMITS
 from gitmeta_format.repomd import REPOMD_PATH
 from gitmeta_format.urls import redact
-from gitmeta_mirror.download import Downloader
+from gitmeta_mirror.fetch.download import Downloader
+from gitmeta_mirror.fetch.upstream import Upstream
 from gitmeta_mirror.settings import validate_settings
-from gitmeta_mirror.upstream import Upstream
 
 _DAY = 86_400
 _FILE_TIME = re.compile(rb"""<time\s[^>]*\bfile=["'](\d{1,11})""")

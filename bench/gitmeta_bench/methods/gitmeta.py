@@ -9,7 +9,7 @@ from gitmeta_bench.series import Snapshot
 from gitmeta_bench.servers import Server
 from gitmeta_bench.tools import Command
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.publish import publish
+from gitmeta_mirror.static.publish import publish
 
 
 class Gitmeta(Method):

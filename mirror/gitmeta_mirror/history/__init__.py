@@ -1,0 +1,1 @@
+"""The index of what each snapshot changed, and the questions that it answers."""

@@ -1,0 +1,87 @@
+"""Each channel's state as Prometheus metrics, read from disk so that every process agrees."""
+
+import contextlib
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from gitmeta_format.errors import GitmetaError
+from gitmeta_format.names import ChannelName, parse_channel
+from gitmeta_mirror.data import Data
+from gitmeta_mirror.history.index import Entry, connect
+from gitmeta_mirror.store.release import Snapshot
+from gitmeta_mirror.store.status import Status, read_status
+
+
+@dataclass
+class _State:
+    status: Status
+    head: Snapshot | None = None
+    entry: Entry | None = None  # the newest that is indexed; a scrape never waits for the index
+
+
+_METRICS: dict[str, tuple[str, Callable[[_State], float | None]]] = {
+    "last_success_timestamp_seconds": (
+        "When upstream last confirmed the newest snapshot; 0 if it never did.",
+        lambda s: s.status.checked,
+    ),
+    "last_attempt_timestamp_seconds": (
+        "When the last sync started; 0 if none did.",
+        lambda s: s.status.attempted,
+    ),
+    "lag_seconds": (
+        "The time since the last success: the most by which the channel can be behind upstream.",
+        lambda s: time.time() - s.status.checked,
+    ),
+    "sync_failing": ("1 if the last sync failed.", lambda s: int(s.status.error is not None)),
+    "sync_duration_seconds": (
+        "How long the last sync took to download and commit.",
+        lambda s: s.status.seconds,
+    ),
+    "upstream_bytes_total": (
+        "Metadata downloaded from upstream.",
+        lambda s: s.status.downloaded_bytes,
+    ),
+    "snapshots": ("Snapshots in the channel.", lambda s: s.head.sequence if s.head else 0),
+    "snapshot_timestamp_seconds": (
+        "The time of the newest snapshot.",
+        lambda s: s.head.time.timestamp() if s.head else None,
+    ),
+    "packages": ("Packages in the newest snapshot.", lambda s: s.head.packages if s.head else None),
+    "delta_bytes": (
+        "What dnf 4 pulls to get the newest snapshot from the one before.",
+        lambda s: s.entry.delta_bytes if s.entry else None,
+    ),
+    "download_bytes": (
+        "What dnf 4 downloads for the newest snapshot without gitmeta.",
+        lambda s: s.entry.download_bytes if s.entry else None,
+    ),
+}
+
+
+def channel_metrics(data: Data, visible: Callable[[str], bool]) -> Iterator[Metric]:
+    """A configured channel is there before its first success, so that it can raise an alert."""
+    names = {*map(parse_channel, data.settings.channels), *(c.name for c in data.channels())}
+    states = {name: _state(data, name) for name in sorted(names) if visible(name.release)}
+    for key, (help, read) in _METRICS.items():
+        kind = CounterMetricFamily if key.endswith("_total") else GaugeMetricFamily
+        family = kind(f"gitmeta_{key}", help, labels=ChannelName._fields)
+        for name, state in states.items():
+            if (value := read(state)) is not None:
+                family.add_metric(name, value)
+        yield family
+
+
+def _state(data: Data, name: ChannelName) -> _State:
+    """As much as can be read: one new or damaged channel must not hide the others."""
+    state = _State(Status())
+    with contextlib.suppress(GitmetaError, sqlite3.Error):
+        channel = data.release(name.release).channel(name.channel)
+        state.status = read_status(channel)
+        state.head = channel.head
+        with connect(channel) as index:
+            state.entry = index.newest()
+    return state

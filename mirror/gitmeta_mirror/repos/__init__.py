@@ -1,0 +1,1 @@
+"""Snapshots as ordinary RPM repositories: baseurls, exports and kept packages."""

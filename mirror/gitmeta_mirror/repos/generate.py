@@ -1,0 +1,136 @@
+"""Generating the repodata of a time-travel baseurl. Equal input gives equal files."""
+
+import gzip
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import createrepo_c
+
+from gitmeta_format import files, shards
+from gitmeta_format.checksum import Digest
+from gitmeta_format.errors import BadData
+from gitmeta_format.repodata import RepodataWriter
+from gitmeta_format.repomd import Record, parse_repomd, render_repomd
+from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE, SnapshotTree
+from gitmeta_mirror.repos.signing import sign
+from gitmeta_mirror.rpm.changes import parse_package
+from gitmeta_mirror.rpm.compression import decompressed
+from gitmeta_mirror.rpm.locations import package_path
+
+KEY_FILE = "repomd.xml.key"  # where zypper looks for it
+
+_GZIP_LEVEL = 4  # the first client waits for this
+_LEFT_OUT = ("prestodelta", "deltainfo")  # they list files that primary does not, and so no path
+_LOCATION = re.compile(rb"<location\s[^>]*?(/?)>")
+_DATABASES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    "primary": (createrepo_c.PrimarySqlite, createrepo_c.xml_parse_primary),
+    "filelists": (createrepo_c.FilelistsSqlite, createrepo_c.xml_parse_filelists),
+    "other": (createrepo_c.OtherSqlite, createrepo_c.xml_parse_other),
+}
+# Without this, yum 3 passes a database over.
+_DATABASE_START = re.compile(rb'<data type="(?:primary|filelists|other)_db">')
+_DATABASE_VERSION = b"<database_version>10</database_version>"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    prefix: str  # put before each file's name in repomd.xml
+    yum3: bool  # add sqlite databases, and compress with nothing but gzip
+    relocated: tuple[str, ...]  # the folders of `locations` that primary is to point into
+    secret_key: bytes | None
+
+
+def generate(tree: SnapshotTree, folder: Path, recipe: Recipe) -> None:
+    """Fill `folder`. What another snapshot left there spares compressing the same shards again."""
+    with RepodataWriter(folder, tree, _GZIP_LEVEL) as writer:
+        writer.add(type for type in tree.types if type not in _LEFT_OUT)
+        writer.finish()
+    records = parse_repomd(writer.repomd).records
+    if recipe.relocated:
+        chunks = _relocate(_path(folder, records["primary"]), recipe.relocated)
+        records["primary"] = _replace(folder, records["primary"], chunks)
+    if recipe.yum3:
+        records = _for_yum3(folder, records)
+    listed = (
+        record._replace(href=f"repodata/{recipe.prefix}{_path(folder, record).name}")
+        for record in records.values()
+    )
+    repomd = render_repomd(listed, like=tree.repomd)
+    repomd = _DATABASE_START.sub(lambda start: start[0] + _DATABASE_VERSION, repomd)
+    files.write_file(folder / REPOMD_FILE, repomd)
+    if recipe.secret_key is not None:
+        signed = sign(repomd, recipe.secret_key)
+        files.write_file(folder / SIGNATURE_FILE, signed.signature)
+        files.write_file(folder / KEY_FILE, signed.public_key)
+
+
+def _path(folder: Path, record: Record) -> Path:
+    return folder / record.href.removeprefix("repodata/")
+
+
+def _relocate(primary: Path, folders: Collection[str]) -> Iterator[bytes]:
+    for shard in shards.split("primary", decompressed(primary)):
+        records = shards.records("primary", shard.data)
+        yield shard.data[: len(shard.data) - sum(map(len, records))]
+        for record in records:
+            path = package_path(package) if (package := parse_package(record)) else ""
+            if path.partition("/")[0] in folders:
+                yield _LOCATION.sub(rb'<location href="%s"\1>' % path.encode(), record)
+            else:
+                yield record
+
+
+def _for_yum3(folder: Path, records: dict[str, Record]) -> dict[str, Record]:
+    found = {}
+    for type, record in records.items():
+        found[type] = record
+        if record.href.endswith((".zst", ".xz", ".bz2")):
+            found[type] = _replace(folder, record, decompressed(_path(folder, record)))
+        if type in _DATABASES:
+            found[f"{type}_db"] = _database(folder, found[type])
+    if "group" in found and found["group"].href.endswith(".gz"):
+        found["group_gz"] = found["group"]._replace(type="group_gz")
+    return found
+
+
+def _database(folder: Path, source: Record) -> Record:
+    create, parse = _DATABASES[source.type]
+    with files.temporary(folder) as path:
+        database = create(str(path))
+        try:
+            parse(str(_path(folder, source)), pkgcb=database.add_pkg)
+            database.dbinfo_update(source.checksum.digest)
+        except createrepo_c.CreaterepoCError as error:
+            raise BadData(f"createrepo_c cannot turn {source.type} into sqlite: {error}") from error
+        finally:
+            database.close()
+        record = source._replace(type=f"{source.type}_db")
+        return _write(folder, record, ".sqlite", files.read_chunks(path))
+
+
+def _replace(folder: Path, old: Record, chunks: Iterable[bytes]) -> Record:
+    new = _write(folder, old, "".join(Path(old.href).suffixes[:-1]), chunks)
+    if new.href != old.href:
+        _path(folder, old).unlink()
+    return new
+
+
+def _write(folder: Path, record: Record, suffix: str, chunks: Iterable[bytes]) -> Record:
+    opened, written = Digest("sha256"), Digest("sha256")
+    with files.temporary(folder) as draft:
+        with draft.open("wb") as file, gzip.GzipFile("", "wb", _GZIP_LEVEL, file, 0) as packed:
+            packed.writelines(opened.watch(chunks))
+        for chunk in files.read_chunks(draft):
+            written.update(chunk)
+        name = f"{written.checksum.digest}-{record.type}{suffix}.gz"
+        draft.replace(folder / name)
+    return record._replace(
+        href=f"repodata/{name}",
+        checksum=written.checksum,
+        size=written.size,
+        open_checksum=opened.checksum,
+        open_size=opened.size,
+    )

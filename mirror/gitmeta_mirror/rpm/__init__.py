@@ -1,0 +1,1 @@
+"""What RPM metadata means: versions, packages, advisories and their locations."""

@@ -1,0 +1,138 @@
+"""Which packages differ between two snapshots."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import createrepo_c
+
+from gitmeta_format.tree import SnapshotTree
+from gitmeta_mirror.rpm.evr import VersionKey, evr_key
+from gitmeta_mirror.rpm.records import changed_records, record_start
+
+Kind = Literal["added", "removed", "upgraded", "downgraded", "rebuilt"]
+KINDS: tuple[Kind, ...] = ("upgraded", "added", "removed", "downgraded", "rebuilt")
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    """Two packages are equal if their NEVRA and checksum are."""
+
+    name: str
+    epoch: str
+    version: str
+    release: str
+    arch: str
+    pkgid: str
+    checksum_type: str = field(default="", compare=False)
+    href: str = field(default="", compare=False)
+    base: str = field(default="", compare=False)  # xml:base
+    size: int = field(default=0, compare=False)
+    summary: str = field(default="", compare=False)
+
+    @property
+    def evr(self) -> str:
+        epoch = "" if self.epoch == "0" else f"{self.epoch}:"
+        return f"{epoch}{self.version}-{self.release}"
+
+    @property
+    def nevra(self) -> str:
+        return f"{self.name}-{self.evr}.{self.arch}"
+
+    @property
+    def order(self) -> tuple[VersionKey, ...]:
+        return evr_key(self.epoch, self.version, self.release)
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    kind: Kind
+    old: Package | None
+    new: Package | None
+
+    @property
+    def package(self) -> Package:
+        package = self.new or self.old
+        assert package
+        return package
+
+
+@dataclass(frozen=True)
+class PackageDiff:
+    changes: list[Change]
+    unreadable: list[str]  # the start of each changed record that could not be parsed
+
+
+def parse_package(record: bytes) -> Package | None:
+    """None if createrepo_c cannot parse the record."""
+    found: list[Any] = []
+    element = record[: record.rfind(b"</package>")] + b"</package>"
+    try:
+        createrepo_c.xml_parse_primary_snippet(
+            element.decode(errors="replace"), pkgcb=found.append, do_files=False
+        )
+        (p,) = found
+    except (createrepo_c.CreaterepoCError, ValueError):
+        return None
+    return Package(
+        name=p.name or "",
+        epoch=p.epoch or "0",
+        version=p.version or "",
+        release=p.release or "",
+        arch=p.arch or "",
+        pkgid=p.pkgId or "",
+        checksum_type=p.checksum_type or "",
+        href=p.location_href or "",
+        base=p.location_base or "",
+        size=p.size_package,
+        summary=p.summary or "",
+    )
+
+
+def diff_packages(old: SnapshotTree | None, new: SnapshotTree) -> PackageDiff:
+    sides: dict[bool, set[Package]] = {False: set(), True: set()}
+    unreadable = []
+    for is_new, record in changed_records(old, new, "primary"):
+        if package := parse_package(record):
+            sides[is_new].add(package)
+        elif is_new:
+            unreadable.append(record_start(record))
+    gone, come = sides[False], sides[True]
+    return PackageDiff(pair_changes(gone - come, come - gone), unreadable)
+
+
+def pair_changes(gone: Iterable[Package], come: Iterable[Package]) -> list[Change]:
+    """Changes by name, architecture and RPM's version order.
+
+    A new version that joins the old ones is `added`; it is `upgraded` only if one of them left.
+    """
+    groups: dict[tuple[str, str], tuple[list[Package], ...]] = defaultdict(lambda: ([], []))
+    for side, packages in enumerate((gone, come)):
+        for package in sorted(packages, key=lambda p: (p.order, p.pkgid), reverse=True):
+            groups[package.name, package.arch][side].append(package)
+    return [
+        change
+        for _, (old, new) in sorted(groups.items(), key=lambda group: group[0])
+        for change in sorted(_pair(old, new), key=lambda c: (c.package.order, c.package.pkgid))
+    ]
+
+
+def _pair(gone: list[Package], come: list[Package]) -> Iterator[Change]:
+    """Pair equal versions first, then the rest from the newest down."""
+    by_version = defaultdict(list)
+    for package in gone:
+        by_version[package.order].append(package)
+    others = []
+    for package in come:
+        if same := by_version.get(package.order):
+            yield Change("rebuilt", same.pop(), package)
+        else:
+            others.append(package)
+    left = itertools.chain.from_iterable(by_version.values())
+    for old, new in itertools.zip_longest(left, others):
+        if old and new:
+            yield Change("upgraded" if new.order > old.order else "downgraded", old, new)
+        else:
+            yield Change("added" if new else "removed", old, new)

@@ -1,0 +1,1 @@
+"""The replies of git's smart HTTP protocol, and their cache."""

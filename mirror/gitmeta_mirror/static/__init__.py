@@ -1,0 +1,1 @@
+"""The static transport: packs and pointers, which any web server can serve."""

@@ -1,0 +1,56 @@
+"""The snapshot that a folder already holds."""
+
+from pathlib import Path
+from typing import NamedTuple, Optional
+
+from gitmeta_client.cache.output import Output
+from gitmeta_client.request import Request
+from gitmeta_format import files
+from gitmeta_format.checksum import Digest
+from gitmeta_format.errors import BadData
+from gitmeta_format.repomd import DNF_TYPES, Record, Repomd, parse_repomd
+
+
+class CachedSnapshot(NamedTuple):
+    repomd: Repomd  # upstream's
+    signature: Optional[bytes]
+    output: Output
+
+    def serves(self, request: Request) -> bool:
+        """Whether it has all the wanted types, undamaged."""
+        receipt, local = self.output.receipt, parse_repomd(self.output.repomd)
+        if receipt:
+            return receipt.covers(request.types) and all(
+                _is_intact(self.output.repodata, record) for record in local.records.values()
+            )
+        # dnf verifies its own download. It has each type in one encoding or another.
+        present = {
+            name.split("_")[0]
+            for name, record in local.records.items()
+            if (self.output.folder / record.href).exists()
+        }
+        needed = set(local.wanted(request.types)) & {*DNF_TYPES, "other"}
+        return all(name.split("_")[0] in present for name in needed)
+
+
+def read_cached(request: Request) -> Optional[CachedSnapshot]:
+    output = Output(request.folder)
+    receipt = output.receipt
+    try:
+        if receipt:
+            signature = receipt.signature.encode("latin-1") if receipt.signature else None
+            return CachedSnapshot(parse_repomd(receipt.repomd.encode("latin-1")), signature, output)
+        return (
+            CachedSnapshot(parse_repomd(output.repomd), None, output)
+            if request.is_dnf_cache
+            else None
+        )
+    except BadData:
+        return None
+
+
+def _is_intact(repodata: Path, record: Record) -> bool:
+    path, digest = repodata / record.href.rpartition("/")[2], Digest(record.checksum.kind)
+    for chunk in files.read_chunks(path) if path.exists() else ():
+        digest.update(chunk)
+    return digest.checksum == record.checksum

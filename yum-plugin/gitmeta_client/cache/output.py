@@ -1,0 +1,79 @@
+"""What a folder's repodata is: gitmeta's work, with a receipt, or dnf's own download.
+
+dnf may overwrite the folder at any time, so the receipt is named after the bytes of repomd.xml.
+This module is all that a run with nothing to do needs, and it imports little.
+"""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+from typing import Dict, Iterable, List, NamedTuple, Optional
+
+from gitmeta_client.trust import Policy
+from gitmeta_format.checksum import sha256
+from gitmeta_format.files import read_file
+
+_VERSION = 1
+
+
+class Receipt(NamedTuple):
+    terms: Policy
+    source: str  # without secrets
+    snapshot: str
+    sizes: Dict[str, int]  # of the files written, by name
+    left_out: List[str]  # types that upstream lists and that were not wanted
+    packages: bool  # whether the server keeps this channel's packages
+    repomd: str  # upstream's, a character for each byte
+    signature: Optional[str]
+
+    def covers(self, types: Optional[Iterable[str]]) -> bool:
+        return not (self.left_out if types is None else set(self.left_out) & set(types))
+
+
+def receipt_name(repomd: bytes) -> str:
+    return f"gitmeta-{sha256(repomd)[:16]}.json"
+
+
+def render_receipt(receipt: Receipt) -> bytes:
+    return json.dumps({"version": _VERSION, **receipt._asdict()}, sort_keys=True).encode()
+
+
+class Output:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.repodata = folder / "repodata"
+        self.repomd = read_file(self.repodata / "repomd.xml")
+        self.receipt_path = self.repodata / receipt_name(self.repomd)
+        self.receipt = self._read_receipt()
+
+    def _read_receipt(self) -> Optional[Receipt]:
+        try:
+            fields = json.loads(read_file(self.receipt_path).decode())
+            receipt = Receipt(*(fields[name] for name in Receipt._fields))
+            return receipt._replace(terms=Policy(*receipt.terms))
+        except (ValueError, KeyError, TypeError):
+            return None
+
+    def is_whole(self) -> bool:
+        """Whether gitmeta wrote it and each file is there, at its size."""
+        try:
+            return self.receipt is not None and all(
+                (self.repodata / name).stat().st_size == size
+                for name, size in self.receipt.sizes.items()
+            )
+        except OSError:
+            return False
+
+    @property
+    def checked(self) -> float:
+        """When it was last known to be current. dnf keeps that in the mtime of primary."""
+        return max((path.stat().st_mtime for path in self._primaries()), default=0.0)
+
+    def mark_checked(self) -> None:
+        for path in self._primaries():
+            with contextlib.suppress(PermissionError):  # it is a link to the system's copy
+                os.utime(str(path))
+
+    def _primaries(self) -> List[Path]:
+        return [path for path in self.repodata.glob("*primary*") if path.exists()]

@@ -1,0 +1,1 @@
+"""What the adapters of all package managers share: settings, and the course of one run."""

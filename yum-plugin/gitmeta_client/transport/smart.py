@@ -1,0 +1,70 @@
+"""Smart HTTP, protocol version 2: one request to find a commit, and one to fetch it.
+
+`git fetch` would spend two more requests, could not be held to a size limit, and would need the
+repository's secrets on its command line or in its environment.
+"""
+
+import contextlib
+import io
+import re
+from typing import Any, Iterable, Iterator, List, Optional
+
+from gitmeta_client.cache.store import Store
+from gitmeta_client.transport.web import Web
+from gitmeta_format.errors import BadData, DownloadError, Missing
+from gitmeta_format.pktline import DELIMITER, pkt, read_pkts
+from gitmeta_format.urls import join_url
+
+_HEADERS = {"Content-Type": "application/x-git-upload-pack-request", "Git-Protocol": "version=2"}
+_PACK_DATA, _ERROR = b"\1", b"\3"
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        count = min(len(buffer), len(rest))
+        buffer[:count], self._rest = rest[:count], rest[count:]
+        return count
+
+
+@contextlib.contextmanager
+def _command(
+    web: Web, url: str, name: str, arguments: List[str], limit: int
+) -> Iterator[Iterator[bytes]]:
+    lines = b"".join(pkt(f"{argument}\n".encode()) for argument in arguments)
+    body = pkt(f"command={name}\n".encode()) + DELIMITER + lines + pkt(None)
+    with web.open(join_url(url, "git-upload-pack"), limit, _HEADERS, body) as reply:
+        yield _checked(read_pkts(io.BufferedReader(_Stream(reply.chunks)).read))
+
+
+def _checked(lines: Iterable[Optional[bytes]]) -> Iterator[bytes]:
+    for line in filter(None, lines):
+        if line.startswith((b"ERR ", _ERROR)):
+            raise DownloadError(f"the git server says: {line[:200].decode(errors='replace')}")
+        yield line
+
+
+def find_ref(web: Web, url: str, ref: str) -> str:
+    with _command(web, url, "ls-refs", [f"ref-prefix {ref}"], web.limits.repomd_bytes) as lines:
+        for line in list(lines):
+            match = re.fullmatch(r"([0-9a-f]{40}) (\S+)\n?", line.decode("latin-1"))
+            if match and match[2] == ref:
+                return match[1]
+    raise Missing(f"the server has no {ref}")
+
+
+def fetch(web: Web, url: str, store: Store, commit: str, have: Optional[str]) -> None:
+    """At depth 1, which gives the net change from `have`, in any direction and between views."""
+    arguments = ["thin-pack", "ofs-delta", "no-progress", "deepen 1", f"want {commit}"]
+    arguments += [f"shallow {have}", f"have {have}"] if have else []
+    with _command(web, url, "fetch", [*arguments, "done"], web.limits.download_bytes) as lines:
+        if b"packfile\n" not in lines:
+            raise BadData("the git server's reply holds no pack")
+        store.unpack(commit, (line[1:] for line in lines if line.startswith(_PACK_DATA)))
