@@ -2,11 +2,12 @@
 
 import configparser
 import re
-from typing import List, Mapping
+from typing import List, Mapping, Tuple
 
 from gitmeta_format.errors import UsageError
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(\}|:[+-]))", re.ASCII)
+_DEEPEST_NESTING = 32  # dnf's limit
 
 
 def read_ini(text: str, origin: str) -> configparser.ConfigParser:
@@ -47,5 +48,31 @@ def split_list(text: str) -> List[str]:
 
 
 def substitute(text: str, variables: Mapping[str, str]) -> str:
-    """Expand $name and ${name}. An unknown one stays, as in dnf."""
-    return _VARIABLE.sub(lambda match: variables.get(match[1] or match[2], match[0]), text)
+    """Expand $name, ${name}, ${name:+text} and ${name:-text}, as dnf does.
+
+    A variable that is not defined stays as it is written, and counts as empty in the last two.
+    """
+    return _expand(text, 0, variables, depth=0)[0]
+
+
+def _expand(text: str, at: int, variables: Mapping[str, str], depth: int) -> Tuple[str, int]:
+    """Expand from `at` to the end or, when nested, to the closing brace. Also say where that is."""
+    if depth > _DEEPEST_NESTING:
+        raise UsageError(f"variables are nested more than {_DEEPEST_NESTING} deep")
+    result = ""
+    while at < len(text) and not (depth and text[at] == "}"):
+        match = _VARIABLE.match(text, at)
+        if not match:
+            result, at = result + text[at], at + 1
+        elif match[3] in (None, "}"):
+            result, at = result + variables.get(match[1] or match[2], match[0]), match.end()
+        else:
+            word, end = _expand(text, match.end(), variables, depth + 1)
+            if end == len(text):  # never closed
+                return result + text[at:], end
+            value = variables.get(match[2], "")
+            result, at = (
+                result + ((value and word) if match[3] == ":+" else (value or word)),
+                end + 1,
+            )
+    return result, at
