@@ -1,25 +1,47 @@
 """The entry point."""
 
+import importlib
+import pkgutil
 import sys
+from collections.abc import Iterator, Mapping
 
 import click
 
-from gitmeta_cli import bench, history, packages, serve, sync, upkeep
+import gitmeta_cli
 from gitmeta_cli.options import data_options
 from gitmeta_cli.output import report_error
 from gitmeta_format.errors import GitmetaError
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Commands(Mapping[str, click.Command]):
+    """The `COMMANDS` of this package's modules, which are imported only until one is found."""
+
+    def _load(self, first: str = "") -> Iterator[click.Command]:
+        modules = [module.name for module in pkgutil.iter_modules(gitmeta_cli.__path__)]
+        for name in sorted(modules, key=lambda name: name != first):
+            yield from getattr(importlib.import_module(f"gitmeta_cli.{name}"), "COMMANDS", ())
+
+    def __getitem__(self, name: str) -> click.Command:
+        for command in self._load(first=name):
+            if command.name == name:
+                return command
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return (str(command.name) for command in self._load())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+@click.group(
+    commands=_Commands(),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="gitmeta")
 @data_options
 def gitmeta() -> None:
     """Mirror RPM repository metadata into git, and serve it in kilobytes."""
-
-
-for module in (sync, serve, history, packages, upkeep, bench):
-    for command in module.COMMANDS:
-        gitmeta.add_command(command)
 
 
 def main() -> None:

@@ -65,6 +65,7 @@ Secret = Annotated[SecretStr, Field(min_length=1)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(_checked(lambda x: parse_seconds(str(x))))]
 ChannelKey = Annotated[str, AfterValidator(_checked(lambda name: str(parse_channel(name))))]
 ReleaseKey = Annotated[str, AfterValidator(_checked(lambda name: check_name(name, "release")))]
+AdminName = Annotated[str, Field(pattern=r"^\w[\w .@+-]{0,99}$")]
 
 
 class _Table(BaseModel):
@@ -117,9 +118,39 @@ class ServerSettings(_Table):
     primary: WebUrl | None = Field(default=None, repr=False)
     primary_interval: Seconds = 60
     admin_token: Secret | None = None
+    admin_tokens: dict[AdminName, Secret] = {}
     signing_key: Path | None = None
     cache_bytes: ByteSize = ByteSize(GIB)
     request_bytes: ByteSize = ByteSize(MIB)
+
+    @property
+    def admins(self) -> dict[str, SecretStr]:
+        """Every admin token by its holder's name. The holder of `admin_token` is "admin"."""
+        return ({"admin": self.admin_token} if self.admin_token else {}) | self.admin_tokens
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if self.admin_token and "admin" in self.admin_tokens:
+            raise ValueError('admin_token is named "admin"; use another name in admin_tokens')
+        return self
+
+
+class WebhookSettings(_Table):
+    """An address that is told of new snapshots and tag moves."""
+
+    url: WebUrl = Field(repr=False)
+    secret: Secret
+    releases: Annotated[tuple[ReleaseKey, ...], _as_list] = ()  # none means all
+
+
+class TreeSettings(_Table):
+    """A folder whose repositories are all mirrored, and which receives the static files."""
+
+    path: Path
+    include: Annotated[tuple[str, ...], _as_list] = ()
+    exclude: Annotated[tuple[str, ...], _as_list] = ()
+    release: str | None = None
+    interval: Seconds = DEFAULT_INTERVAL
 
 
 class LimitSettings(_Table):
@@ -138,6 +169,8 @@ class Settings(_Table):
     limits: LimitSettings = LimitSettings()
     releases: dict[ReleaseKey, ReleaseSettings] = {}
     channels: dict[ChannelKey, ChannelSettings] = {}
+    trees: tuple[TreeSettings, ...] = ()
+    webhooks: tuple[WebhookSettings, ...] = ()
 
     def release(self, name: str) -> ReleaseSettings:
         return self.releases.get(name, ReleaseSettings())
