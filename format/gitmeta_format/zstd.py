@@ -1,0 +1,117 @@
+"""Zstandard, through the libzstd that rpm and libsolv need anyway.
+
+Ask `available` first. The library runs without Python's global lock, so threads work in parallel.
+"""
+
+import contextlib
+import ctypes
+import functools
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
+from typing import Iterable, Iterator, Optional
+
+from gitmeta_format.errors import BadData
+from gitmeta_format.limits import CHUNK_BYTES
+
+MAGIC = b"\x28\xb5\x2f\xfd"
+
+_WINDOW_LOG_MAX = 100  # ZSTD_d_windowLogMax
+
+
+class _Buffer(ctypes.Structure):
+    """ZSTD_inBuffer and ZSTD_outBuffer, which have the same layout."""
+
+    _fields_ = [("data", c_void_p), ("size", c_size_t), ("position", c_size_t)]
+
+
+_SIGNATURES = {
+    "ZSTD_isError": (c_uint, [c_size_t]),
+    "ZSTD_getErrorName": (c_char_p, [c_size_t]),
+    "ZSTD_compressBound": (c_size_t, [c_size_t]),
+    "ZSTD_compress": (c_size_t, [c_void_p, c_size_t, c_char_p, c_size_t, c_int]),
+    "ZSTD_getFrameContentSize": (c_ulonglong, [c_char_p, c_size_t]),
+    "ZSTD_decompress": (c_size_t, [c_void_p, c_size_t, c_char_p, c_size_t]),
+    "ZSTD_createDCtx": (c_void_p, []),
+    "ZSTD_freeDCtx": (c_size_t, [c_void_p]),
+    "ZSTD_DCtx_setParameter": (c_size_t, [c_void_p, c_int, c_int]),
+    "ZSTD_decompressStream": (c_size_t, [c_void_p, c_void_p, c_void_p]),
+}
+
+
+@functools.lru_cache(maxsize=None)
+def _load() -> Optional[ctypes.CDLL]:
+    with contextlib.suppress(OSError, AttributeError):
+        loaded = ctypes.CDLL("libzstd.so.1")
+        for name, (result, arguments) in _SIGNATURES.items():
+            function = getattr(loaded, name)
+            function.restype, function.argtypes = result, arguments
+        return loaded
+    return None
+
+
+def available() -> bool:
+    """Whether this machine has libzstd 1.4 or later."""
+    return _load() is not None
+
+
+def library() -> ctypes.CDLL:
+    """Return libzstd itself, for calls that this module does not wrap."""
+    loaded = _load()
+    if loaded is None:
+        raise BadData("zstd data cannot be used: libzstd 1.4 or later is not installed")
+    return loaded
+
+
+def checked(result: int) -> int:
+    """Return a size that libzstd returned, or raise the error that it stands for."""
+    if library().ZSTD_isError(result):
+        raise BadData(f"zstd: {library().ZSTD_getErrorName(result).decode()}")
+    return result
+
+
+def compress(data: bytes, level: int) -> bytes:
+    """Return one frame, which states the size of its content."""
+    room = bytearray(library().ZSTD_compressBound(len(data)))
+    size = checked(library().ZSTD_compress(_address(room), len(room), data, len(data), level))
+    return bytes(memoryview(room)[:size])
+
+
+def decompress(frame: bytes, limit: int) -> bytes:
+    """Return the content of one frame that `compress` made, if it has at most `limit` bytes."""
+    return bytes(decompress_into(frame, bytearray(), limit))
+
+
+def decompress_into(frame: bytes, room: bytearray, limit: int) -> memoryview:
+    """Do as `decompress`, but into a buffer that the caller reuses and that grows as needed."""
+    size = library().ZSTD_getFrameContentSize(frame, len(frame))
+    if size > limit:  # the codes for "unknown" and "not a frame" are the largest numbers
+        raise BadData(f"zstd: the frame is damaged, or holds more than {limit:,} bytes")
+    room.extend(bytes(max(0, size + 1 - len(room))))
+    size = checked(library().ZSTD_decompress(_address(room), size, frame, len(frame)))
+    return memoryview(room)[:size]
+
+
+def decompress_stream(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Decompress a file of any number of frames, in pieces of at most CHUNK_BYTES."""
+    zstd = library()
+    context = zstd.ZSTD_createDCtx()
+    room = bytearray(CHUNK_BYTES)
+    is_inside_frame = True
+    try:
+        zstd.ZSTD_DCtx_setParameter(context, _WINDOW_LOG_MAX, 31)  # as `zstd --long` needs
+        for chunk in chunks:
+            source = _Buffer(ctypes.cast(c_char_p(chunk), c_void_p), len(chunk), 0)
+            is_full = False
+            while source.position < source.size or (is_full and is_inside_frame):
+                target = _Buffer(_address(room), len(room), 0)
+                wanted = checked(zstd.ZSTD_decompressStream(context, byref(target), byref(source)))
+                is_inside_frame, is_full = wanted > 0, target.position == target.size
+                if target.position:
+                    yield bytes(memoryview(room)[: target.position])
+    finally:
+        zstd.ZSTD_freeDCtx(context)
+    if is_inside_frame:
+        raise BadData("zstd: the data is cut short")
+
+
+def _address(buffer: bytearray) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))
