@@ -5,7 +5,8 @@
     static/CHANNEL/VIEW/packs/NAME   xz of a commit id, a newline, and a git pack that ends there
 
 A step is a pack named after the commit that it starts from and the snapshots that it spans, so
-a client needs no index to find its way.
+a client needs no index to find its way. A root pack holds the little that a snapshot has beyond
+the files that dnf downloads, so a client can make its first commit from dnf's own cache.
 """
 
 import re
@@ -27,6 +28,7 @@ _FIELDS = {
     "base": r"[0-9]{1,9}( [0-9a-f]{16}){1,3}",
     "direct": r"[0-9a-f]{16}( [0-9a-f]{16})*",
     "packages": r"1",
+    "step": r"[A-Za-z0-9][A-Za-z0-9-]{0,99}",
 }
 
 
@@ -46,6 +48,7 @@ class Pointer(NamedTuple):
     base: Optional[Base] = None  # head only
     direct: Tuple[str, ...] = ()  # tags only: commits that have a pack straight to this one
     packages: bool = False  # whether the server keeps this channel's packages
+    step: str = ""  # release-wide tags only: a selector for this move, valid on every channel
 
 
 def short(commit: str) -> str:
@@ -68,6 +71,10 @@ def direct_path(channel: str, view: str, start: str, end: str) -> str:
     return f"{channel}/{view}/packs/{short(start)}-{short(end)}.xz"
 
 
+def root_path(channel: str, view: str, commit: str) -> str:
+    return f"{channel}/{view}/packs/{short(commit)}.root.xz"
+
+
 def base_paths(channel: str, base: Base) -> List[str]:
     return [f"{channel}/{view}/packs/base-{layer}.xz" for view, layer in zip(VIEWS, base.layers)]
 
@@ -76,6 +83,11 @@ def spans_into(sequence: int) -> List[int]:
     """The steps that end at a snapshot: 1 always, 2 at every second, 4 at every fourth..."""
     spans = (1 << power for power in range(LONGEST_STEP.bit_length()))
     return [span for span in spans if sequence % span == 0 and span < sequence]
+
+
+def spans_from(sequence: int) -> List[int]:
+    """The steps that start at a snapshot, once the channel has grown that far."""
+    return spans_into(sequence + 2 * LONGEST_STEP)
 
 
 def route(start: int, end: int) -> Optional[List[int]]:
@@ -128,4 +140,5 @@ def parse_pointer(raw: bytes) -> Pointer:
         base=Base(int(base[0]), tuple(base[1:])) if base else None,
         direct=tuple(fields.get("direct", "").split()),
         packages="packages" in fields,
+        step=fields.get("step", ""),
     )

@@ -3,7 +3,7 @@ import pytest
 from gitmeta_format.errors import BadData, NewerFormat
 from gitmeta_format.static import Base, Pointer, parse_pointer, render_pointer, route, spans_into
 
-POINTER = Pointer("a" * 40, 7, "b" * 64, 5, 2, Base(4, ("c" * 16,)), ("d" * 16,), True)
+POINTER = Pointer("a" * 40, 7, "b" * 64, 5, 2, Base(4, ("c" * 16,)), ("d" * 16,), True, "m-1")
 
 
 def test_every_route_uses_only_steps_that_the_server_makes():

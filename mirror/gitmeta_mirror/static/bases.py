@@ -9,7 +9,8 @@ from gitmeta_format import files
 from gitmeta_format.static import Base, base_paths, route, short, step_path
 from gitmeta_format.tree import VIEWS
 from gitmeta_mirror.progress import Progress
-from gitmeta_mirror.static.packs import write_pack
+from gitmeta_mirror.static.packs import write_layer
+from gitmeta_mirror.static.shape import shape_of
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.views import view_commit, view_commits
 
@@ -35,6 +36,8 @@ def _listed(channel: Channel) -> list[Base]:
 
 
 def needs_base(channel: Channel) -> bool:
+    if shape_of(channel).lean:
+        return False
     base, head = current_base(channel), channel.latest
     if base is None or not 0 <= head.sequence - base.sequence < LONGEST_CHAIN:
         return True
@@ -65,7 +68,7 @@ def make_base(channel: Channel, progress: Progress) -> None:
         starts = [None, *commits[:-1]]
         for start, end, path in zip(starts, commits, base_paths(name, base), strict=True):
             if not (static / path).exists():
-                write_pack(channel.release, start, end, static / path, False, progress)
+                write_layer(channel.release, start, end, static / path, progress)
     kept = list(dict.fromkeys([base, *_listed(channel)]))[:_KEPT]
     files.write_file(channel.folder / "bases.json", _LIST.dump_json(kept))
     wanted = {static / path for base in kept for path in base_paths(name, base)}

@@ -1,6 +1,7 @@
 """The core and files views: histories derived from a channel's branch, commit for commit."""
 
 import itertools
+from collections.abc import Iterator
 
 from pygit2.enums import FileMode
 
@@ -45,24 +46,41 @@ def _write(channel: Channel, snapshot: Snapshot, view: str, parent: str | None) 
     return channel.release.write_commit(tree, parent, message, snapshot.time)
 
 
+class ViewCommits:
+    """Finds a view's commit for each snapshot, and reads the view only as far back as needed."""
+
+    def __init__(self, channel: Channel, view: str) -> None:
+        self._what = f"the {view} view of {channel.name}"
+        self._unread = _numbered(channel, view)
+        self._by_sequence: dict[int, str] = {}
+
+    def has(self, snapshot: Snapshot) -> bool:
+        while next(reversed(self._by_sequence), snapshot.sequence + 1) > snapshot.sequence:
+            if not (older := next(self._unread, None)):
+                break
+            self._by_sequence[older[0]] = older[1]
+        return snapshot.sequence in self._by_sequence
+
+    def __getitem__(self, snapshot: Snapshot) -> str:
+        if not self.has(snapshot):
+            raise NotFound(f"{self._what} has not reached snapshot {snapshot.id}")
+        return self._by_sequence[snapshot.sequence]
+
+
 def view_commits(channel: Channel, view: str, oldest: int) -> dict[int, str]:
     """The view's commit ids by sequence number, from `oldest` on."""
-    found = {}
-    tip = channel.release.ref(view_ref(channel.name.channel, view))
-    for commit in channel.release.ancestry(tip):
-        try:
-            sequence = int(trailers(commit.message)["Sequence"])
-        except (KeyError, ValueError):
-            raise BadData(f"commit {commit.id} is not a gitmeta snapshot") from None
-        if sequence < oldest:
-            break
-        found[sequence] = str(commit.id)
-    return found
+    return dict(itertools.takewhile(lambda found: found[0] >= oldest, _numbered(channel, view)))
 
 
 def view_commit(channel: Channel, view: str, snapshot: Snapshot) -> str:
-    if view == "full":
-        return snapshot.id
-    if commit := view_commits(channel, view, snapshot.sequence).get(snapshot.sequence):
-        return commit
-    raise NotFound(f"the {view} view of {channel.name} has not reached snapshot {snapshot.id}")
+    return snapshot.id if view == "full" else ViewCommits(channel, view)[snapshot]
+
+
+def _numbered(channel: Channel, view: str) -> Iterator[tuple[int, str]]:
+    """The sequence number and id of each of the view's commits, newest first."""
+    tip = channel.release.ref(view_ref(channel.name.channel, view))
+    for commit in channel.release.ancestry(tip):
+        try:
+            yield int(trailers(commit.message)["Sequence"]), str(commit.id)
+        except (KeyError, ValueError):
+            raise BadData(f"commit {commit.id} is not a gitmeta snapshot") from None

@@ -8,6 +8,7 @@ from gitmeta_mirror.data import open_data
 from gitmeta_mirror.jobs import upkeep
 from gitmeta_mirror.static import bases
 from gitmeta_mirror.static.publish import publish
+from gitmeta_mirror.static.site import update_site
 from gitmeta_mirror.store.tags import record_move
 from tests.support import repos
 from tests.support.server import run
@@ -41,7 +42,7 @@ def test_old_files_are_pruned_and_a_client_of_any_age_still_pulls(
     first = sync_day(data, 0, static=True).snapshot
     publish(data, site)
     pulled(upstream, client)
-    early = names(site, "git/**/packs/*")
+    early = names(site, "git/**/packs/base-*")
     record_move(data.channel(NAME), "prod", first)
     for day in range(1, 7):
         sync_day(data, day, static=True)
