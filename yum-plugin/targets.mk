@@ -4,8 +4,11 @@ RPM_SPEC = yum-plugin/gitmeta.spec
 RPM_NAME = gitmeta-$(shell sed -n 's/^Version: *//p' $(RPM_SPEC))
 RPM_TOP = $(CURDIR)/build/rpm
 DNF5_ROOT ?= $(CURDIR)/build/dnf5-root
+SID_PACKAGES = dnf5 dnf5-server dbus-daemon dbus-bin dbus-system-bus-common libdnf5-dev g++ \
+	pkgconf file zypper libzypp-config python3 git gpg gpg-agent ca-certificates
+SID_TESTS = test-dnf5
 
-.PHONY: rpm test-rpm test-dnf5
+.PHONY: rpm test-rpm test-dnf5 test-sid
 
 # Writes dist/rpm/. The spec has build requirements on Fedora and EL only.
 rpm:
@@ -27,13 +30,18 @@ test-dnf5: setup rpm $(DNF5_ROOT)/.complete
 	scripts/install-packages createrepo-c
 	GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin/pytest -q tests/ship/test_dnf5.py
 
-# Only sid has dnf5; its libdnf5-2 holds the actions plugin. The mirror, proxy and date checks are
-# the host's.
+# What CI runs in the chroot. Sid changes daily, and on some days it cannot be installed.
+test-sid:
+	if $(MAKE) $(DNF5_ROOT)/.complete; then $(MAKE) $(SID_TESTS); \
+	else echo "SKIPPED $(SID_TESTS): Debian sid cannot be installed."; fi
+
+# Only sid has dnf5 and a recent zypper. The mirror, proxy and date checks are the host's.
 $(DNF5_ROOT)/.complete:
 	scripts/install-packages mmdebstrap
 	mkdir -p build
 	apt-config dump Acquire | grep -E '^Acquire::(https?::|Check-)' >build/dnf5-apt.conf || [ $$? = 1 ]
-	mmdebstrap --variant=apt --include=dnf5,python3,git,gpg,gpg-agent,hyperfine \
-		--aptopt=build/dnf5-apt.conf sid "$(DNF5_ROOT)" \
+	mmdebstrap --variant=apt --include='$(SID_PACKAGES)' --aptopt=build/dnf5-apt.conf \
+		--dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
+		--dpkgopt='path-exclude=/usr/share/locale/*' sid "$(DNF5_ROOT)" \
 		$$(apt-get indextargets --format '$$(REPO_URI)' 'Label: Debian' | head -n 1)
 	touch "$@"

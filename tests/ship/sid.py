@@ -1,0 +1,43 @@
+"""A machine of a test's own, made of the shared Debian sid chroot and a folder laid over it."""
+
+import os
+from pathlib import Path
+
+from tests.support.server import run
+
+NOBODY = 65534
+
+# The mounts are in a namespace that ends with the command, and so do all of its processes.
+_ENTER = """
+mount -t overlay -o "lowerdir=$1,upperdir=$2/root,workdir=$2/work" overlay "$2/merged"
+mount -t proc proc "$2/merged/proc"
+merged=$2/merged user=$3
+shift 3
+exec unshare --root="$merged" --setuid="$user" --setgid="$user" "$@"
+"""
+
+
+class SidMachine:
+    """`root` holds the files that the test or a command wrote. The chroot itself never changes."""
+
+    def __init__(self, folder):
+        self.sid = Path(os.environ["GITMETA_DNF5_ROOT"])
+        self.root = folder / "root"
+        for name in ("root/tmp", "work", "merged"):
+            (folder / name).mkdir(parents=True)
+        self.root.chmod(0o755)
+        (self.root / "tmp").chmod(0o1777)
+
+    def write(self, path, text):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_text(text)
+
+    def write_section(self, path, name, options):
+        self.write(path, f"[{name}]\n" + "".join(f"{k}={v}\n" for k, v in options.items()))
+
+    def enter(self, *command, user=0, check=True):
+        namespace = "unshare", "--mount", "--pid", "--fork", "--kill-child"
+        script = "sh", "-ec", _ENTER, "enter", self.sid, self.root.parent, str(user)
+        home = "/tmp" if user else "/root"
+        env = {"PATH": "/usr/bin:/usr/sbin", "HOME": home, "LC_ALL": "C.UTF-8"}
+        return run(*namespace, *script, *command, env=env, check=check)
