@@ -13,6 +13,14 @@ class NewerFormat(BadData):
     """The data was written by a later gitmeta."""
 
 
+class Damaged(BadData):
+    """Something that the server stored cannot be read. It must never be taken for absent."""
+
+
+class Busy(GitmetaError):
+    """The server cannot take this work on now, and may be asked again soon."""
+
+
 class DownloadError(GitmetaError):
     """Data did not arrive."""
 

@@ -7,11 +7,12 @@ releases/RELEASE/channels/CHANNEL/  derived: status, index, locks
 releases/RELEASE/cache/             derived: replies
 """
 
+import contextlib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gitmeta_format.errors import NotFound
+from gitmeta_format.errors import Damaged, NotFound, UsageError
 from gitmeta_format.names import ChannelName, check_name
 from gitmeta_format.text import read_text
 from gitmeta_mirror.settings import Settings, parse_settings
@@ -38,14 +39,35 @@ class Data:
             raise NotFound(f"there is no channel {name}")
         return channel
 
+    def release_names(self) -> list[str]:
+        """Every release that has a folder, whatever state it is in."""
+        return sorted(path.name for path in self.folder.glob("releases/[!.]*") if path.is_dir())
+
     def releases(self) -> list[Release]:
-        """The releases that have a channel."""
-        found = sorted(self.folder.glob("releases/[!.]*/*.git"))
-        releases = (self.release(path.stem) for path in found if path.stem == path.parent.name)
-        return [release for release in releases if release.channels()]
+        """The releases that open and have a channel. `damage` names the others."""
+        found = []
+        for name in self.release_names():
+            with contextlib.suppress(UsageError, Damaged):
+                if (release := self.release(name)).channels():
+                    found.append(release)
+        return found
 
     def channels(self) -> list[Channel]:
-        return [channel for release in self.releases() for channel in release.channels()]
+        """The channels that can be read. `damage` names the others."""
+        return [channel for release in self.releases() for channel in release.readable_channels()]
+
+    def damage(self) -> dict[str, str]:
+        """Why each damaged RELEASE or RELEASE/CHANNEL cannot be read. No text holds a path."""
+        found: dict[str, str] = {}
+        for name in self.release_names():
+            try:
+                channels = self.release(name).channels()
+                found |= {str(c.name): damage for c in channels if (damage := c.damage)}
+            except Damaged as error:
+                found[name] = str(error)
+            except UsageError:  # a stray folder
+                continue
+        return found
 
 
 def open_data(folder: Path, settings_file: Path | None = None) -> Data:

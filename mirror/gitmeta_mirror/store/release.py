@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -13,10 +14,11 @@ import pygit2
 from pygit2.enums import ConfigLevel, FileMode, RepositoryOpenFlag
 
 from gitmeta_format import files
-from gitmeta_format.errors import BadData, GitmetaError, NotFound
+from gitmeta_format.errors import BadData, Damaged, GitmetaError, NotFound
 from gitmeta_format.limits import MIB, Limits
 from gitmeta_format.names import ChannelName, check_name
-from gitmeta_format.tree import SnapshotTree, trailers, view_ref
+from gitmeta_format.static import head_path
+from gitmeta_format.tree import VIEWS, SnapshotTree, trailers, view_ref
 
 for _level in (ConfigLevel.SYSTEM, ConfigLevel.GLOBAL, ConfigLevel.XDG):
     pygit2.settings.search_path[_level] = ""
@@ -26,6 +28,9 @@ pygit2.settings.enable_strict_hash_verification(False)  # repomd.xml vouches, no
 pygit2.settings.mwindow_size = 16 * MIB
 pygit2.settings.mwindow_mapped_limit = 64 * MIB
 pygit2.settings.cache_max_size(32 * MIB)
+
+_REPAIR = "run `gitmeta check --repair`"
+_RESTORE = "restore it from a backup or a replica, or give it up with `gitmeta retire`"
 
 
 @dataclass(frozen=True)
@@ -49,17 +54,25 @@ def _git_errors(doing: str) -> Iterator[None]:
 
 
 class Release:
+    """One git repository, and the folder that holds it with all that is derived from it."""
+
     def __init__(self, folder: Path, limits: Limits, create: bool = False) -> None:
         self.name = folder.name
         self.folder = folder
         self.limits = limits
         self.git_dir = folder / f"{self.name}.git"
         self.static = folder / "static"
+        was_served = self.static.is_dir()  # asked first, since it is made after the repository
         if not self.git_dir.is_dir():
+            if was_served:
+                raise Damaged(f"the git repository of {self.name} is gone; {_RESTORE}")
             if not create:
                 raise NotFound(f"there is no release {self.name}")
             self._create()
-        self.repo = pygit2.Repository(str(self.git_dir), RepositoryOpenFlag.NO_SEARCH)
+        try:
+            self.repo = pygit2.Repository(str(self.git_dir), RepositoryOpenFlag.NO_SEARCH)
+        except (pygit2.GitError, OSError) as error:
+            raise Damaged(f"the git repository of {self.name} does not open; {_REPAIR}") from error
 
     def _create(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -74,41 +87,82 @@ class Release:
         return Channel(self, check_name(name, "channel"))
 
     def channels(self) -> list["Channel"]:
-        return [self.channel(name) for name in self.refs("refs/heads/")]
+        """Every channel that has had a snapshot. Using a damaged one raises `Damaged`."""
+        names = {path.parts[-3] for path in self.static.glob(head_path("[!.]*", VIEWS[0]))}
+        for view in VIEWS:
+            names.update(self.ref_names(view_ref("", view)))
+        return [Channel(self, name) for name in sorted(names)]
+
+    def readable_channels(self) -> list["Channel"]:
+        """The channels that are not damaged, for listings."""
+        return [channel for channel in self.channels() if channel.damage is None]
+
+    def require_whole(self) -> None:
+        """Raise `Damaged` unless every branch and tag can be read. Call it before deleting."""
+        for channel in self.channels():
+            if damage := channel.damage:
+                raise Damaged(damage)
+        for name, id in self.refs().items():
+            if id not in self.repo.odb and not name.startswith("refs/incoming/"):
+                raise Damaged(f"{name} of {self.name} names the missing commit {id}; {_REPAIR}")
 
     def writing(self) -> contextlib.AbstractContextManager[None]:
         """Hold this from writing objects until a ref names them, or upkeep may prune them."""
         return files.locked(self.folder, shared=True)
 
+    def ref_names(self, prefix: str = "") -> list[str]:
+        """The names of the refs without the prefix. Unlike libgit2, this lists damaged ones too."""
+        names: set[str] = set()
+        for folder, _, leaves in os.walk(self.git_dir / (prefix.rpartition("/")[0] or "refs")):
+            start = os.path.relpath(folder, self.git_dir)
+            names.update(f"{start}/{leaf}" for leaf in leaves if not leaf.endswith(".lock"))
+        if (self.git_dir / "packed-refs").exists():
+            with self._reading("the packed refs"):
+                names.update(self.repo.references)
+        return sorted(name.removeprefix(prefix) for name in names if name.startswith(prefix))
+
     def refs(self, prefix: str = "") -> dict[str, str]:
-        """Commit ids by ref name, without the prefix."""
-        found = ((ref.name, str(ref.target)) for ref in self.repo.references.iterator())
-        return {name[len(prefix) :]: id for name, id in sorted(found) if name.startswith(prefix)}
+        """Commit ids by ref name, without the prefix. A ref that cannot be read is `Damaged`."""
+        return {name: id for name in self.ref_names(prefix) if (id := self.ref(prefix + name))}
 
     def ref(self, name: str) -> str | None:
-        found = self.repo.references.get(name)
-        return str(found.target) if found else None
+        """The commit id of a ref, or None if there is no such ref."""
+        with self._reading(name):
+            found = self.repo.references.get(name)
+            return str(found.resolve().target) if found else None
+
+    @contextlib.contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (pygit2.GitError, OSError, KeyError) as error:
+            raise Damaged(f"{what} of {self.name} cannot be read; {_REPAIR}") from error
 
     def set_ref(self, name: str, commit: str | None) -> None:
         """The caller holds the lock that guards this ref, so git's own can only be stale."""
         files.remove(self.git_dir / f"{name}.lock")
+        try:
+            current = self.ref(name)
+        except Damaged:  # libgit2 neither replaces nor deletes a ref that it cannot read
+            files.remove(self.git_dir / name)
+            current = self.ref(name)
         with _git_errors(f"update {name}"):
             if commit:
                 self.repo.references.create(name, commit, force=True)
-            elif self.ref(name):
+            elif current:
                 self.repo.references.delete(name)
 
     def read(self, id: str, kind: str) -> bytes:
         try:
             return self.repo.odb.read(id)[1]
         except (KeyError, pygit2.GitError, OSError) as error:
-            raise BadData(f"the {kind} {id} is missing or damaged in {self.name}") from error
+            raise Damaged(f"the {kind} {id} is missing or damaged in {self.name}") from error
 
     def commit(self, id: str) -> pygit2.Commit:
         try:
             return self.repo[id].peel(pygit2.Commit)
-        except (KeyError, ValueError, pygit2.GitError) as error:
-            raise BadData(f"the commit {id} is missing or damaged in {self.name}") from error
+        except (KeyError, ValueError, pygit2.GitError, OSError) as error:
+            raise Damaged(f"the commit {id} is missing or damaged in {self.name}") from error
 
     def ancestry(self, id: str | None) -> Iterator[pygit2.Commit]:
         """A commit and its ancestors, newest first. Unlike a revwalk, it reads only as it goes."""
@@ -143,6 +197,8 @@ class Release:
 
 
 class Channel:
+    """One upstream repository's snapshots: a branch of its release."""
+
     def __init__(self, release: Release, name: str) -> None:
         self.release = release
         self.name = ChannelName(release.name, name)
@@ -173,7 +229,29 @@ class Channel:
 
     def history(self) -> Iterator[Snapshot]:
         """Newest first."""
-        return map(_snapshot, self.release.ancestry(self.release.ref(self.branch)))
+        return map(_snapshot, self.release.ancestry(self._tip()))
+
+    def _tip(self) -> str | None:
+        release, name = self.release, self.name.channel
+        if tip := release.ref(self.branch):
+            return tip
+        had_snapshots = (release.static / head_path(name, VIEWS[0])).exists() or any(
+            release.ref(view_ref(name, view)) for view in VIEWS[:-1]
+        )
+        # A first sync may have written both the branch and what is derived from it by now.
+        tip = release.ref(self.branch)
+        if had_snapshots and not tip:
+            raise Damaged(f"the branch of {self.name} is gone; {_REPAIR}")
+        return tip
+
+    @property
+    def damage(self) -> str | None:
+        """Why the newest snapshot cannot be read, if it cannot. The text holds no path."""
+        try:
+            next(self.history(), None)
+        except BadData as error:
+            return str(error)
+        return None
 
     def snapshot(self, id: str) -> Snapshot:
         """By a full id that is known to be on this channel; see `selectors` for user input."""
