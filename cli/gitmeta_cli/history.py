@@ -11,7 +11,7 @@ from gitmeta_format.names import LATEST, ChannelName
 from gitmeta_format.text import human_bytes, printable
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time
-from gitmeta_mirror.history import queries, shapes
+from gitmeta_mirror.history import diffs, queries, shapes
 from gitmeta_mirror.history.paging import Window
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.jobs.promote import move_tag
@@ -106,14 +106,14 @@ def diff_command(
     one before it.
     """
     channel = data.channel(name)
-    span = queries.find_span(channel, old, new)
-    packages = queries.package_changes(channel, span)
-    advisories = queries.advisory_changes(channel, span)
+    span = diffs.find_span(channel, old, new)
+    packages = diffs.package_changes(channel, span)
+    advisories = diffs.advisory_changes(channel, span)
     if as_json:
-        document = _whole(queries.shaped(shapes.PackageChange, packages).items) | {
+        document = _whole(shapes.shaped(shapes.PackageChange, packages).items) | {
             "from": span.old and shapes.SnapshotRef.model_validate(span.old),
             "to": shapes.SnapshotRef.model_validate(span.new),
-            "advisories": _whole(queries.shaped(shapes.AdvisoryDifference, advisories).items),
+            "advisories": _whole(shapes.shaped(shapes.AdvisoryDifference, advisories).items),
         }
         return _show(True, document, ())
     lines = [describe_change(change) for change in packages.items]

@@ -6,7 +6,7 @@ Where the cuts fall decides only how small the deltas are.
 
 import re
 import zlib
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Pattern, Set, Tuple
+from typing import Dict, Iterable, Iterator, List, Match, NamedTuple, Optional, Pattern, Set, Tuple
 
 from gitmeta_format.limits import MIB
 
@@ -40,6 +40,14 @@ _SYNTAX = {
     "group_gz": _COMPS,
 }  # filelists, other and most unknown types list <package name="...">
 
+_NOT_MARKUP = rb"!--.*?(?:-->|\Z)|!\[CDATA\[.*?(?:\]\]>|\Z)"
+_RECORD_TAGS = {
+    type: re.compile(
+        rb"<(?:(?P<start>%s[\s>])|(?P<end>/%s\s*>)|%s)" % (tag, tag, _NOT_MARKUP), re.DOTALL
+    )
+    for type, tag in (("primary", b"package"), ("updateinfo", b"update"))
+}
+
 
 class Shard(NamedTuple):
     name: str
@@ -60,10 +68,28 @@ def _record_starts(
         at = data.find(syntax.marker, at + 1, end)
 
 
+def _tags(type: str, data: bytes) -> Iterator[Match[bytes]]:
+    """The tags that open and close the type's records, outside comments and CDATA."""
+    return (found for found in _RECORD_TAGS[type].finditer(data) if found.lastgroup)
+
+
 def records(type: str, shard: bytes) -> List[bytes]:
-    """The records of a shard. Each runs up to the next, so the last may hold the file's footer."""
-    starts = [at for at, _ in _record_starts(_SYNTAX.get(type, _PACKAGE), shard, 0, len(shard))]
+    """The records of a shard. Each runs up to the next, so the last may hold the file's footer.
+
+    In primary and updateinfo this also finds a record whose name comes too late to cut at.
+    """
+    if type in _RECORD_TAGS:
+        starts = [tag.start() for tag in _tags(type, shard) if tag.lastgroup == "start"]
+    else:
+        syntax = _SYNTAX.get(type, _PACKAGE)
+        starts = [at for at, _ in _record_starts(syntax, shard, 0, len(shard))]
     return [shard[start:end] for start, end in zip(starts, [*starts[1:], len(shard)])]
+
+
+def element(type: str, record: bytes) -> bytes:
+    """A record of primary or updateinfo, without what follows its end tag."""
+    ends = (tag.end() for tag in _tags(type, record) if tag.lastgroup == "end")
+    return record[: next(ends, len(record))]
 
 
 def _pieces(type: str, chunks: Iterable[bytes]) -> Iterator[Tuple[Optional[bytes], bytes]]:

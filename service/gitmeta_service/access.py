@@ -9,7 +9,7 @@ import hmac
 from flask import Response, request
 from pydantic import SecretStr
 from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import Unauthorized
+from werkzeug.exceptions import Forbidden, Unauthorized
 
 from gitmeta_format import files
 from gitmeta_mirror.data import Data
@@ -29,8 +29,19 @@ def _was_given(secret: SecretStr | None) -> bool:
     )
 
 
-def is_admin() -> bool:
-    return _was_given(data().settings.server.admin_token)
+def admin_name() -> str | None:
+    """The name of the admin token that the request has."""
+    admins = data().settings.server.admins
+    return next((name for name, token in admins.items() if _was_given(token)), None)
+
+
+def require_admin() -> str:
+    """Refuse a request that has no admin token, and return the name of the one that it has."""
+    if name := admin_name():
+        return name
+    if not data().settings.server.admins:
+        raise Forbidden("the API is read-only, since the server has no admin_token")
+    raise Unauthorized("this needs an admin token", www_authenticate=WWWAuthenticate("bearer"))
 
 
 def may_read(release: str) -> bool:
@@ -40,7 +51,7 @@ def may_read(release: str) -> bool:
         not settings.private
         or any(map(_was_given, settings.tokens))
         or _was_given(settings.users.get(user or ""))
-        or is_admin()
+        or admin_name() is not None
     )
 
 

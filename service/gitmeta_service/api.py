@@ -5,11 +5,9 @@ import io
 from typing import Any
 
 from apiflask import APIBlueprint, APIFlask, EmptySchema
-from flask import Response, abort, request
-from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import Unauthorized
+from flask import Response, request
 
-from gitmeta_mirror.history import overview, queries, shapes
+from gitmeta_mirror.history import diffs, overview, queries, search, shapes
 from gitmeta_mirror.history.paging import Part, Window
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.jobs.promote import move_tag
@@ -136,9 +134,9 @@ def snapshot(release: str, channel: str, selector: str) -> shapes.SnapshotInfo:
 def diff(release: str, channel: str, query: DiffQuery) -> Json:
     """The packages and advisories by which two snapshots differ."""
     opened = open_channel(release, channel)
-    span = queries.find_span(opened, query.old, query.new)
-    advisories = queries.advisory_changes(opened, span, Window(query.limit))
-    return _page(queries.package_changes(opened, span, query.window), **span_ids(span)) | {
+    span = diffs.find_span(opened, query.old, query.new)
+    advisories = diffs.advisory_changes(opened, span, Window(query.limit))
+    return _page(diffs.package_changes(opened, span, query.window), **span_ids(span)) | {
         "from": span.old,
         "to": span.new,
         "advisories": _page(advisories, ".advisory_diff", **span_ids(span)),
@@ -151,8 +149,8 @@ def diff(release: str, channel: str, query: DiffQuery) -> Json:
 def advisory_diff(release: str, channel: str, query: DiffQuery) -> Json:
     """The advisories by which two snapshots differ."""
     opened = open_channel(release, channel)
-    span = queries.find_span(opened, query.old, query.new)
-    return _page(queries.advisory_changes(opened, span, query.window), **span_ids(span))
+    span = diffs.find_span(opened, query.old, query.new)
+    return _page(diffs.advisory_changes(opened, span, query.window), **span_ids(span))
 
 
 @routes.get(f"{_CHANNEL}/packages")
@@ -162,7 +160,7 @@ def packages(release: str, channel: str, query: SearchQuery) -> Json:
     """Search the names and summaries of a snapshot's packages."""
     opened = open_channel(release, channel)
     at = resolve(opened, query.at)
-    return _page(queries.packages(opened, at, query.q, query.window), at=at.id)
+    return _page(search.packages(opened, at, query.q, query.window), at=at.id)
 
 
 @routes.get(f"{_CHANNEL}/packages/<name>/history")
@@ -180,7 +178,7 @@ def advisories(release: str, channel: str, query: SearchQuery) -> Json:
     """Search a snapshot's advisories by id, type, severity, title, CVE or package."""
     opened = open_channel(release, channel)
     at = resolve(opened, query.at)
-    return _page(queries.advisories(opened, at, query.q, query.window), at=at.id)
+    return _page(search.advisories(opened, at, query.q, query.window), at=at.id)
 
 
 @routes.get(f"{_CHANNEL}/advisories/<path:id>")
@@ -255,8 +253,5 @@ def delete_tag(release: str, channel: str, tag: str) -> Response:
 
 @routes.before_request
 def _guard_writes() -> None:
-    if request.method in ("GET", "HEAD", "OPTIONS") or access.is_admin():
-        return
-    if data().settings.server.admin_token is None:
-        abort(403, "the API is read-only, since the server has no admin_token")
-    raise Unauthorized("this needs the admin token", www_authenticate=WWWAuthenticate("bearer"))
+    if request.method not in ("GET", "HEAD", "OPTIONS"):
+        access.require_admin()

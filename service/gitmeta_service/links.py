@@ -5,8 +5,8 @@ from urllib.parse import urlencode
 
 from flask import request, url_for
 
+from gitmeta_mirror.history.diffs import Span
 from gitmeta_mirror.history.paging import Part
-from gitmeta_mirror.history.queries import Span
 
 
 def next_url(part: Part[Any], endpoint: str = "", **fixed: str) -> str | None:
@@ -20,4 +20,4 @@ def next_url(part: Part[Any], endpoint: str = "", **fixed: str) -> str | None:
 
 def span_ids(span: Span) -> dict[str, str]:
     """`from` and `to` as ids, so that a tag that moves between two pages changes nothing."""
-    return {"from": span.old.id if span.old else "", "to": span.new.id}
+    return {"from": span.old.id if span.old else "", "to": span.new.id if span.new else ""}

@@ -12,7 +12,7 @@ from werkzeug.wrappers import Response as BaseResponse
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.names import LATEST
 from gitmeta_format.text import human_age, human_bytes, printable
-from gitmeta_mirror.history import overview, queries
+from gitmeta_mirror.history import diffs, overview, queries, search
 from gitmeta_mirror.history.paging import Window, parse_window
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.rpm.changes import KINDS
@@ -146,14 +146,14 @@ def snapshots(release: str, channel: str) -> str:
 @routes.get(f"{_CHANNEL}/diff")
 def diff(release: str, channel: str) -> str:
     opened = open_channel(release, channel)
-    span = queries.find_span(opened, _argument("from"), _argument("to"))
-    part = queries.package_changes(opened, span, _window())
-    advisories = queries.advisory_changes(opened, span, Window(0 if _argument("cursor") else _ROWS))
+    span = diffs.find_span(opened, _argument("from"), _argument("to"))
+    part = diffs.package_changes(opened, span, _window())
+    advisories = diffs.advisory_changes(opened, span, Window(0 if _argument("cursor") else _ROWS))
     return _render(
         "diff.html",
         opened,
         span=span,
-        counts=queries.count_changes(opened, span),
+        counts=diffs.count_changes(opened, span),
         changes=part.items,
         more=next_url(part, **span_ids(span)),
         advisories=advisories.items,
@@ -165,8 +165,8 @@ def diff(release: str, channel: str) -> str:
 @routes.get(f"{_CHANNEL}/diff/advisories")
 def advisory_diff(release: str, channel: str) -> str:
     opened = open_channel(release, channel)
-    span = queries.find_span(opened, _argument("from"), _argument("to"))
-    part = queries.advisory_changes(opened, span, _window())
+    span = diffs.find_span(opened, _argument("from"), _argument("to"))
+    part = diffs.advisory_changes(opened, span, _window())
     more = next_url(part, **span_ids(span))
     return _render("diff.html", opened, span=span, advisories=part.items, more_advisories=more)
 
@@ -175,7 +175,7 @@ def advisory_diff(release: str, channel: str) -> str:
 def packages(release: str, channel: str) -> str:
     opened = open_channel(release, channel)
     at = resolve(opened, _argument("at") or LATEST)
-    part = queries.packages(opened, at, _argument("q"), _window())
+    part = search.packages(opened, at, _argument("q"), _window())
     more = next_url(part, at=at.id)
     return _render("packages.html", opened, at=at, packages=part.items, more=more)
 
@@ -191,7 +191,7 @@ def package(release: str, channel: str, package: str) -> str:
 def advisories(release: str, channel: str) -> str:
     opened = open_channel(release, channel)
     at = resolve(opened, _argument("at") or LATEST)
-    part = queries.advisories(opened, at, _argument("q"), _window())
+    part = search.advisories(opened, at, _argument("q"), _window())
     more = next_url(part, at=at.id)
     return _render("advisories.html", opened, at=at, advisories=part.items, more=more)
 

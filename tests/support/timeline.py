@@ -14,13 +14,21 @@ from tests.support.repos import HEADER, package, pkgid, primary, write_repo
 HOSTILE = '<script>document.title="run"</script><img src=x>"&\u202e\x9b'
 
 
-def advisory(id, title="A fix", type="security", issued="2026-01-01", cve=None):
+def advisory(
+    id, title="A fix", type="security", issued="2026-01-01", cve=None, severity="", packages=()
+):
+    """A record of updateinfo.xml. Each of `packages` is NAME-VERSION."""
     reference = f'<reference type="cve" id="{cve}"/>' if cve else ""
     date = f"<issued date={quoteattr(issued)}/>" if issued else ""
+    rated = severity and f"<severity>{severity}</severity>"
+    listed = [(*text.rsplit("-", 1), 0) for text in packages] or [("bash", 2, 1)]
+    pkglist = "".join(
+        f'<package name="{name}" epoch="{epoch}" version="{version}" release="1" arch="noarch"/>'
+        for name, version, epoch in listed
+    )
     return (
-        f'<update type="{type}"><id>{escape(id)}</id><title>{escape(title)}</title>{date}'
-        f"<references>{reference}</references><pkglist><collection>"
-        '<package name="bash" epoch="1" version="2" release="1" arch="noarch"/>'
+        f'<update type="{type}"><id>{escape(id)}</id><title>{escape(title)}</title>{date}{rated}'
+        f"<references>{reference}</references><pkglist><collection>{pkglist}"
         "</collection></pkglist></update>\n"
     ).encode()
 

@@ -1,67 +1,41 @@
-"""A channel's history index: its SQLite file, and the questions that it answers.
+"""A channel's history index, and the questions that it answers.
 
-Snapshots are known here by sequence number. A package or advisory has one row for each unbroken
-run of snapshots that list it, from `first` up to but not including `until`.
+An argument `at`, `old` or `new` is what `Index.number` gives for a snapshot.
 """
 
 import contextlib
 import itertools
-import json
 import sqlite3
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from gitmeta_mirror.rpm.advisories import Advisory
+from gitmeta_mirror.history.database import open_to_read
+from gitmeta_mirror.history.listings import Listings
+from gitmeta_mirror.history.schema import (
+    ADVISORIES,
+    NEVER,
+    PACKAGES,
+    VERSION,
+    as_advisory,
+    as_package,
+)
+from gitmeta_mirror.rpm.advisories import Advisory, AdvisoryChange, pair_advisories
 from gitmeta_mirror.rpm.changes import KINDS, Change, Kind, Package, pair_changes
 from gitmeta_mirror.store.release import Channel, Snapshot
 
-VERSION = 1
-NEVER = 1 << 62  # the `until` of what the newest snapshot lists
-PACKAGE_COLUMNS = tuple(field.name for field in fields(Package))
-ADVISORY_COLUMNS = tuple(field.name for field in fields(Advisory))
-_BUSY_SECONDS = 30
-
-# Times need not rise with the sequence. `floor`, the earliest time from a snapshot on, and
-# `ceiling`, the latest up to it, do; so a date is found with one look into an index.
-SCHEMA = f"""
-CREATE TABLE snapshots (
-    sequence INTEGER PRIMARY KEY, id, time, packages, summary, repomd, download_bytes, delta_bytes,
-    advisories, unreadable, {", ".join(KINDS)}, day, floor, ceiling
-);
-CREATE INDEX snapshots_id ON snapshots (id);
-CREATE INDEX snapshots_repomd ON snapshots (repomd);
-CREATE INDEX snapshots_day ON snapshots (day);
-CREATE INDEX snapshots_floor ON snapshots (floor);
-CREATE INDEX snapshots_ceiling ON snapshots (ceiling);
-CREATE INDEX snapshots_unmeasured ON snapshots (sequence) WHERE delta_bytes IS NULL;
-
-CREATE TABLE packages (row INTEGER PRIMARY KEY, {", ".join(PACKAGE_COLUMNS)}, path, first, until);
-CREATE INDEX packages_name ON packages (name, first, until);
-CREATE INDEX packages_identity ON packages (pkgid, name);
-CREATE INDEX packages_path ON packages (path);
-CREATE INDEX packages_first ON packages (first);
-CREATE INDEX packages_until ON packages (until);
-
-CREATE TABLE changes (name, sequence, kind, old, new);
-CREATE INDEX changes_name ON changes (name, sequence);
-
-CREATE TABLE advisories (row INTEGER PRIMARY KEY, {", ".join(ADVISORY_COLUMNS)}, first, until);
-CREATE INDEX advisories_identity ON advisories (id, digest);
-CREATE INDEX advisories_first ON advisories (first);
-CREATE INDEX advisories_until ON advisories (until);
-
-CREATE TABLE arrivals (
-    name COLLATE NOCASE, advisory, sequence, PRIMARY KEY (name, advisory)
-) WITHOUT ROWID
-"""
-
 _ENTRY = "sequence, id, time, packages, summary, repomd, download_bytes, delta_bytes, advisories, "
 _ENTRY += f"unreadable, {', '.join(KINDS)}"
-_PACKAGE, _ADVISORY = ", ".join(PACKAGE_COLUMNS), ", ".join(ADVISORY_COLUMNS)
-_LISTED = "first <= :at AND :at < until"
+
+
+def _holds_text(*columns: str) -> str:
+    """An SQL condition. Unlike LIKE, instr gives no character of the user's text a meaning."""
+    return "(" + " OR ".join(f"instr(lower({column}), lower(:text))" for column in columns) + ")"
+
+
+PACKAGE_HOLDS_TEXT = _holds_text("name", "summary")
+ADVISORY_HOLDS_TEXT = _holds_text("id", "type", "severity", "title", "cves", "packages")
 
 
 @dataclass(frozen=True)
@@ -82,14 +56,6 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class AdvisoryChange:
-    kind: Literal["added", "removed", "changed"]
-    id: str
-    old: Advisory | None
-    new: Advisory | None
-
-
-@dataclass(frozen=True)
 class Day:
     """The byte counts are sums over the day's snapshots that have a delta."""
 
@@ -99,21 +65,21 @@ class Day:
     download_bytes: int | None
 
 
-def index_path(channel: Channel) -> Path:
-    return channel.folder / "index.sqlite"
-
-
 @contextlib.contextmanager
-def connect(channel: Channel, create: bool = False) -> Iterator["Index"]:
-    uri = f"{index_path(channel).absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
-    db = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)
-    with contextlib.closing(db):
-        yield Index(db)
+def connect(channel: Channel) -> Iterator["Index"]:
+    """Open the index as it is. It may lack the newest snapshots; see `current_index`."""
+    with contextlib.closing(open_to_read(channel)) as db:
+        yield Index(db, channel)
 
 
 class Index:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, channel: Channel) -> None:
         self.db = db
+        self.listings = Listings(db, channel)
+
+    def number(self, snapshot: Snapshot | None) -> int:
+        """The snapshot's sequence number, or a negative number if it is not upstream's."""
+        return self.listings.number(snapshot) if snapshot else 0
 
     def lacks(self, channel: Channel) -> list[Snapshot] | None:
         """The snapshots that are not indexed yet, newest first; None if the index is of no use."""
@@ -142,11 +108,11 @@ class Index:
         return next(self._entries("WHERE repomd = ? ORDER BY sequence DESC LIMIT 1", sha256), None)
 
     def with_id(self, start: str) -> list[Entry]:
-        """Two at most."""
+        """The snapshots whose id starts with this text; two at most."""
         return list(self._entries("WHERE id >= ? AND id < ? LIMIT 2", start, f"{start}g"))
 
     def entries(self, since: datetime, until: datetime, start: int = NEVER) -> Iterator[Entry]:
-        """From the sequence number `start` down."""
+        """The snapshots of a period, from the sequence number `start` down."""
         last = self.last_by(until)
         first = self._value(
             "SELECT sequence FROM snapshots WHERE ceiling >= ? ORDER BY ceiling, sequence LIMIT 1",
@@ -161,7 +127,7 @@ class Index:
         )
 
     def days(self, since: str, until: str) -> Iterator[Day]:
-        """Newest first."""
+        """The days that have snapshots, newest first."""
         sql = """
             SELECT day, count(*), sum(delta_bytes),
                 sum(download_bytes) FILTER (WHERE delta_bytes IS NOT NULL)
@@ -170,99 +136,55 @@ class Index:
         return itertools.starmap(Day, self.db.execute(sql, (since, until)))
 
     def package_changes(self, old: int, new: int, start: str = "") -> Iterator[Change]:
-        """By name, from `start` on. Sequence number 0 lists nothing."""
-        identity = ("name", "pkgid", "epoch", "version", "release", "arch")
-        for gone, come in self._differing("packages", _PACKAGE, identity, old, new, start):
-            sides = (set(itertools.starmap(Package, rows)) for rows in (gone, come))
-            yield from pair_changes(*sides)
+        """The packages that differ, by name from `start` on."""
+        for _, *sides in self.listings.differing(PACKAGES, "name", old, new, start):
+            before, after = (set(map(as_package, rows)) for rows in sides)
+            yield from pair_changes(before - after, after - before)
 
     def advisory_changes(self, old: int, new: int, start: str = "") -> Iterator[AdvisoryChange]:
-        """By id, from `start` on."""
-        for rows in self._differing("advisories", _ADVISORY, ("id", "digest"), old, new, start):
-            id = (rows[0] or rows[1])[0][0]
-            # Some repositories give one id to several records; another may be on both sides.
-            before, after = (
-                _advisory(side[-1]) if side else self.advisory(id, at)
-                for side, at in zip(rows, (old, new), strict=True)
-            )
-            if before and after:
-                yield AdvisoryChange("changed", id, before, after)
-            else:
-                yield AdvisoryChange("added" if after else "removed", id, before, after)
+        """The advisories that differ, by id from `start` on."""
+        for _, before, after in self.listings.differing(ADVISORIES, "identity", old, new, start):
+            yield from pair_advisories(map(as_advisory, before), map(as_advisory, after))
 
     def package_history(self, name: str, start: int = NEVER) -> Iterator[tuple[int, Change]]:
-        """Each change with its sequence number, from `start` down."""
+        """Each change to the packages of a name, with its sequence number, from `start` down."""
         sql = """
             SELECT sequence, kind, old, new FROM changes WHERE name = ? AND sequence <= ?
             ORDER BY sequence DESC, rowid DESC
         """
+        by_row = f"SELECT {', '.join(PACKAGES.columns)} FROM packages WHERE row = ?"
         for sequence, kind, *rows in self.db.execute(sql, (name, start)):
-            old, new = (next(self._packages("row = :row", row=row), None) for row in rows)
+            old, new = (next(map(as_package, self.db.execute(by_row, [n])), None) for n in rows)
             yield sequence, Change(kind, old, new)
 
     def packages(self, at: int, text: str = "", start: str = "") -> Iterator[Package]:
-        """Those whose name or summary holds `text`: by name from `start` on, newest first."""
-        clauses = f"name >= :start AND {_LISTED} AND {_holds('name', 'summary')} ORDER BY name"
-        found = self._packages(clauses, "packages_name", at=at, text=text, start=start)
-        for _, group in itertools.groupby(found, lambda package: package.name):
-            yield from sorted(set(group), key=lambda p: (p.order, p.arch, p.pkgid), reverse=True)
+        """The packages whose name or summary holds `text`, by name from `start` on."""
+        where = f"name >= :start AND {PACKAGE_HOLDS_TEXT}"
+        rows = self.listings.rows(PACKAGES, at, where, "name", "name", text=text, start=start)
+        for _, group in itertools.groupby(map(as_package, rows), lambda package: package.name):
+            yield from newest_first(group)
 
     def package_at(self, at: int, path: str) -> Package | None:
-        clauses = f"path = :path AND {_LISTED}"
-        return next(self._packages(clauses, "packages_path", at=at, path=path), None)
+        rows = self.listings.rows(PACKAGES, at, "path = :path", "path", path=path)
+        return next(map(as_package, rows), None)
 
     def has_folder(self, at: int, folder: str) -> bool:
         """Whether any package has its path in this folder."""
-        clauses = f"path > :folder || '/' AND path < :folder || '0' AND {_LISTED}"
-        return any(self._packages(clauses, "packages_path", at=at, folder=folder))
+        where = "path > :folder || '/' AND path < :folder || '0'"
+        return any(self.listings.rows(PACKAGES, at, where, "path", folder=folder))
 
     def runs(self) -> Iterator[tuple[str, str, range]]:
-        """Checksum type, pkgid and sequence numbers of every package that was ever listed."""
+        """Checksum type, pkgid and sequence numbers of every package that upstream ever listed."""
         rows = self.db.execute("SELECT checksum_type, pkgid, first, until FROM packages")
         return ((kind, pkgid, range(first, until)) for kind, pkgid, first, until in rows)
 
     def advisories(self, at: int, text: str = "", start: str = "") -> Iterator[Advisory]:
-        """Those that name `text`, by id from `start` on."""
-        holds = _holds("id", "type", "severity", "title", "cves", "packages")
-        clauses = f"id >= :start AND {_LISTED} AND {holds} ORDER BY id, digest"
-        return self._advisories(clauses, at=at, text=text, start=start)
-
-    def advisory(self, id: str, at: int) -> Advisory | None:
-        return next(self._advisories(f"id = :id AND {_LISTED}", id=id, at=at), None)
-
-    def arrivals(self, name: str) -> list[tuple[int, Advisory]]:
-        """The advisories with this id or CVE, each as and when it first had it; oldest first."""
-        sql = "SELECT sequence, advisory FROM arrivals WHERE name = ? ORDER BY sequence, advisory"
-        found = ((at, self.advisory(id, at)) for at, id in self.db.execute(sql, (name,)))
-        return [(at, advisory) for at, advisory in found if advisory]
-
-    def _differing(
-        self, table: str, columns: str, identity: Sequence[str], old: int, new: int, start: str
-    ) -> Iterator[tuple[list[Any], list[Any]]]:
-        """For each name, the rows that only `old` lists and those that only `new` lists.
-
-        Only rows whose run starts or ends between the two are looked at.
-        """
-        name, same = identity[0], " AND ".join(f"twin.{key} = one.{key}" for key in identity)
-
-        def side(edge: str, here: str, there: str) -> str:
-            return f"""
-                SELECT {columns}, {here} FROM {table} AS one INDEXED BY {table}_{edge}
-                WHERE {edge} > :low AND {edge} <= :high AND first <= {here} AND {here} < until
-                AND {name} >= :start AND NOT EXISTS (
-                    SELECT 1 FROM {table} AS twin INDEXED BY {table}_identity
-                    WHERE {same} AND twin.first <= {there} AND {there} < twin.until
-                )
-            """
-
-        sql = f"{side('until', ':low', ':high')} UNION ALL {side('first', ':high', ':low')}"
-        values = {"low": min(old, new), "high": max(old, new), "start": start}
-        rows = self.db.execute(f"{sql} ORDER BY 1, 2", values)
-        for _, group in itertools.groupby(rows, lambda row: row[0]):
-            sides: dict[int, list[Any]] = {old: [], new: []}
-            for *row, at in group:
-                sides[at].append(row)
-            yield sides[old], sides[new]
+        """The advisories that name `text`, by id from `start` on. A copy counts once."""
+        where = f"id >= :start AND {ADVISORY_HOLDS_TEXT}"
+        rows = self.listings.rows(
+            ADVISORIES, at, where, "identity", "id, digest", text=text, start=start
+        )
+        return (as_advisory(row) for row, _ in itertools.groupby(rows))
 
     def _value(self, sql: str, *values: object) -> Any:
         return next((row[0] for row in self.db.execute(sql, values)), None)
@@ -270,18 +192,10 @@ class Index:
     def _entries(self, clauses: str, *values: object) -> Iterator[Entry]:
         return map(_entry, self.db.execute(f"SELECT {_ENTRY} FROM snapshots {clauses}", values))
 
-    def _packages(self, clauses: str, by: str = "", **values: object) -> Iterator[Package]:
-        sql = f"SELECT {_PACKAGE} FROM packages {by and f'INDEXED BY {by}'} WHERE {clauses}"
-        return itertools.starmap(Package, self.db.execute(sql, values))
 
-    def _advisories(self, clauses: str, **values: object) -> Iterator[Advisory]:
-        sql = f"SELECT {_ADVISORY} FROM advisories INDEXED BY advisories_identity WHERE {clauses}"
-        return map(_advisory, self.db.execute(sql, values))
-
-
-def _holds(*columns: str) -> str:
-    """Unlike LIKE, instr gives no character of the user's text a meaning."""
-    return "(" + " OR ".join(f"instr(lower({column}), lower(:text))" for column in columns) + ")"
+def newest_first(packages: Iterable[Package]) -> list[Package]:
+    """The packages of one name in RPM's version order, reversed. A copy counts once."""
+    return sorted(set(packages), key=lambda p: (p.order, p.arch, p.pkgid), reverse=True)
 
 
 def _entry(row: Sequence[Any]) -> Entry:
@@ -289,7 +203,3 @@ def _entry(row: Sequence[Any]) -> Entry:
     values[2] = datetime.fromtimestamp(values[2], UTC)
     values.append(dict(zip(KINDS, row[-len(KINDS) :], strict=True)))
     return Entry(*values)
-
-
-def _advisory(row: Sequence[Any]) -> Advisory:
-    return Advisory(*[*row[:-2], *map(json.loads, row[-2:])])

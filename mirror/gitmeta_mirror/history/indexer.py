@@ -1,59 +1,77 @@
 """Keeping a channel's index level with its branch, from the changed shards alone."""
 
 import contextlib
-import json
 import logging
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError
-from gitmeta_format.static import step_path
 from gitmeta_format.text import printable
 from gitmeta_format.tree import SnapshotTree
-from gitmeta_mirror.history import index as layout
-from gitmeta_mirror.history.index import NEVER, Index, connect, index_path
-from gitmeta_mirror.rpm.advisories import parse_advisory
-from gitmeta_mirror.rpm.changes import KINDS, Package, parse_package
-from gitmeta_mirror.rpm.locations import package_path
+from gitmeta_mirror.history import database, schema
+from gitmeta_mirror.history.deltas import record_deltas
+from gitmeta_mirror.history.index import Index, connect
+from gitmeta_mirror.history.schema import NEVER, Row, Table
+from gitmeta_mirror.rpm.changes import KINDS, Package
 from gitmeta_mirror.rpm.records import changed_records, record_start
-from gitmeta_mirror.static.packs import write_pack
 from gitmeta_mirror.store.release import Channel, Snapshot
-from gitmeta_mirror.store.views import view_commits
 
-_MEASURED_VIEW = "files"  # what dnf 4 pulls
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _log = logging.getLogger(__name__)
 
-Row = dict[str, Any]
+_MENTIONS = """
+    INSERT OR IGNORE INTO mentions
+    SELECT id, id FROM advisories WHERE first = :at
+    UNION ALL
+    SELECT cve.value, advisories.id FROM advisories, json_each(cves) AS cve WHERE first = :at
+"""
 
 
 def update_index(channel: Channel, rebuild: bool = False, measure: bool = True) -> None:
-    """With `measure`, a delta that has no static pack is packed in order to learn its size."""
-    with channel.lock("index"), _errors(channel):
-        try:
-            _update(channel, rebuild, measure)
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode & 0xFF not in _DAMAGED:
-                raise
-            for path in channel.folder.glob(f"{index_path(channel).name}*"):
-                files.remove(path)
-            _update(channel, rebuild, measure)
+    """Index what is new, or with `rebuild` everything. It needs no sync lock.
+
+    With `measure`, a few deltas that have no static pack are packed in order to learn their size.
+    """
+    with _errors(channel):
+        if rebuild:
+            _rebuild(channel)
+        _update(channel)
+        with contextlib.closing(database.open_to_write(channel)) as db:
+            record_deltas(db, channel, measure, again=rebuild)
 
 
 @contextlib.contextmanager
 def current_index(channel: Channel) -> Iterator[Index]:
-    """The index, with every snapshot that the branch had when this was called."""
-    level = False
-    with contextlib.suppress(sqlite3.Error), connect(channel) as index:
-        level = index.lacks(channel) == []
-    if not level:
-        update_index(channel, measure=False)
-    with _errors(channel), connect(channel) as index:
-        yield index
+    """Open the index, with every snapshot that the branch had when this was called."""
+    with _errors(channel), contextlib.closing(_open_level(channel)) as db:
+        yield Index(db, channel)
+
+
+def _open_level(channel: Channel) -> sqlite3.Connection:
+    with contextlib.suppress(sqlite3.Error), contextlib.ExitStack() as unless_level:
+        index = unless_level.enter_context(contextlib.closing(database.open_to_read(channel)))
+        if Index(index, channel).lacks(channel) == []:
+            unless_level.pop_all()
+            return index
+    try:
+        _update(channel)
+        with contextlib.closing(database.open_to_write(channel)) as db:
+            record_deltas(db, channel, measure=False)
+    except (sqlite3.Error, OSError) as error:
+        if not database.cannot_write(error):
+            raise
+        return _level_in_memory(channel)
+    return database.open_to_read(channel)
+
+
+def _level_in_memory(channel: Channel) -> sqlite3.Connection:
+    """A copy of the index that has caught up, for when the disk has no room for that."""
+    copy = database.open_draft(in_memory=True)
+    with contextlib.suppress(sqlite3.Error), connect(channel) as stored:
+        stored.db.backup(copy)
+    _catch_up(copy, channel)
+    return copy
 
 
 @contextlib.contextmanager
@@ -61,32 +79,75 @@ def _errors(channel: Channel) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
+        advice = "; `gitmeta check` rebuilds it" if database.is_damage(error) else ""
         raise GitmetaError(
-            f"the index of {channel.name} cannot be used: {error}; `gitmeta check` rebuilds it"
+            f"the index of {channel.name} cannot be used: {error}{advice}"
         ) from error
 
 
-def _update(channel: Channel, rebuild: bool, measure: bool) -> None:
-    """One transaction, so that readers have the old index until the new one is whole."""
-    with connect(channel, create=True) as index, index.db as db:
-        db.execute("PRAGMA journal_mode = WAL")
-        db.execute("PRAGMA synchronous = NORMAL")  # a power cut may lose what is derived
+def _rebuild(channel: Channel) -> None:
+    """Index the whole history aside, so that a sync meanwhile waits only for the copying."""
+    with contextlib.closing(database.open_draft(in_memory=False)) as draft:
+        _catch_up(draft, channel)
+        with contextlib.suppress(sqlite3.Error), connect(channel) as stored:
+            _restore_sizes(draft, _sizes(stored.db))
+        _update(channel, draft)
+
+
+def _update(channel: Channel, draft: sqlite3.Connection | None = None) -> None:
+    """Bring the file level with the branch, starting from `draft` if there is one."""
+
+    def write() -> None:
+        with contextlib.closing(database.open_to_write(channel)) as db:
+            if draft:
+                draft.backup(db)
+            db.execute("PRAGMA journal_mode = WAL")
+            db.execute("PRAGMA synchronous = NORMAL")  # a power cut may lose what is derived
+            _catch_up(db, channel)
+
+    with channel.lock("index"):
+        try:
+            write()
+        except sqlite3.Error as error:
+            if not database.is_damage(error):
+                raise
+            for path in channel.folder.glob(f"{database.index_path(channel).name}*"):
+                files.remove(path)
+            write()
+
+
+def _catch_up(db: sqlite3.Connection, channel: Channel) -> None:
+    """Add what is lacking in one transaction, so that readers never see half of it."""
+    index, sizes = Index(db, channel), []
+    with db:
         db.execute("BEGIN IMMEDIATE")
-        missing = None if rebuild else index.lacks(channel)
+        missing = index.lacks(channel)
         if missing is None:
+            sizes = _sizes(db)
             _start_afresh(db)
             missing = list(channel.history())
         for snapshot in reversed(missing):
             _add(index, channel, snapshot)
-        _record_deltas(db, channel, measure)
+        _restore_sizes(db, sizes)
+
+
+def _sizes(db: sqlite3.Connection) -> list[tuple[int, str]]:
+    """The measured deltas by snapshot id. They outlive a rebuild, since each took a pack."""
+    with contextlib.suppress(sqlite3.OperationalError):  # a new file has no tables
+        return db.execute("SELECT delta_bytes, id FROM snapshots WHERE sequence > 1").fetchall()
+    return []
+
+
+def _restore_sizes(db: sqlite3.Connection, sizes: list[tuple[int, str]]) -> None:
+    db.executemany("UPDATE snapshots SET delta_bytes = ? WHERE id = ?", sizes)
 
 
 def _start_afresh(db: sqlite3.Connection) -> None:
     for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
         db.execute(f'DROP TABLE "{table}"')
-    for statement in layout.SCHEMA.split(";"):
+    for statement in schema.SCHEMA.split(";"):
         db.execute(statement)
-    db.execute(f"PRAGMA user_version = {layout.VERSION}")
+    db.execute(f"PRAGMA user_version = {schema.VERSION}")
 
 
 def _add(index: Index, channel: Channel, snapshot: Snapshot) -> None:
@@ -94,14 +155,14 @@ def _add(index: Index, channel: Channel, snapshot: Snapshot) -> None:
     old = channel.tree(channel.snapshot(snapshot.parent)) if snapshot.parent else None
     new = channel.tree(snapshot)
     unreadable = 0
-    for table in _TABLES:
+    for table in schema.TABLES:
         for record in _apply(db, table, old, new, at):
             unreadable += 1
             if unreadable == 1:
                 start = printable(record_start(record))
                 _log.warning("%s: left out of the history, as unparsable: %s", channel.name, start)
     counts = _record_changes(index, at)
-    db.execute(_ARRIVALS, {"at": at})
+    db.execute(_MENTIONS, {"at": at})
     db.execute("UPDATE snapshots SET floor = ? WHERE floor > ?", (time, time))
     (ceiling,) = db.execute("SELECT max(ceiling) FROM snapshots").fetchone()
     row: Row = {
@@ -119,42 +180,8 @@ def _add(index: Index, channel: Channel, snapshot: Snapshot) -> None:
     _insert(db, "snapshots", row)
 
 
-def _package_row(record: bytes) -> Row | None:
-    if not (package := parse_package(record)):
-        return None
-    row = {key: getattr(package, key) for key in layout.PACKAGE_COLUMNS}
-    return row | {"path": package_path(package)}
-
-
-def _advisory_row(record: bytes) -> Row | None:
-    if not (advisory := parse_advisory(record)):
-        return None
-    row = {key: getattr(advisory, key) for key in layout.ADVISORY_COLUMNS}
-    return row | {key: json.dumps(row[key], ensure_ascii=False) for key in ("cves", "packages")}
-
-
-@dataclass(frozen=True)
-class _Table:
-    name: str
-    type: str  # the metadata file that fills it
-    parse: Callable[[bytes], Row | None]
-
-
-_TABLES = (
-    _Table("packages", "primary", _package_row),
-    _Table("advisories", "updateinfo", _advisory_row),
-)
-
-_ARRIVALS = """
-    INSERT OR IGNORE INTO arrivals
-    SELECT id, id, :at FROM advisories WHERE first = :at
-    UNION ALL
-    SELECT cve.value, advisories.id, :at FROM advisories, json_each(cves) AS cve WHERE first = :at
-"""
-
-
 def _apply(
-    db: sqlite3.Connection, table: _Table, old: SnapshotTree | None, new: SnapshotTree, at: int
+    db: sqlite3.Connection, table: Table, old: SnapshotTree | None, new: SnapshotTree, at: int
 ) -> Iterator[bytes]:
     """Start and end runs. Yields the new records that cannot be parsed."""
     for is_new, record in changed_records(old, new, table.type, copies=True):
@@ -162,23 +189,22 @@ def _apply(
         if row and is_new:
             _insert(db, table.name, row | {"first": at, "until": NEVER})
         elif row:
-            _end_run(db, table.name, row, at)
+            _end_run(db, table, row, at)
         elif is_new:
             yield record
 
 
-def _end_run(db: sqlite3.Connection, table: str, row: Row, at: int) -> None:
-    """New records come first. If one made this same row, the old run simply goes on."""
-    same = " AND ".join(f"{key} IS :{key}" for key in row)
+def _end_run(db: sqlite3.Connection, table: Table, row: Row, at: int) -> None:
+    """End the row's run, unless a new record has just made the same row: then it goes on."""
     sql = f"""
-        SELECT row, first FROM {table} INDEXED BY {table}_identity
-        WHERE {same} AND until = {NEVER} ORDER BY first DESC LIMIT 1
+        SELECT row, first FROM {table.name} INDEXED BY {table.name}_identity
+        WHERE {table.same_row} AND until = {NEVER} ORDER BY first DESC LIMIT 1
     """
     for id, first in db.execute(sql, row).fetchall():
         if first == at:
-            db.execute(f"DELETE FROM {table} WHERE row = ?", (id,))
+            db.execute(f"DELETE FROM {table.name} WHERE row = ?", (id,))
         else:
-            db.execute(f"UPDATE {table} SET until = ? WHERE row = ?", (at, id))
+            db.execute(f"UPDATE {table.name} SET until = ? WHERE row = ?", (at, id))
 
 
 def _record_changes(index: Index, at: int) -> Counter[str]:
@@ -202,27 +228,3 @@ def _record_changes(index: Index, at: int) -> Counter[str]:
 def _insert(db: sqlite3.Connection, table: str, row: Mapping[str, object]) -> None:
     marks = ", ".join("?" * len(row))
     db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", tuple(row.values()))
-
-
-def _record_deltas(db: sqlite3.Connection, channel: Channel, measure: bool) -> None:
-    """Static packs are removed in time, and their sizes are not."""
-    sql = "SELECT sequence FROM snapshots WHERE delta_bytes IS NULL AND sequence > 1"
-    unmeasured = [at for (at,) in db.execute(sql)]
-    commits = view_commits(channel, _MEASURED_VIEW, min(unmeasured) - 1) if unmeasured else {}
-    for at in unmeasured:
-        if at in commits:
-            size = _delta_bytes(channel, commits[at - 1], commits[at], measure)
-            db.execute("UPDATE snapshots SET delta_bytes = ? WHERE sequence = ?", (size, at))
-
-
-def _delta_bytes(channel: Channel, start: str, end: str, measure: bool) -> int | None:
-    step = step_path(channel.name.channel, _MEASURED_VIEW, start, 1)
-    with contextlib.suppress(FileNotFoundError):
-        return (channel.release.static / step).stat().st_size
-    if not measure:
-        return None
-    pack = channel.folder / "measured.xz"  # one name, under the index lock: no crash strands more
-    write_pack(channel.release, start, end, pack)
-    size = pack.stat().st_size
-    pack.unlink()
-    return size

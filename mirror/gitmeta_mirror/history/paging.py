@@ -34,7 +34,7 @@ class Window:
         return int(self.start) if self.start else default
 
     def take(self, items: Iterable[T], key: Callable[[T], object]) -> Part[T]:
-        """`items` must begin at the key `start`."""
+        """Take the window from `items`, which must begin at the key `start`."""
         rest = itertools.islice(items, self.skip, None)
         found = list(itertools.islice(rest, self.limit))
         for following in rest:
@@ -42,6 +42,10 @@ class Window:
             skip = sum(str(key(item)) == start for item in found)
             return Part(found, f"{skip + self.skip * (start == self.start)}.{start}")
         return Part(found, None)
+
+    def take_sorted(self, items: Iterable[T], key: Callable[[T], str]) -> Part[T]:
+        """Take the window from a whole list, once that is sorted by `key`."""
+        return self.take(sorted((item for item in items if key(item) >= self.start), key=key), key)
 
 
 ALL = Window()

@@ -1,24 +1,21 @@
 """Questions about a channel's history, for the REST API, the pages and the command line."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TypeVar
 
 from gitmeta_format.errors import NotFound
 from gitmeta_format.names import LATEST
 from gitmeta_mirror.dates import parse_time
-from gitmeta_mirror.history import shapes
-from gitmeta_mirror.history.index import NEVER, AdvisoryChange, Entry
+from gitmeta_mirror.history import revisions, shapes
+from gitmeta_mirror.history.index import Entry, Index
 from gitmeta_mirror.history.indexer import current_index
-from gitmeta_mirror.history.paging import ALL, Part, T, Window
+from gitmeta_mirror.history.paging import ALL, Part, Window
+from gitmeta_mirror.history.schema import NEVER
 from gitmeta_mirror.history.selectors import resolve
-from gitmeta_mirror.rpm.changes import KINDS, Change, Kind
-from gitmeta_mirror.store.release import Channel, Snapshot
+from gitmeta_mirror.history.shapes import shaped
+from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.tags import list_tags, tag_moves
-
-S = TypeVar("S", bound=shapes.Shape)
 
 
 @dataclass(frozen=True)
@@ -30,32 +27,12 @@ class Period:
 ALWAYS = Period()
 
 
-@dataclass(frozen=True)
-class Span:
-    """The two sides of a diff."""
-
-    old: Snapshot | None  # None: nothing, which is what comes before the first snapshot
-    new: Snapshot
-
-    @property
-    def sequences(self) -> tuple[int, int]:
-        return self.old.sequence if self.old else 0, self.new.sequence
-
-
 def parse_period(since: str | None, until: str | None) -> Period:
     """Both ends are included, and a bare date is a whole day."""
     return Period(
         parse_time(since) if since else ALWAYS.since,
         parse_time(until, end_of_day=True) if until else ALWAYS.until,
     )
-
-
-def find_span(channel: Channel, old: str | None, new: str | None) -> Span:
-    """By default `new` is the newest snapshot, and `old` the one before `new`."""
-    end = resolve(channel, new or LATEST)
-    if old:
-        return Span(resolve(channel, old), end)
-    return Span(channel.snapshot(end.parent) if end.parent else None, end)
 
 
 def snapshots(
@@ -74,28 +51,6 @@ def snapshot(channel: Channel, selector: str = LATEST) -> shapes.SnapshotInfo:
         return _with_tags(channel, [index.entry(found.sequence)])[0]
 
 
-def package_changes(channel: Channel, span: Span, window: Window = ALL) -> Part[Change]:
-    """By name, architecture and RPM's version order."""
-    with current_index(channel) as index:
-        changes = index.package_changes(*span.sequences, window.start)
-        return window.take(changes, lambda change: change.package.name)
-
-
-def count_changes(channel: Channel, span: Span) -> dict[Kind, int]:
-    with current_index(channel) as index:
-        old, new = span.sequences
-        if old + 1 == new:
-            return index.entry(new).changes
-        counts = Counter(change.kind for change in index.package_changes(old, new))
-    return {kind: counts[kind] for kind in KINDS}
-
-
-def advisory_changes(channel: Channel, span: Span, window: Window = ALL) -> Part[AdvisoryChange]:
-    with current_index(channel) as index:
-        changes = index.advisory_changes(*span.sequences, window.start)
-        return window.take(changes, lambda change: change.id)
-
-
 def package_history(channel: Channel, name: str, window: Window = ALL) -> Part[shapes.PackageEvent]:
     """Newest first."""
     with current_index(channel) as index:
@@ -109,38 +64,28 @@ def package_history(channel: Channel, name: str, window: Window = ALL) -> Part[s
     return shaped(shapes.PackageEvent, Part(events, part.cursor))
 
 
-def packages(
-    channel: Channel, at: Snapshot, text: str = "", window: Window = ALL
-) -> Part[shapes.PackageInfo]:
-    with current_index(channel) as index:
-        found = index.packages(at.sequence, text, window.start)
-        return shaped(shapes.PackageInfo, window.take(found, lambda package: package.name))
-
-
-def advisories(
-    channel: Channel, at: Snapshot, text: str = "", window: Window = ALL
-) -> Part[shapes.AdvisoryInfo]:
-    with current_index(channel) as index:
-        found = index.advisories(at.sequence, text, window.start)
-        return shaped(shapes.AdvisoryInfo, window.take(found, lambda advisory: advisory.id))
-
-
 def fix(channel: Channel, id: str) -> shapes.Fix:
-    """When an advisory, or the first advisory that names a CVE, arrived."""
-    newest = channel.latest.sequence
+    """When an advisory, or the first advisory that names a CVE, arrived, and how each reads now."""
     with current_index(channel) as index:
-        found = [
-            (index.entry(at), advisory, index.advisory(advisory.id, max(at, newest)) is not None)
-            for at, advisory in index.arrivals(id)
-        ]
-    if not found:
-        raise NotFound(f"no snapshot of {channel.name} has an advisory for {id}")
-    arrivals = [
-        shapes.Arrival.model_validate({"snapshot": entry, "advisory": advisory, "listed": listed})
-        for entry, advisory, listed in found
-    ]
-    first = _with_tags(channel, [found[0][0]])[0]
-    return shapes.Fix(id=id, first_snapshot=first, arrivals=arrivals)
+        found = (_arrival(index, life, id) for life in revisions.lives_mentioning(index, id))
+        arrivals = sorted(filter(None, found), key=lambda arrival: arrival.snapshot.sequence)
+        if not arrivals:
+            raise NotFound(f"no snapshot of {channel.name} has an advisory for {id}")
+        first = index.entry(arrivals[0].snapshot.sequence)
+    return shapes.Fix(id=id, first_snapshot=_with_tags(channel, [first])[0], arrivals=arrivals)
+
+
+def _arrival(index: Index, life: revisions.Life, name: str) -> shapes.Arrival | None:
+    if not (first := life.arrival(name)):
+        return None
+    fields = {
+        "snapshot": index.entry(first[0]),
+        "advisory": first[1],
+        "listed": life.withdrawn is None,
+        "revisions": [{"snapshot": index.entry(at), "advisory": a} for at, a in life.revisions],
+        "removed": life.withdrawn and index.entry(life.withdrawn),
+    }
+    return shapes.Arrival.model_validate(fields)
 
 
 def days(channel: Channel, period: Period = ALWAYS, window: Window = ALL) -> Part[shapes.DayInfo]:
@@ -170,10 +115,6 @@ def moves(channel: Channel, tag: str, window: Window = ALL) -> Part[shapes.MoveI
     if not found:
         raise NotFound(f"{channel.name} has no tag {tag}")
     return shaped(shapes.MoveInfo, window.take(found, lambda _: ""))
-
-
-def shaped(shape: type[S], part: Part[T]) -> Part[S]:
-    return Part([shape.model_validate(item) for item in part.items], part.cursor)
 
 
 def _with_tags(channel: Channel, entries: Iterable[Entry]) -> list[shapes.SnapshotInfo]:

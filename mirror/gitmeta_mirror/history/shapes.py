@@ -1,15 +1,23 @@
 """The JSON that the REST API and `--json` both give."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from gitmeta_mirror.history.paging import Part
 from gitmeta_mirror.rpm.changes import Kind
 
 
 class Shape(BaseModel):
     model_config = ConfigDict(from_attributes=True, frozen=True)
+
+
+S = TypeVar("S", bound=Shape)
+
+
+def shaped(shape: type[S], part: Part[Any]) -> Part[S]:
+    return Part([shape.model_validate(item) for item in part.items], part.cursor)
 
 
 class SnapshotRef(Shape):
@@ -63,6 +71,11 @@ class PackageEvent(PackageChange):
     snapshot: SnapshotRef
 
 
+class RemovedPackage(Shape):
+    package: PackageInfo = Field(description="The last package of that name.")
+    removed: SnapshotRef = Field(description="The first snapshot without the name.")
+
+
 class AdvisoryInfo(Shape):
     id: str
     type: str
@@ -81,10 +94,22 @@ class AdvisoryDifference(Shape):
     new: AdvisoryInfo | None
 
 
+class WithdrawnAdvisory(Shape):
+    advisory: AdvisoryInfo = Field(description="As it last read.")
+    removed: SnapshotRef = Field(description="The first snapshot without it.")
+
+
+class Revision(Shape):
+    snapshot: SnapshotRef
+    advisory: AdvisoryInfo
+
+
 class Arrival(Shape):
     snapshot: SnapshotRef
     advisory: AdvisoryInfo = Field(description="As it read in that snapshot.")
     listed: bool = Field(description="Whether the newest snapshot still has it.")
+    revisions: list[Revision] = Field(description="Every way that it has read, oldest first.")
+    removed: SnapshotRef | None = Field(description="The snapshot that withdrew it.")
 
 
 class Fix(Shape):

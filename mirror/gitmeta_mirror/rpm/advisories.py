@@ -1,10 +1,14 @@
-"""Reading one record of updateinfo.xml."""
+"""Reading the records of updateinfo.xml, and telling a revised advisory from another one."""
 
 import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Literal
 from xml.etree.ElementTree import Element
 
+from gitmeta_format import shards
 from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import BadData, UsageError
 from gitmeta_format.markup import child_text, children, parse_xml
@@ -14,12 +18,14 @@ from gitmeta_mirror.rpm.changes import Package
 _CVE = re.compile(r"\bCVE-[0-9]{4}-[0-9]{4,}\b", re.IGNORECASE)
 _EPOCH = re.compile(r"[0-9]{1,11}(\.[0-9]*)?")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{6}")
+_SEVERITIES = {"critical": 0, "important": 1, "high": 1, "moderate": 2, "medium": 2, "low": 3}
+_UNRATED, _NOT_SECURITY = 4, 5
 
 
 @dataclass(frozen=True, slots=True)
 class Advisory:
     id: str
-    digest: str  # of the whole record, so that any edit shows
+    digest: str  # of the whole record, so that any edit shows, but no change of order or layout
     type: str
     severity: str
     title: str
@@ -28,6 +34,27 @@ class Advisory:
     cves: list[str]
     packages: list[str]  # NEVRAs
 
+    @property
+    def urgency(self) -> int:
+        """A sort key that puts security advisories first, from critical down to unrated."""
+        if self.type.lower() != "security":
+            return _NOT_SECURITY
+        return _SEVERITIES.get(self.severity.lower(), _UNRATED)
+
+
+@dataclass(frozen=True, slots=True)
+class AdvisoryChange:
+    kind: Literal["added", "removed", "changed"]
+    id: str
+    old: Advisory | None
+    new: Advisory | None
+
+    @property
+    def advisory(self) -> Advisory:
+        advisory = self.new or self.old
+        assert advisory
+        return advisory
+
 
 def parse_advisory(record: bytes) -> Advisory | None:
     """None if the record cannot be parsed.
@@ -35,7 +62,7 @@ def parse_advisory(record: bytes) -> Advisory | None:
     createrepo_c is not used here: it reads advisories only from files, and drops the time of day
     from ISO 8601 dates.
     """
-    text = record[: record.rfind(b"</update>")].decode(errors="replace").encode() + b"</update>"
+    text = shards.element("updateinfo", record).decode(errors="replace").encode()
     try:
         update = parse_xml(text, "update", "an advisory")
     except BadData:
@@ -44,7 +71,7 @@ def parse_advisory(record: bytes) -> Advisory | None:
         return None
     return Advisory(
         id=id,
-        digest=sha256(text),
+        digest=_digest(update),
         type=update.get("type", ""),
         severity=child_text(update, "severity"),
         title=child_text(update, "title"),
@@ -53,6 +80,51 @@ def parse_advisory(record: bytes) -> Advisory | None:
         cves=_cves(update),
         packages=sorted(set(map(_nevra, children(update, "pkglist", "collection", "package")))),
     )
+
+
+def _digest(update: Element) -> str:
+    """A hash of all that the record says, in whatever order and with whatever indentation."""
+    keys: dict[Element, str] = {}
+    for element in reversed(list(update.iter())):  # children come before their parent
+        attributes = sorted(element.attrib.items())
+        texts = [(text or "").strip() for text in (element.text, element.tail)]
+        inside = "\0".join(sorted(keys.pop(child) for child in element))
+        keys[element] = f"{element.tag} {attributes} {texts} {inside and sha256(inside.encode())}"
+    return sha256(keys[update].encode())
+
+
+def pair_advisories(old: Iterable[Advisory], new: Iterable[Advisory]) -> list[AdvisoryChange]:
+    """The changes between two lists of records that share an id.
+
+    Real repositories give one id to several records, so a new record counts as a revision of the
+    old one that it is most like.
+    """
+    before, after = ({advisory.digest: advisory for advisory in side} for side in (old, new))
+    gone = [before[digest] for digest in sorted(before.keys() - after.keys())]
+    come = [after[digest] for digest in sorted(after.keys() - before.keys())]
+    changes = []
+    for likeness in _LIKENESSES:
+        alike = defaultdict(list)
+        for advisory in gone:
+            alike[likeness(advisory)].append(advisory)
+        unpaired = []
+        for advisory in come:
+            if same := alike.get(likeness(advisory)):
+                changes.append(AdvisoryChange("changed", advisory.id, same.pop(), advisory))
+            else:
+                unpaired.append(advisory)
+        gone, come = [advisory for same in alike.values() for advisory in same], unpaired
+    changes += [AdvisoryChange("added", advisory.id, None, advisory) for advisory in come]
+    return changes + [AdvisoryChange("removed", advisory.id, advisory, None) for advisory in gone]
+
+
+_LIKENESSES: tuple[Callable[[Advisory], object], ...] = (
+    lambda advisory: (advisory.title, advisory.issued, *advisory.packages),
+    lambda advisory: tuple(advisory.packages),
+    lambda advisory: (advisory.title, advisory.issued),
+    lambda advisory: frozenset(nevra.rsplit("-", 2)[0] for nevra in advisory.packages),
+    lambda advisory: advisory.id,
+)
 
 
 def parse_advisory_date(text: str) -> str | None:

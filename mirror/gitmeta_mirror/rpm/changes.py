@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import createrepo_c
 
+from gitmeta_format import shards
 from gitmeta_format.tree import SnapshotTree
 from gitmeta_mirror.rpm.evr import VersionKey, evr_key
 from gitmeta_mirror.rpm.records import changed_records, record_start
@@ -68,7 +69,7 @@ class PackageDiff:
 def parse_package(record: bytes) -> Package | None:
     """None if createrepo_c cannot parse the record."""
     found: list[Any] = []
-    element = record[: record.rfind(b"</package>")] + b"</package>"
+    element = shards.element("primary", record)
     try:
         createrepo_c.xml_parse_primary_snippet(
             element.decode(errors="replace"), pkgcb=found.append, do_files=False

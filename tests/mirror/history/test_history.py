@@ -10,10 +10,10 @@ import pytest
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import parse_channel
 from gitmeta_mirror.dates import parse_time
-from gitmeta_mirror.history import queries
-from gitmeta_mirror.history.index import index_path
+from gitmeta_mirror.history import diffs, queries, search
+from gitmeta_mirror.history.database import index_path
+from gitmeta_mirror.history.diffs import Span
 from gitmeta_mirror.history.paging import Window, parse_window
-from gitmeta_mirror.history.queries import Span
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.jobs import derive, upkeep
 from gitmeta_mirror.jobs.check import check
@@ -30,7 +30,7 @@ def timeline(tmp_path):
 
 
 def changes(channel, old, new):
-    found = queries.package_changes(channel, Span(old, new)).items
+    found = diffs.package_changes(channel, Span(old, new)).items
     return [(c.kind, c.old and c.old.nevra, c.new and c.new.nevra) for c in found]
 
 
@@ -39,7 +39,7 @@ def everything(channel):
         queries.snapshots(channel),
         queries.package_history(channel, "bash"),
         queries.fix(channel, "CVE-2026-1234"),
-        queries.packages(channel, channel.latest),
+        search.packages(channel, channel.latest),
     )
 
 
@@ -59,7 +59,7 @@ def test_each_kind_of_change_in_both_directions(timeline):
     assert queries.snapshot(timeline.channel, two.id).changes.model_dump() == dict.fromkeys(
         KINDS, 1
     )
-    advisories = queries.advisory_changes(timeline.channel, Span(one, three)).items
+    advisories = diffs.advisory_changes(timeline.channel, Span(one, three)).items
     assert [(a.kind, a.id) for a in advisories] == [
         ("changed", "EDIT-1"),
         ("added", "FIX:1"),
@@ -83,7 +83,7 @@ def test_any_two_snapshots_of_a_disorderly_history(timeline):
         assert sorted(nevra for _, nevra, _ in found if nevra) == sorted(states[old] - states[new])
         assert sorted(nevra for _, _, nevra in found if nevra) == sorted(states[new] - states[old])
     for snapshot, nevras in states.items():
-        assert sorted(p.nevra for p in queries.packages(channel, snapshot).items) == sorted(nevras)
+        assert sorted(p.nevra for p in search.packages(channel, snapshot).items) == sorted(nevras)
 
 
 def test_a_file_that_is_stored_compressed_is_indexed_too(timeline):
@@ -119,8 +119,8 @@ def test_parts_join_up_even_within_one_name(timeline):
     timeline.add([package(name, str(version)) for name in "ab" for version in range(1, 12)])
     channel = timeline.channel
     for query in (
-        lambda window: queries.packages(channel, channel.latest, "", window),
-        lambda window: queries.package_changes(channel, Span(None, channel.latest), window),
+        lambda window: search.packages(channel, channel.latest, "", window),
+        lambda window: diffs.package_changes(channel, Span(None, channel.latest), window),
         lambda window: queries.package_history(channel, "a", window),
     ):
         parts = [query(Window(3))]
@@ -240,8 +240,8 @@ def test_queries_do_no_more_work_with_ten_times_the_snapshots(timeline, monkeypa
             queries.package_history(channel, "a", Window(1))
             queries.days(channel, window=Window(1))
             queries.fix(channel, "A-2")
-            span = queries.find_span(channel, "2026-01-01", resolve(channel, "2026-01-02").id[:9])
-            queries.package_changes(channel, span)
+            span = diffs.find_span(channel, "2026-01-01", resolve(channel, "2026-01-02").id[:9])
+            diffs.package_changes(channel, span)
         return work.copy()
 
     few, many = cost_at(range(1, 4)), cost_at(range(4, 31))
@@ -274,7 +274,7 @@ def test_real_diffs_equal_a_comparison_of_the_whole_files(corpus, data, no_upkee
         states[sync(data, name, options).snapshot] = whole_primary(folder)
     channel = data.channel(name)
     for old, new in itertools.permutations(states, 2):
-        found = queries.package_changes(channel, Span(old, new)).items
+        found = diffs.package_changes(channel, Span(old, new)).items
         gone, come = (
             sorted((p.name, p.epoch, p.version, p.release, p.arch, p.pkgid) for p in side if p)
             for side in ([c.old for c in found], [c.new for c in found])
@@ -290,7 +290,7 @@ def test_real_advisories_can_be_queried(corpus, data, no_upkeep):
     snapshot = sync(data, name, options).snapshot
     channel = data.channel(name)
     updates = createrepo_c.UpdateInfo(str(file_of(folder, "updateinfo"))).updates
-    listed = queries.advisories(channel, snapshot).items
+    listed = search.advisories(channel, snapshot).items
     assert [advisory.id for advisory in listed] == sorted(update.id for update in updates)
     cves = {advisory.id: advisory.cves for advisory in listed}
     for update in updates:

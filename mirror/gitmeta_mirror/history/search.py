@@ -1,0 +1,93 @@
+"""Searching a snapshot's packages and advisories, and those that left before it."""
+
+import itertools
+from collections.abc import Callable, Iterable
+
+from gitmeta_mirror.history import revisions, shapes
+from gitmeta_mirror.history.index import ADVISORY_HOLDS_TEXT, PACKAGE_HOLDS_TEXT, newest_first
+from gitmeta_mirror.history.indexer import current_index
+from gitmeta_mirror.history.paging import ALL, Part, T, Window
+from gitmeta_mirror.history.schema import PACKAGES, as_package
+from gitmeta_mirror.store.release import Channel, Snapshot
+
+
+def closeness(text: str, name: str) -> int:
+    """A sort key: the very name, the name in another case, its start, a part of it, or none."""
+    sought, lower = text.lower(), name.lower()
+    return [text == name, sought == lower, lower.startswith(sought), sought in lower, True].index(
+        True
+    )
+
+
+def best_first(window: Window, text: str, items: Iterable[T], name: Callable[[T], str]) -> Part[T]:
+    """Take the window from items sorted by how close their name is to `text`, then by name."""
+    return window.take_sorted(items, lambda item: f"{closeness(text, name(item))}{name(item)}")
+
+
+def packages(
+    channel: Channel, at: Snapshot, text: str = "", window: Window = ALL
+) -> Part[shapes.PackageInfo]:
+    """The snapshot's packages whose name or summary holds `text`."""
+    with current_index(channel) as index:
+        if text:
+            part = best_first(
+                window, text, index.packages(index.number(at), text), lambda p: p.name
+            )
+        else:
+            part = window.take(index.packages(index.number(at), "", window.start), lambda p: p.name)
+    return shapes.shaped(shapes.PackageInfo, part)
+
+
+def advisories(
+    channel: Channel, at: Snapshot, text: str = "", window: Window = ALL
+) -> Part[shapes.AdvisoryInfo]:
+    """The snapshot's advisories whose id, type, severity, title, CVEs or packages hold `text`."""
+    with current_index(channel) as index:
+        if text:
+            part = best_first(
+                window, text, index.advisories(index.number(at), text), lambda a: a.id
+            )
+        else:
+            part = window.take(index.advisories(index.number(at), "", window.start), lambda a: a.id)
+    return shapes.shaped(shapes.AdvisoryInfo, part)
+
+
+def removed_packages(
+    channel: Channel, at: Snapshot, text: str = "", window: Window = ALL
+) -> Part[shapes.RemovedPackage]:
+    """The last package of each name that upstream listed before the snapshot and not in it."""
+    sql = f"""
+        SELECT {", ".join(PACKAGES.columns)}, until FROM packages AS one
+        WHERE until <= :at AND {PACKAGE_HOLDS_TEXT} AND NOT EXISTS (
+            SELECT 1 FROM packages AS later INDEXED BY packages_name
+            WHERE later.name = one.name AND later.first <= :at AND later.until > one.until
+        ) ORDER BY name
+    """
+    with current_index(channel) as index:
+        rows = index.db.execute(sql, {"at": index.listings.base(index.number(at)), "text": text})
+        found = [
+            (newest_first(as_package(row[:-1]) for row in group)[0], until)
+            for (_, until), group in itertools.groupby(rows, lambda row: (row[0], row[-1]))
+        ]
+        part = best_first(window, text, found, lambda item: item[0].name)
+        items = [{"package": last, "removed": index.entry(until)} for last, until in part.items]
+    return shapes.shaped(shapes.RemovedPackage, Part(items, part.cursor))
+
+
+def withdrawn_advisories(
+    channel: Channel, at: Snapshot, text: str = "", window: Window = ALL
+) -> Part[shapes.WithdrawnAdvisory]:
+    """The advisories that held `text` in some revision, and were withdrawn before the snapshot."""
+    sql = f"SELECT DISTINCT id FROM advisories WHERE until <= :at AND {ADVISORY_HOLDS_TEXT}"
+    with current_index(channel) as index:
+        sequence = index.listings.base(index.number(at))
+        ids = index.db.execute(sql, {"at": sequence, "text": text}).fetchall()
+        found = [
+            (life.current, life.withdrawn)
+            for (id,) in ids
+            for life in revisions.lives(index, id, sequence)
+            if life.withdrawn
+        ]
+        part = best_first(window, text, found, lambda item: item[0].id)
+        items = [{"advisory": last, "removed": index.entry(until)} for last, until in part.items]
+    return shapes.shaped(shapes.WithdrawnAdvisory, Part(items, part.cursor))
