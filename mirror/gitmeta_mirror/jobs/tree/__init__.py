@@ -1,0 +1,1 @@
+"""Mirroring every repository under one folder, and publishing into that same folder."""

@@ -1,0 +1,40 @@
+"""What the last run saw of a tree. Losing it costs one slow run, and changes no name."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from gitmeta_format import files
+from gitmeta_format.names import ChannelName
+from gitmeta_mirror.data import Data
+
+
+class Note(NamedTuple):
+    name: ChannelName
+    fingerprint: str = ""  # of the repodata that was last synced; a twin has none
+    stamp: str = ""  # of the files that were last published
+
+
+_NOTES = TypeAdapter(dict[str, Note])
+
+
+@contextlib.contextmanager
+def open_notes(data: Data, root: str) -> Iterator[dict[str, Note]]:
+    """Lock the tree, and give its notes by repository path. Changes are saved at the end."""
+    path = data.folder / "trees" / f"{hashlib.sha256(os.fsencode(root)).hexdigest()[:16]}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with files.locked(path.with_suffix(".lock")):
+        try:
+            saved = _NOTES.validate_json(files.read_file(path))
+        except ValidationError:
+            saved = {}
+        notes = dict(saved)
+        try:
+            yield notes
+        finally:
+            if notes != saved:
+                files.write_file(path, _NOTES.dump_json(notes))
