@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from gitmeta_cli.options import channel_name, pass_data
+from gitmeta_cli.options import channel_name, data_paths, pass_data
 from gitmeta_format.names import LATEST, ChannelName
-from gitmeta_mirror.data import Data
+from gitmeta_mirror.data import Data, open_data
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.repos.export import export
 from gitmeta_mirror.static.publish import publish
@@ -21,12 +21,13 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--access-log", is_flag=True, help="Print a line for each request.")
 @pass_data
 def serve_command(data: Data, bind: str, workers: int, access_log: bool) -> None:
-    """Serve git, the static files, the REST API and the pages."""
+    """Serve git, the static files, the REST API and the pages. SIGHUP reloads the settings."""
     from gitmeta_service.server import serve  # Flask takes longer to load than a sync takes
 
     if not re.fullmatch(r"unix:.+|.*:[0-9]{1,5}", bind):
         raise click.BadParameter("expected HOST:PORT or unix:PATH", param_hint="--bind")
-    serve(data, bind, workers, access_log)
+    paths = data_paths()
+    serve(data, bind, workers, access_log, reopen=lambda: open_data(*paths))
 
 
 @click.command("export")

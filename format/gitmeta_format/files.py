@@ -1,6 +1,7 @@
 """Files that a crash cannot leave half written, and locks that a crash cannot leave held."""
 
 import contextlib
+import errno
 import fcntl
 import os
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import BinaryIO, Iterator
 from gitmeta_format.limits import CHUNK_BYTES
 
 TEMPORARY_PREFIX = ".tmp-"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager

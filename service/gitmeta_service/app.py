@@ -5,6 +5,7 @@ from apiflask import APIFlask
 from gitmeta_mirror.data import Data
 from gitmeta_service import (
     access,
+    admission,
     api,
     errors,
     lists,
@@ -30,6 +31,7 @@ def create_app(data: Data) -> APIFlask:
 
     access.unmark_private(data)
     app.before_request(access.guard)
+    admission.register(app)
     app.after_request(traffic.count)
     app.after_request(access.keep_from_shared_caches)
 

@@ -13,6 +13,7 @@ from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.repos import baseurls, kept_packages, rpmpaths
 from gitmeta_mirror.repos.generate import KEY_FILE
 from gitmeta_service import readers
+from gitmeta_service.admission import client_gave_up
 from gitmeta_service.context import data, open_channel
 
 routes = Blueprint(
@@ -53,7 +54,8 @@ def listed_file(kind: str, release: str, channel: str, selector: str, name: str)
 
 @routes.get("/<path:path>")
 def package(kind: str, release: str, channel: str, selector: str, path: str) -> BaseResponse:
-    found = rpmpaths.locate(data(), open_channel(release, channel), selector, path)
+    opened = open_channel(release, channel)
+    found = rpmpaths.locate(data(), opened, selector, path, client_gave_up)
     if isinstance(found, Path):
         stat = found.stat()
         etag = f"{stat.st_ino:x}-{stat.st_mtime_ns:x}-{stat.st_size:x}"

@@ -1,17 +1,39 @@
-"""Running the application under gunicorn."""
+"""Running the application under gunicorn. SIGHUP makes it read the settings again."""
+
+import contextlib
+import logging
+import resource
+import socket
+import struct
+import sys
+from collections.abc import Callable
+from typing import Any
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 
+from gitmeta_format import files
+from gitmeta_format.errors import GitmetaError
+from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.repos.waiting import MOST_WAITING
 from gitmeta_service.app import create_app
 
-_THREADS = 16  # a thread mostly waits for its client
+_THREADS = MOST_WAITING + 256  # started as they are needed; most only wait
+STALL_SECONDS = 60  # a client that sends or takes nothing for this long is dropped
+_STOP_SECONDS = 5
+_FINISH_SECONDS = 600  # after a reload, for the replies that the old workers have begun
+_SWITCH_SECONDS = 0.001  # Python's default lets one busy thread add 5 ms to each system call
+# nginx serves no file of a release that has this in its folder. Removing the `public` marker is
+# not enough on a reload, since a worker with the old settings would put that back.
+_PRIVATE_MARKER = "private"
+_log = logging.getLogger("gunicorn.error")
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
-    def __init__(self, app: Flask, options: dict[str, object]) -> None:
-        self._app = app
+    def __init__(self, data: Data, reopen: Callable[[], Data], options: dict[str, object]) -> None:
+        self._app = _application(data)
+        self._reopen = reopen
         self._options = options
         super().__init__()
 
@@ -23,16 +45,66 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
     def load(self) -> Flask:
         return self._app
 
+    def reload(self) -> None:
+        try:
+            self._app = _application(self._reopen())
+            _log.info("settings reloaded")
+        except (GitmetaError, OSError) as error:
+            _log.error("the settings stay as they were: %s", printable(error))
 
-def serve(data: Data, bind: str, workers: int, access_log: bool = False) -> None:
+
+def _application(data: Data) -> Flask:
+    for name in data.release_names():
+        marker = data.folder / "releases" / name / _PRIVATE_MARKER
+        if not data.settings.release(name).private:
+            files.remove(marker)
+        elif not marker.exists():
+            with contextlib.suppress(OSError):  # on a full disk, removing `public` has to do
+                marker.touch()
+    return create_app(data)
+
+
+def _drop_stalled_clients(arbiter: Any) -> None:
+    """Connections inherit these options from the socket that accepts them."""
+    for listener in arbiter.LISTENERS:
+        if listener.family != socket.AF_UNIX:  # there, nginx does it
+            timeval = struct.pack("ll", STALL_SECONDS, 0)
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, timeval)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALL_SECONDS * 1000)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """gunicorn would log a traceback for each client that is dropped."""
+    return not (record.exc_info and record.exc_info[0] in (BlockingIOError, TimeoutError))
+
+
+def _prepare_worker(_arbiter: Any, worker: Any) -> None:
+    worker.cfg.set("graceful_timeout", _FINISH_SECONDS)  # on a stop, the arbiter's own applies
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+
+
+def serve(
+    data: Data,
+    bind: str,
+    workers: int,
+    access_log: bool = False,
+    reopen: Callable[[], Data] | None = None,
+) -> None:
+    """Serve until SIGTERM. On SIGHUP, new workers take over with what `reopen` returns."""
     options: dict[str, object] = {
         "bind": bind,
         "workers": workers,
         "worker_class": "gthread",
         "threads": _THREADS,
-        "graceful_timeout": 5,
+        "worker_connections": 2 * _THREADS,  # the other half may idle between requests
+        "graceful_timeout": _STOP_SECONDS,
         "control_socket_disable": True,
         "accesslog": "-" if access_log else None,
         "access_log_format": '%(h)s "%(m)s %(U)s" %(s)s %(b)s %(M)sms',  # no query, no user
+        "when_ready": _drop_stalled_clients,
+        "post_fork": _prepare_worker,
     }
-    _Gunicorn(create_app(data), options).run()
+    _log.addFilter(_is_worth_logging)
+    _Gunicorn(data, reopen or (lambda: data), options).run()

@@ -8,12 +8,13 @@ import contextlib
 import os
 import re
 import shutil
+import threading
 from pathlib import Path
 from typing import BinaryIO
 
 from gitmeta_format import files
 from gitmeta_format.checksum import sha256
-from gitmeta_format.errors import NotFound
+from gitmeta_format.errors import Busy, NotFound
 from gitmeta_format.static import short
 from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE
 from gitmeta_mirror.data import Data
@@ -22,11 +23,13 @@ from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.repos.generate import KEY_FILE, Recipe, generate
 from gitmeta_mirror.repos.kept_packages import keeps_packages
 from gitmeta_mirror.repos.signing import read_key
+from gitmeta_mirror.repos.waiting import waiting_for
 from gitmeta_mirror.rpm.locations import ABOVE, REMOTE
 from gitmeta_mirror.store.release import Channel, Snapshot
 
 _LISTED_NAME = re.compile(r"([0-9a-f]{16})-([0-9a-f]{64}-[A-Za-z0-9._@+-]{1,120})")
 _MOST_ENTRIES = 256
+_generating = threading.Semaphore(2)  # in one process, whatever the number of channels
 
 
 def open_index_file(
@@ -45,19 +48,33 @@ def open_listed_file(data: Data, channel: Channel, name: str, yum3: bool = False
     return _open(data, channel, resolve(channel, match[1]), match[2], yum3)
 
 
+def clear_cache(channel: Channel) -> None:
+    """Drop the channel's generated repodata. The next request makes it again."""
+    cache = _cache(channel)
+    if cache.is_dir():
+        with files.locked(cache):
+            for entry in cache.glob(f"{channel.name.channel}@*"):
+                _discard(entry)
+
+
+def _cache(channel: Channel) -> Path:
+    return channel.release.folder / "cache" / "repos"
+
+
 def _open(data: Data, channel: Channel, snapshot: Snapshot, name: str, yum3: bool) -> BinaryIO:
     recipe = _recipe(data, channel, snapshot, yum3)
-    cache = channel.release.folder / "cache" / "repos"
+    cache = _cache(channel)
     entry = cache / f"{channel.name.channel}@{sha256(repr(recipe).encode())[:32]}"
     with contextlib.suppress(FileNotFoundError):
         return _take(entry, name)
-    with channel.lock("repodata"):
+    with waiting_for("this snapshot's repodata"), channel.lock("repodata"):
         with contextlib.suppress(FileNotFoundError):  # another request has made it meanwhile
             return _take(entry, name)
         draft = cache / f"{files.TEMPORARY_PREFIX}{channel.name.channel}"
         try:
             _start_draft(draft, channel)
-            generate(channel.tree(snapshot), draft, recipe)
+            with _generating:
+                generate(channel.tree(snapshot), draft, recipe)
             for path in draft.iterdir():
                 with path.open("rb") as file:
                     os.fsync(file.fileno())
@@ -65,6 +82,10 @@ def _open(data: Data, channel: Channel, snapshot: Snapshot, name: str, yum3: boo
                 draft.rename(entry)
                 _evict(entry, data.settings.server.cache_bytes)
                 return _take(entry, name)
+        except OSError as error:
+            if error.errno not in files.NO_ROOM:
+                raise
+            raise Busy("the server's disk has no room for this snapshot's repodata") from error
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
@@ -105,9 +126,14 @@ def _start_draft(draft: Path, channel: Channel) -> None:
 
 def _evict(new: Path, limit_bytes: int) -> None:
     """The new entry stays, whatever its size. The caller holds the cache's lock."""
-    total, doomed = 0, new.with_name(".evicted")
+    total = 0
     for count, entry in enumerate(dict.fromkeys([new, *_by_last_use(new.parent, "[!.]*")])):
         total += sum(path.stat().st_size for path in entry.iterdir())
         if count and (total > limit_bytes or count >= _MOST_ENTRIES):
-            shutil.rmtree(doomed, ignore_errors=True)
-            shutil.rmtree(entry.rename(doomed))  # renamed first, so that no reader sees half of it
+            _discard(entry)
+
+
+def _discard(entry: Path) -> None:
+    doomed = entry.with_name(".evicted")
+    shutil.rmtree(doomed, ignore_errors=True)
+    shutil.rmtree(entry.rename(doomed))  # renamed first, so that no reader sees half of it

@@ -1,6 +1,9 @@
 """Generating the repodata of a time-travel baseurl. Equal input gives equal files."""
 
+import codecs
+import contextlib
 import gzip
+import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,9 +14,9 @@ import createrepo_c
 
 from gitmeta_format import files, shards
 from gitmeta_format.checksum import Digest
-from gitmeta_format.errors import BadData
 from gitmeta_format.repodata import RepodataWriter
 from gitmeta_format.repomd import Record, parse_repomd, render_repomd
+from gitmeta_format.text import printable
 from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE, SnapshotTree
 from gitmeta_mirror.repos.signing import sign
 from gitmeta_mirror.rpm.changes import parse_package
@@ -33,6 +36,7 @@ _DATABASES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
 # Without this, yum 3 passes a database over.
 _DATABASE_START = re.compile(rb'<data type="(?:primary|filelists|other)_db">')
 _DATABASE_VERSION = b"<database_version>10</database_version>"
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -89,24 +93,29 @@ def _for_yum3(folder: Path, records: dict[str, Record]) -> dict[str, Record]:
         found[type] = record
         if record.href.endswith((".zst", ".xz", ".bz2")):
             found[type] = _replace(folder, record, decompressed(_path(folder, record)))
-        if type in _DATABASES:
-            found[f"{type}_db"] = _database(folder, found[type])
+        if type in _DATABASES and (database := _database(folder, found[type])):
+            found[database.type] = database
     if "group" in found and found["group"].href.endswith(".gz"):
         found["group_gz"] = found["group"]._replace(type="group_gz")
     return found
 
 
-def _database(folder: Path, source: Record) -> Record:
+def _database(folder: Path, source: Record) -> Record | None:
+    """None if the XML cannot be parsed; yum 3 then reads the XML itself, as it would upstream's."""
     create, parse = _DATABASES[source.type]
-    with files.temporary(folder) as path:
-        database = create(str(path))
-        try:
-            parse(str(_path(folder, source)), pkgcb=database.add_pkg)
+    with files.temporary(folder) as xml, files.temporary(folder) as path:
+        with xml.open("w", encoding="utf-8") as file:  # dnf passes over stray Latin-1 bytes too
+            file.writelines(
+                codecs.iterdecode(decompressed(_path(folder, source)), "utf-8", "replace")
+            )
+        with contextlib.closing(create(str(path))) as database:
+            try:
+                # With no Python code in the callback, no other thread would run until the end.
+                parse(str(xml), pkgcb=lambda package: database.add_pkg(package))
+            except createrepo_c.CreaterepoCError as error:
+                _log.warning("yum 3 gets no database of %s: %s", source.type, printable(error))
+                return None
             database.dbinfo_update(source.checksum.digest)
-        except createrepo_c.CreaterepoCError as error:
-            raise BadData(f"createrepo_c cannot turn {source.type} into sqlite: {error}") from error
-        finally:
-            database.close()
         record = source._replace(type=f"{source.type}_db")
         return _write(folder, record, ".sqlite", files.read_chunks(path))
 

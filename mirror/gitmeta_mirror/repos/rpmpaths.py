@@ -1,18 +1,20 @@
 """What a package's path under a time-travel baseurl leads to."""
 
 import itertools
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from gitmeta_format.errors import BadData, DownloadError, Missing, NotFound
 from gitmeta_format.names import LATEST, is_date, is_hash
-from gitmeta_format.urls import join_url
+from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import parse_time
 from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.selectors import resolve
-from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.repos import kept_packages, on_demand
+from gitmeta_mirror.repos.redirects import package_url
 from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.rpm.locations import clean_path, remote_url
 from gitmeta_mirror.store.release import Channel, Snapshot
@@ -21,17 +23,35 @@ from gitmeta_mirror.store.tags import tag_moves
 
 _MOST_MOVES = 8
 _METADATA_LIFE = timedelta(days=2)  # how long dnf goes on using what it has, by default
+_log = logging.getLogger(__name__)
 
 
-def locate(data: Data, channel: Channel, selector: str, path: str) -> Path | str:
-    """The file to send, or the URL to redirect to."""
+def locate(
+    data: Data,
+    channel: Channel,
+    selector: str,
+    path: str,
+    gave_up: Callable[[], bool] = lambda: False,
+) -> Path | str:
+    """The file to send, or the URL to redirect to. `gave_up` ends a wait for upstream."""
     snapshot, package = _find(channel, selector, path)
     if keeps := kept_packages.keeps_packages(data, channel):
         kept_packages.mark_used(channel, snapshot)
     if file := kept_packages.find_kept(channel.release, package):
         return file
     if keeps:
-        return _fetch(data, channel, package)
+        try:
+            return on_demand.fetch(data, channel.name, package, gave_up)
+        except Missing as error:
+            raise NotFound(f"{package.nevra} was not kept in time: {error}") from None
+        except BadData as error:
+            raise DownloadError(f"{package.nevra} cannot be kept: {error}") from None
+        except OSError as error:  # a full disk: the client can still get it from upstream
+            _log.error("%s: %s cannot be kept: %s", channel.name, printable(package.nevra), error)
+    return _at_upstream(data, channel, package)
+
+
+def _at_upstream(data: Data, channel: Channel, package: Package) -> Path | str:
     if url := remote_url(package):
         return url
     if folder := read_status(channel).folder:
@@ -39,19 +59,9 @@ def locate(data: Data, channel: Channel, selector: str, path: str) -> Path | str
         file = Path(folder, package.href.lstrip("/"))
         if kept_packages.is_package(file, package):
             return file
-    for mirror in package_mirrors(data.settings, channel):
-        return join_url(mirror, package.href)
+    if mirrors := package_mirrors(data.settings, channel):
+        return package_url(mirrors, package.href, data.settings.channel(channel.name))
     raise NotFound(f"upstream no longer has {package.nevra}, and it was not kept")
-
-
-def _fetch(data: Data, channel: Channel, package: Package) -> Path:
-    try:
-        with kept_packages.Keeper(data, channel) as keeper:
-            return keeper.keep(package)
-    except Missing as error:
-        raise NotFound(f"{package.nevra} was not kept in time: {error}") from None
-    except BadData as error:
-        raise DownloadError(f"{package.nevra} cannot be kept: {error}") from None
 
 
 def _find(channel: Channel, selector: str, path: str) -> tuple[Snapshot, Package]:

@@ -15,6 +15,7 @@ from gitmeta_format.errors import GitmetaError
 
 _CHUNK_BYTES = 256 * 1024
 _MOST_ENTRIES = 4096
+_LEAST_ROOM_BYTES = 16 * 1024 * 1024  # with less free, what remains is left to the syncs
 _POLL_SECONDS = 0.005
 _makers = threading.BoundedSemaphore(4)
 _log = logging.getLogger(__name__)
@@ -28,7 +29,10 @@ class StreamCache:
         self._limit_bytes = limit_bytes
 
     def stream(self, key: str, make: Callable[[BinaryIO], None]) -> Iterator[bytes]:
-        """If `make` raises, the stream ends where it stopped and is not kept."""
+        """If `make` raises, the stream ends where it stopped and is not kept.
+
+        Raises OSError if the stream is not in the cache and the disk has no room for it.
+        """
         done, part = self._folder / key, self._folder / f"{key}.part"
         self._folder.mkdir(parents=True, exist_ok=True)
         with files.locked(self._folder):
@@ -37,10 +41,21 @@ class StreamCache:
                 return _follow(done.open("rb"))
             if not _is_growing(part):
                 files.remove(part)
+                self._require_room()
                 output = part.open("wb")
                 fcntl.flock(output, fcntl.LOCK_EX)
                 threading.Thread(target=self._make, args=(make, output, part), daemon=True).start()
             return _follow(part.open("rb"))
+
+    def clear(self) -> None:
+        """Drop every finished stream."""
+        if self._folder.is_dir():
+            with files.locked(self._folder):
+                self._evict(limit_bytes=-1)
+
+    def _require_room(self) -> None:
+        with files.temporary(self._folder) as probe, probe.open("wb") as file:
+            os.posix_fallocate(file.fileno(), 0, _LEAST_ROOM_BYTES)
 
     def _make(self, make: Callable[[BinaryIO], None], output: BinaryIO, part: Path) -> None:
         with output:
@@ -51,17 +66,17 @@ class StreamCache:
                 os.fsync(output.fileno())
                 with files.locked(self._folder):
                     part.rename(part.with_suffix(""))
-                    self._evict()
+                    self._evict(self._limit_bytes)
             except (GitmetaError, OSError) as error:
                 _log.warning("%s", error)
                 with contextlib.suppress(OSError), files.locked(self._folder):
                     part.unlink()
 
-    def _evict(self) -> None:
+    def _evict(self, limit_bytes: int) -> None:
         entries = [(path.stat(), path) for path in self._folder.iterdir()]
         total = 0
         for count, (stat, path) in enumerate(sorted(entries, key=lambda e: -e[0].st_mtime_ns), 1):
-            if total + stat.st_size <= self._limit_bytes and count <= _MOST_ENTRIES:
+            if total + stat.st_size <= limit_bytes and count <= _MOST_ENTRIES:
                 total += stat.st_size
             elif not (path.suffix and _is_growing(path)):
                 path.unlink()

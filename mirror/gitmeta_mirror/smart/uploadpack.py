@@ -1,12 +1,14 @@
 """The replies of git's smart HTTP protocol, from `git upload-pack` through a cache."""
 
+import contextlib
 import hashlib
 import io
 import re
-from collections.abc import Iterator
+import threading
+from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
-from gitmeta_format.errors import BadData, UsageError
+from gitmeta_format.errors import BadData, Damaged, UsageError
 from gitmeta_format.pktline import pkt, read_pkts
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.smart.streamcache import StreamCache
@@ -23,6 +25,7 @@ _FRESH_DELTAS = {
     "GIT_CONFIG_KEY_0": "uploadpack.packObjectsHook",
     "GIT_CONFIG_VALUE_0": 'fresh() { "$@" --no-reuse-delta; }; fresh',
 }
+_uncached = threading.Semaphore(32)  # git processes that write straight to a client
 
 
 def advertise(data: Data, release: Release, version: int) -> Iterator[bytes]:
@@ -44,19 +47,43 @@ def _reply(data: Data, release: Release, version: int, request: bytes | None) ->
         raise UsageError(f"the request is not in git's protocol: {error}") from None
     by_name = request is None or any(map(_NAMES_REFS.match, lines))
     key = hashlib.sha256(
-        repr((version, request is None, lines, by_name and release.refs())).encode()
+        repr((version, request is None, lines, by_name and _readable_refs(release))).encode()
     )
     options = ["--stateless-rpc", *(["--advertise-refs"] if request is None else [])]
-    git_dir, env = release.git_dir, {"GIT_PROTOCOL": f"version={version}"}
+    git_dir = release.git_dir
+    # Without paranoia, git leaves a damaged ref out and still serves the other channels.
+    env = {"GIT_PROTOCOL": f"version={version}", "GIT_REF_PARANOIA": "0"}
     if {b"deepen", b"have"} <= {line.partition(b" ")[0] for line in lines}:
         env |= _FRESH_DELTAS
 
-    def make(output: BinaryIO) -> None:
+    def from_git() -> Generator[bytes, None, None]:
         args = "upload-pack", *options, str(git_dir)
         with git_output(git_dir, *args, stdin=request or b"", env=env) as reply:
-            while chunk := reply.read1():
+            yield from iter(reply.read1, b"")
+
+    def make(output: BinaryIO) -> None:
+        with contextlib.closing(from_git()) as chunks:
+            for chunk in chunks:
                 output.write(chunk)
                 output.flush()
 
-    cache = StreamCache(release.folder / "cache" / "replies", data.settings.server.cache_bytes)
-    return cache.stream(key.hexdigest(), make)
+    def uncached() -> Iterator[bytes]:
+        with _uncached:
+            yield from from_git()
+
+    try:
+        return reply_cache(data, release).stream(key.hexdigest(), make)
+    except OSError:  # a full disk
+        return uncached()
+
+
+def reply_cache(data: Data, release: Release) -> StreamCache:
+    return StreamCache(release.folder / "cache" / "replies", data.settings.server.cache_bytes)
+
+
+def _readable_refs(release: Release) -> dict[str, str | None]:
+    found = {}
+    for name in release.ref_names():
+        with contextlib.suppress(Damaged):
+            found[name] = release.ref(name)
+    return found

@@ -3,11 +3,9 @@
 import contextlib
 import io
 import os
-import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-
-import git
 
 from gitmeta_format.errors import GitmetaError
 
@@ -33,11 +31,14 @@ def git_output(
     repository: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
 ) -> Iterator[io.BufferedReader]:
     """The output of a git command, to be read to its end. Raises if the command fails."""
+    import git  # it is slow to load, and most commands never need it
+
     options = [part for key, value in _CONFIG.items() for part in ("-c", f"{key}={value}")]
     isolated = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
-    with tempfile.TemporaryFile() as request:
-        request.write(stdin)
-        request.seek(0)
+    # The input goes through a pipe, since a full disk would have no room for a file.
+    reader, writer = os.pipe()
+    threading.Thread(target=_feed, args=(writer, stdin), daemon=True).start()
+    with open(reader, "rb") as request:
         handle = git.Git().execute(
             ["git", f"--git-dir={repository}", *options, *args],
             istream=request,
@@ -56,6 +57,11 @@ def git_output(
         errors = process.communicate()[1].decode(errors="replace").strip()
     if process.returncode:
         raise GitmetaError(f"git {args[0]} failed in {repository.name}: {errors[-500:]}")
+
+
+def _feed(pipe: int, data: bytes) -> None:
+    with contextlib.suppress(BrokenPipeError), open(pipe, "wb") as file:
+        file.write(data)
 
 
 def run_git(repository: Path, *args: str, env: Mapping[str, str] | None = None) -> str:

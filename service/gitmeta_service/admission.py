@@ -1,0 +1,59 @@
+"""Keeping a crowd of costly requests from slowing the cheap ones, such as /healthz and pulls.
+
+Every connection has its own thread, so a stalled client holds nothing else. Pages and REST queries
+use the processor, and so take turns.
+"""
+
+import contextlib
+import select
+import threading
+
+from flask import Flask, Response, g, jsonify, request
+
+from gitmeta_format.errors import Busy
+from gitmeta_mirror.repos.waiting import waiting_for
+
+_COSTLY_BLUEPRINTS = ("api", "pages")
+_RETRY_SECONDS = 5
+_turns = threading.Semaphore(8)
+
+
+def register(app: Flask) -> None:
+    app.before_request(_wait_for_turn)
+    app.after_request(_before_sending)
+    app.teardown_request(_end_turn)
+    app.register_error_handler(Busy, _ask_to_retry)
+
+
+def client_gave_up() -> bool:
+    """Whether the client has hung up. Under another server than gunicorn, it never seems to."""
+    if (connection := request.environ.get("gunicorn.socket")) is None:
+        return False
+    poll = select.poll()
+    poll.register(connection, select.POLLRDHUP)
+    return bool(poll.poll(0))
+
+
+def _wait_for_turn() -> None:
+    if request.blueprint in _COSTLY_BLUEPRINTS and request.method in ("GET", "HEAD"):
+        g.turn = contextlib.ExitStack()
+        with waiting_for("this page"):
+            g.turn.enter_context(_turns)
+
+
+def _before_sending(response: Response) -> Response:
+    """A slow client may take long over the reply, and must not keep its turn meanwhile."""
+    _end_turn()
+    return response
+
+
+def _end_turn(_error: BaseException | None = None) -> None:
+    if turn := g.pop("turn", None):
+        turn.close()
+
+
+def _ask_to_retry(error: Busy) -> Response:
+    response = jsonify(error={"status": 503, "message": str(error)})
+    response.status_code = 503
+    response.headers["Retry-After"] = str(_RETRY_SECONDS)
+    return response
