@@ -4,10 +4,20 @@ import collections
 import contextlib
 import os
 import re
-import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO, Deque, Dict, Iterable, Iterator, List, Optional, Set, Tuple
+from typing import (
+    Callable,
+    Deque,
+    Dict,
+    Iterable,
+    Iterator,
+    List,
+    NamedTuple,
+    Optional,
+    Tuple,
+    Union,
+)
 
 from gitmeta_format import files, frames
 from gitmeta_format.checksum import Checksum, Digest
@@ -19,6 +29,19 @@ from gitmeta_format.tree import OPEN, REPOMD_FILE, SnapshotTree, can_open, open_
 _THREADS = 2
 _SHARDS_AHEAD = 4
 _SUFFIX = re.compile(r"(\.(xml|yaml|json|tar|sqlite))?(\.(gz|xz|bz2|zst|zck|lzma))?$")
+
+# The types that only libsolv reads. The smaller come first, so that their users can start early.
+_LIBSOLV_TYPES = ("updateinfo", "primary", "filelists", "prestodelta", "other")
+
+_Codec = Union[frames.Gzip, frames.Zstd]
+
+
+class VerifiedFile(NamedTuple):
+    """A file whose content has matched upstream's checksum."""
+
+    type: str
+    draft: Path  # where it is until the writer finishes
+    final: Path
 
 
 def _voucher(tree: SnapshotTree, record: Record, encoding: str) -> Tuple[Checksum, int]:
@@ -45,12 +68,24 @@ class RepodataWriter:
 
     Files are named after their content and repomd.xml is replaced last, so a reader sees either
     the old repository or the new one. Use it in a `with` block, and call `finish` to switch.
+
+    Files are gzip, unless `for_libsolv` says that this machine's libsolv is their reader.
+    With `keep_zchunk`, the .zck files of dnf's own download stay: librepo makes deltas from them.
     """
 
-    def __init__(self, folder: Path, tree: SnapshotTree, level: int = 1) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        tree: SnapshotTree,
+        level: int = 1,
+        for_libsolv: bool = False,
+        keep_zchunk: bool = False,
+    ) -> None:
         self._folder = folder
         self._tree = tree
         self._level = level
+        self._zstd_types = _LIBSOLV_TYPES if for_libsolv and frames.libsolv_reads_zstd() else ()
+        self._keep_zchunk = keep_zchunk
         self._records: List[Record] = []
         self._drafts: Dict[str, Path] = {}
         self._cleanup = contextlib.ExitStack()
@@ -61,9 +96,18 @@ class RepodataWriter:
     def __exit__(self, *_error: object) -> None:
         self._cleanup.close()
 
-    def add(self, types: Iterable[str]) -> None:
-        for type in types:
-            self._records.append(self._write(self._tree.repomd.records[type]))
+    def add(
+        self, types: Iterable[str], on_verified: Optional[Callable[[VerifiedFile], None]] = None
+    ) -> None:
+        """Write and verify these types. `on_verified` hears of each as soon as it is good."""
+        wanted, written = list(types), {}
+        early = [type for type in _LIBSOLV_TYPES if type in wanted]
+        for type in early + [type for type in wanted if type not in early]:
+            record = written[type] = self._write(self._tree.repomd.records[type])
+            name = record.href.rpartition("/")[2]
+            if on_verified:
+                on_verified(VerifiedFile(type, self._drafts[name], self._folder / name))
+        self._records += [written[type] for type in wanted]
 
     def attach(self, name: str, data: bytes) -> None:
         """Add a file that repomd.xml does not list."""
@@ -78,85 +122,87 @@ class RepodataWriter:
         for name, draft in self._drafts.items():
             draft.replace(self._folder / name)
         files.write_file(self._folder / REPOMD_FILE, self.repomd)
-        keep: Set[str] = {REPOMD_FILE, *self._drafts}
         for path in self._folder.iterdir():
-            if path.name not in keep and not path.is_dir():
+            if not (self._keeps(path.name) or path.is_dir()):
                 files.remove(path)
+
+    def _keeps(self, name: str) -> bool:
+        if name == REPOMD_FILE or name in self._drafts:
+            return True
+        is_superseded = any(new.partition("-")[2] == name.partition("-")[2] for new in self._drafts)
+        return self._keep_zchunk and name.endswith(".zck") and not is_superseded
 
     def _draft(self) -> Path:
         return self._cleanup.enter_context(files.temporary(self._folder))
 
     def _write(self, record: Record) -> Record:
-        stored = self._tree.file(record.type)
+        type = record.type
         match = _SUFFIX.search(record.href)
         assert match  # every part of the pattern is optional
+        if self._tree.file(type).encoding != OPEN:
+            verbatim = record._replace(open_checksum=None, open_size=None)
+            return self._save(verbatim, match.group(0), joined(self._tree, type))
+        is_zstd = type in self._zstd_types
+        codec = frames.Zstd(type, self._level) if is_zstd else frames.Gzip(self._level)
+        suffix = (match.group(1) or "") + codec.suffix
+        previous = self._previous(type, codec)
+        if previous:
+            # The old file may be damaged. If the snapshot is at fault, the second try fails too.
+            with contextlib.suppress(BadData):
+                return self._write_frames(record, suffix, codec, previous)
+        return self._write_frames(record, suffix, codec, Path(os.devnull))
+
+    def _write_frames(self, record: Record, suffix: str, codec: _Codec, previous: Path) -> Record:
+        """Write a frame for each shard. What they hold is hashed, whatever git's ids say."""
+        expected, bound = _voucher(self._tree, record, OPEN)
+        opened = Digest(expected.kind)
+
+        def verified() -> Iterator[bytes]:
+            for frame, content in self._frames(record.type, codec, previous):
+                opened.update(content)
+                check_size(opened.size, bound, record.type)
+                yield frame
+            opened.expect(expected, f"{record.type} in the snapshot")
+
+        return self._save(record, suffix, verified())._replace(open_size=opened.size)
+
+    def _save(self, record: Record, suffix: str, chunks: Iterable[bytes]) -> Record:
         draft, written = self._draft(), Digest("sha256")
-        if stored.encoding == OPEN:
-            suffix = (match.group(1) or "") + ".gz"
-            opened = Digest(_voucher(self._tree, record, OPEN)[0].kind)
-            chunks = self._members(record, [blob_id for _, blob_id in stored.shards], opened)
-        else:
-            suffix, opened, chunks = match.group(0), None, joined(self._tree, record.type)
         with draft.open("wb") as file:
             file.writelines(written.watch(chunks))
         name = f"{written.checksum.digest}-{record.type}{suffix}"
         self._drafts[name] = draft
-        return record._replace(
-            href=f"repodata/{name}",
-            checksum=written.checksum,
-            size=written.size,
-            open_checksum=opened.checksum if opened else None,
-            open_size=opened.size if opened else None,
-        )
+        href = f"repodata/{name}"
+        return record._replace(href=href, checksum=written.checksum, size=written.size)
 
-    def _members(self, record: Record, blob_ids: List[str], opened: Digest) -> Iterator[bytes]:
-        """The gzip members of a file. What is hashed is what they hold, whatever git's ids say."""
-        expected, bound = _voucher(self._tree, record, OPEN)
-        pending: Deque[Tuple[str, "Future[Tuple[bytes, bytes]]"]] = collections.deque()
+    def _frames(self, type: str, codec: _Codec, previous: Path) -> Iterator[Tuple[bytes, bytes]]:
+        """Yield each shard's frame and content, in order, while threads prepare the next few."""
+        shards = self._tree.file(type).shards
+        if not shards:
+            yield codec.make("0" * 40, b""), b""  # an empty file is neither gzip nor zstd
 
-        def finish_oldest() -> bytes:
-            blob_id, result = pending.popleft()
-            try:
-                member, data = result.result()
-            except zlib.error:  # the old file is damaged here
-                member, data = self._compress(blob_id, self._tree.read(blob_id, "blob"))
-            opened.update(data)
-            check_size(opened.size, bound, record.type)
-            return member
+        def reuse(offset: int, length: int) -> Tuple[bytes, bytes]:
+            frame = os.pread(old.fileno(), length, offset)
+            return frame, codec.open(frame)
 
-        with ThreadPoolExecutor(_THREADS) as pool, self._previous(record.type) as old:
-            reusable = frames.find_members(old)
-            for blob_id in blob_ids:
+        def compress(blob_id: str, content: bytes) -> Tuple[bytes, bytes]:
+            return codec.make(blob_id, content), content
+
+        pending: Deque["Future[Tuple[bytes, bytes]]"] = collections.deque()
+        with previous.open("rb") as old, ThreadPoolExecutor(_THREADS) as pool:
+            reusable = codec.find(old)
+            for _, blob_id in shards:
                 if blob_id in reusable:
-                    offset, length = reusable[blob_id]
-                    job = pool.submit(_reuse, os.pread(old.fileno(), length, offset))
+                    pending.append(pool.submit(reuse, *reusable[blob_id]))
                 else:
-                    job = pool.submit(self._compress, blob_id, self._tree.read(blob_id, "blob"))
-                pending.append((blob_id, job))
+                    pending.append(pool.submit(compress, blob_id, self._tree.read(blob_id, "blob")))
                 if len(pending) > _SHARDS_AHEAD:
-                    yield finish_oldest()
+                    yield pending.popleft().result()
             while pending:
-                yield finish_oldest()
-        opened.expect(expected, f"{record.type} in the snapshot")
-        if not blob_ids:
-            yield frames.make_member("0" * 40, b"", self._level)  # an empty file is not gzip
+                yield pending.popleft().result()
 
-    def _compress(self, blob_id: str, data: bytes) -> Tuple[bytes, bytes]:
-        return frames.make_member(blob_id, data, self._level), data
-
-    def _previous(self, type: str) -> BinaryIO:
-        """The file that was written for this type last time, or an empty one."""
-        ours = re.compile(rf"[0-9a-f]{{64}}-{re.escape(type)}(\.[a-z]+)?\.gz")
-        found: Optional[Path] = next(
-            (
-                path
-                for path in self._folder.iterdir()
-                if ours.fullmatch(path.name) and path.exists()
-            ),
-            None,
-        )
-        return open(str(found or os.devnull), "rb")
-
-
-def _reuse(member: bytes) -> Tuple[bytes, bytes]:
-    return member, frames.open_member(member)
+    def _previous(self, type: str, codec: _Codec) -> Optional[Path]:
+        """Find the file that was written for this type last time."""
+        ours = re.compile(rf"[0-9a-f]{{64}}-{re.escape(type)}(\.[a-z]+)?{re.escape(codec.suffix)}")
+        paths = self._folder.iterdir() if self._folder.exists() else ()
+        return next((path for path in paths if ours.fullmatch(path.name) and path.exists()), None)

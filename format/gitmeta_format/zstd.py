@@ -7,7 +7,7 @@ import contextlib
 import ctypes
 import functools
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
-from typing import Iterable, Iterator, Optional
+from typing import Callable, Iterable, Iterator, Optional
 
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import CHUNK_BYTES
@@ -16,11 +16,16 @@ MAGIC = b"\x28\xb5\x2f\xfd"
 
 _WINDOW_LOG_MAX = 100  # ZSTD_d_windowLogMax
 
+# Python's way for C code to get a bytes object to fill. It saves clearing and copying a buffer.
+_new_bytes: Callable[[None, int], bytes] = ctypes.PYFUNCTYPE(
+    ctypes.py_object, c_char_p, ctypes.c_ssize_t
+)(("PyBytes_FromStringAndSize", ctypes.pythonapi))
+
 
 class _Buffer(ctypes.Structure):
     """ZSTD_inBuffer and ZSTD_outBuffer, which have the same layout."""
 
-    _fields_ = [("data", c_void_p), ("size", c_size_t), ("position", c_size_t)]
+    _fields_ = [("data", c_char_p), ("size", c_size_t), ("position", c_size_t)]
 
 
 _SIGNATURES = {
@@ -70,48 +75,37 @@ def checked(result: int) -> int:
 
 def compress(data: bytes, level: int) -> bytes:
     """Return one frame, which states the size of its content."""
-    room = bytearray(library().ZSTD_compressBound(len(data)))
-    size = checked(library().ZSTD_compress(_address(room), len(room), data, len(data), level))
-    return bytes(memoryview(room)[:size])
+    room = _new_bytes(None, library().ZSTD_compressBound(len(data)))
+    return room[: checked(library().ZSTD_compress(room, len(room), data, len(data), level))]
 
 
 def decompress(frame: bytes, limit: int) -> bytes:
     """Return the content of one frame that `compress` made, if it has at most `limit` bytes."""
-    return bytes(decompress_into(frame, bytearray(), limit))
-
-
-def decompress_into(frame: bytes, room: bytearray, limit: int) -> memoryview:
-    """Do as `decompress`, but into a buffer that the caller reuses and that grows as needed."""
     size = library().ZSTD_getFrameContentSize(frame, len(frame))
     if size > limit:  # the codes for "unknown" and "not a frame" are the largest numbers
         raise BadData(f"zstd: the frame is damaged, or holds more than {limit:,} bytes")
-    room.extend(bytes(max(0, size + 1 - len(room))))
-    size = checked(library().ZSTD_decompress(_address(room), size, frame, len(frame)))
-    return memoryview(room)[:size]
+    content = _new_bytes(None, size)
+    return content[: checked(library().ZSTD_decompress(content, size, frame, len(frame)))]
 
 
 def decompress_stream(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Decompress a file of any number of frames, in pieces of at most CHUNK_BYTES."""
     zstd = library()
     context = zstd.ZSTD_createDCtx()
-    room = bytearray(CHUNK_BYTES)
     is_inside_frame = True
     try:
         zstd.ZSTD_DCtx_setParameter(context, _WINDOW_LOG_MAX, 31)  # as `zstd --long` needs
         for chunk in chunks:
-            source = _Buffer(ctypes.cast(c_char_p(chunk), c_void_p), len(chunk), 0)
+            source = _Buffer(chunk, len(chunk), 0)
             is_full = False
             while source.position < source.size or (is_full and is_inside_frame):
-                target = _Buffer(_address(room), len(room), 0)
+                room = _new_bytes(None, CHUNK_BYTES)
+                target = _Buffer(room, len(room), 0)
                 wanted = checked(zstd.ZSTD_decompressStream(context, byref(target), byref(source)))
                 is_inside_frame, is_full = wanted > 0, target.position == target.size
                 if target.position:
-                    yield bytes(memoryview(room)[: target.position])
+                    yield room[: target.position]
     finally:
         zstd.ZSTD_freeDCtx(context)
     if is_inside_frame:
         raise BadData("zstd: the data is cut short")
-
-
-def _address(buffer: bytearray) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))
