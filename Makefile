@@ -13,7 +13,7 @@ PYTEST = $(FOR_DNF) $(VENV)/bin/pytest -q -p no:cacheprovider --numprocesses=aut
 RUN_PACKAGES = git gnupg python3-venv ca-certificates libglib2.0-0 rpm-common
 DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper \
-	chromium libatomic1
+	chromium libatomic1 rsync
 
 .PHONY: demo test test-slow test-packages lint test-python36 soak setup clean
 

@@ -4,46 +4,56 @@ import sys
 
 import click
 
-from gitmeta_cli.options import channel_name, pass_data
+from gitmeta_cli.options import pass_data
 from gitmeta_cli.output import progress_bar, report_error
-from gitmeta_format.errors import GitmetaError, UsageError
-from gitmeta_format.names import ChannelName
+from gitmeta_format.names import parse_channel
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.jobs.check import check
-from gitmeta_mirror.jobs.upkeep import retire
+from gitmeta_mirror.jobs.check import check_all
+from gitmeta_mirror.jobs.rename import rename
+from gitmeta_mirror.jobs.retire import retire, retire_channel
 
 
 @click.command("check")
-@click.argument("name", required=False, type=channel_name)
+@click.argument("name", required=False, metavar="[RELEASE[/CHANNEL]]")
+@click.option("--repair", is_flag=True, help="First restore lost branches and git's own files.")
 @pass_data
-def check_command(data: Data, name: ChannelName | None) -> None:
-    """Verify every snapshot of NAME, or of all channels, and rebuild what is derived."""
-    channels = [data.channel(name)] if name else data.channels()
-    if not channels:
-        raise UsageError(f"{data.folder} holds no channel")
+def check_command(data: Data, name: str | None, repair: bool) -> None:
+    """Verify every snapshot of a channel, a release or the server, and rebuild what is derived."""
     failed = False
-    for channel in channels:
-        try:
-            with progress_bar() as progress:
-                report = check(data, channel, progress)
-            problems = report.problems
-        except GitmetaError as error:
-            problems = [str(error)]
-        for problem in problems:
-            report_error(f"{channel.name}: {problem}")
-        if not problems:
-            click.echo(f"{channel.name}: {report.snapshots} snapshots verified")
-        failed |= bool(problems)
+    for subject, report in check_all(data, name, repair, progress_bar):
+        for problem in report.problems:
+            report_error(f"{subject}: {problem}")
+        if report.repaired:
+            click.echo(f"{subject}: {report.repaired}")
+        elif not report.problems:
+            click.echo(f"{subject}: {report.snapshots} snapshots verified")
+        failed |= bool(report.problems)
     sys.exit(failed)
 
 
 @click.command("retire")
-@click.argument("release")
+@click.argument("release", metavar="RELEASE[/CHANNEL]")
 @pass_data
 def retire_command(data: Data, release: str) -> None:
-    """Delete RELEASE and its whole history."""
-    retire(data, release)
+    """Delete a release or a channel with its whole history; of a former name, only the name."""
+    if "/" in release:
+        retire_channel(data, parse_channel(release))
+    else:
+        retire(data, release)
     click.echo(f"retired {release}")
 
 
-COMMANDS = [check_command, retire_command]
+@click.command("rename")
+@click.argument("old")
+@click.argument("new")
+@pass_data
+def rename_command(data: Data, old: str, new: str) -> None:
+    """Rename a release, or a channel within its release.
+
+    History, tags and snapshot ids stay. URLs and settings that use the old name go on working.
+    """
+    rename(data, old, new)
+    click.echo(f"renamed {old} to {new}")
+
+
+COMMANDS = [check_command, retire_command, rename_command]

@@ -1,6 +1,9 @@
 """The server's data folder and its settings: the way in to everything else.
 
 gitmeta.toml
+renames.json                        the former names of releases and channels
+last-config                         the path last given as --config, which `publish` also obeys
+polls/, trees/                      derived: notes between the service, the scheduler and `tree`
 releases/RELEASE/RELEASE.git        the record
 releases/RELEASE/static/            derived: the static transport
 releases/RELEASE/channels/CHANNEL/  derived: status, index, locks
@@ -8,17 +11,21 @@ releases/RELEASE/cache/             derived: replies
 """
 
 import contextlib
+import itertools
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gitmeta_format import files
 from gitmeta_format.errors import Damaged, NotFound, UsageError
-from gitmeta_format.names import ChannelName, check_name
+from gitmeta_format.names import ChannelName, check_name, parse_channel
 from gitmeta_format.text import read_text
 from gitmeta_mirror.settings import Settings, parse_settings
 from gitmeta_mirror.store.release import Channel, Release
+from gitmeta_mirror.store.renames import Renames, read_renames
 
 SETTINGS_FILE = "gitmeta.toml"
+LAST_CONFIG_FILE = "last-config"
 
 
 @dataclass(frozen=True)
@@ -27,10 +34,40 @@ class Data:
     settings: Settings = field(default_factory=Settings)
     settings_file: Path | None = None
 
+    @property
+    def renames(self) -> Renames:
+        return read_renames(self.folder)
+
+    def current(self) -> "Data":
+        """The same, with the settings of whatever has been renamed under today's names."""
+        if not (renames := self.renames).table:
+            return self
+        moved = {
+            "releases": renames.applied_to(self.settings.releases),
+            "channels": renames.applied_to(self.settings.channels),
+        }
+        return replace(self, settings=self.settings.model_copy(update=moved))
+
+    def current_name(self, name: ChannelName) -> ChannelName:
+        return parse_channel(self.renames.current(str(name)))
+
+    def former_names(self, name: ChannelName) -> list[ChannelName]:
+        """Every other RELEASE/CHANNEL that leads to this channel."""
+        renames = self.renames
+        releases = [name.release, *renames.former(name.release)]
+        channels = [parse_channel(each).channel for each in (str(name), *renames.former(str(name)))]
+        return [ChannelName(*pair) for pair in itertools.product(releases, channels)][1:]
+
     def release(self, name: str, create: bool = False) -> Release:
         """Each call opens the repository anew. Do not share the result between threads."""
-        folder = self.folder / "releases" / check_name(name, "release")
-        return Release(folder, self.settings.limits.value, create)
+        renames = self.renames
+        folder = self.folder / "releases" / renames.current(check_name(name, "release"))
+        for former in renames.former(folder.name):
+            if not folder.exists() and folder.with_name(former).exists():
+                raise Damaged(
+                    f"a rename is unfinished; run `gitmeta rename {former} {folder.name}`"
+                )
+        return Release(folder, self.settings.limits.value, create, renames)
 
     def channel(self, name: ChannelName) -> Channel:
         """A channel that has at least one snapshot."""
@@ -41,7 +78,8 @@ class Data:
 
     def release_names(self) -> list[str]:
         """Every release that has a folder, whatever state it is in."""
-        return sorted(path.name for path in self.folder.glob("releases/[!.]*") if path.is_dir())
+        folders = filter(Path.is_dir, self.folder.glob("releases/[!.]*"))
+        return sorted(set(map(self.renames.current, (folder.name for folder in folders))))
 
     def releases(self) -> list[Release]:
         """The releases that open and have a channel. `damage` names the others."""
@@ -74,4 +112,8 @@ def open_data(folder: Path, settings_file: Path | None = None) -> Data:
     """Without `settings_file`, settings come from gitmeta.toml in the folder, if it is there."""
     path = settings_file or folder / SETTINGS_FILE
     text = read_text(path) if settings_file or path.exists() else ""
-    return Data(folder.absolute(), parse_settings(text, str(path), os.environ), path.absolute())
+    settings = parse_settings(text, str(path), os.environ)
+    if settings_file:
+        with contextlib.suppress(OSError):  # a read-only data folder can still be served
+            files.write_file(folder / LAST_CONFIG_FILE, os.fsencode(path.absolute()))
+    return Data(folder.absolute(), settings, path.absolute()).current()

@@ -7,6 +7,7 @@ from gitmeta_service import (
     access,
     admission,
     api,
+    context,
     errors,
     lists,
     monitoring,
@@ -30,6 +31,7 @@ def create_app(data: Data) -> APIFlask:
     api.describe(app)
 
     access.unmark_private(data)
+    app.url_value_preprocessor(context.follow_renames)
     app.before_request(access.guard)
     admission.register(app)
     app.after_request(traffic.count)

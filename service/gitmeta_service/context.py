@@ -1,6 +1,8 @@
 """What every route needs: the data folder, and the address at which clients reach the service."""
 
-from flask import current_app, request
+from typing import Any
+
+from flask import current_app, g, request
 
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import ChannelName, parse_channel
@@ -9,8 +11,21 @@ from gitmeta_mirror.store.release import Channel, Release
 
 
 def data() -> Data:
-    found: Data = current_app.extensions["gitmeta"]
+    """The data folder, with settings that follow any rename made since they were read."""
+    if "data" not in g:
+        g.data = current_app.extensions["gitmeta"].current()
+    found: Data = g.data
     return found
+
+
+def follow_renames(_endpoint: str | None, values: dict[str, Any] | None) -> None:
+    """Give a route today's names in place of former ones, before access is checked."""
+    if values and "release" in values:
+        renames = data().renames
+        values["release"] = renames.current(values["release"])
+        if "channel" in values:
+            name = renames.current(f"{values['release']}/{values['channel']}")
+            values["channel"] = name.partition("/")[2]
 
 
 def open_release(release: str) -> Release:

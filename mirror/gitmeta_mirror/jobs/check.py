@@ -2,44 +2,109 @@
 
 import collections
 import lzma
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 
 from gitmeta_format import files
-from gitmeta_format.errors import BadData
+from gitmeta_format.errors import BadData, Damaged, GitmetaError, NotFound, UsageError
 from gitmeta_format.limits import CHUNK_BYTES
+from gitmeta_format.names import parse_channel
 from gitmeta_format.repodata import joined
 from gitmeta_format.repomd import DNF_TYPES
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.jobs import derive
+from gitmeta_mirror.history.indexer import update_index
+from gitmeta_mirror.jobs import derive, repair
 from gitmeta_mirror.progress import Progress, no_progress
-from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.repos import baseurls, kept_packages
+from gitmeta_mirror.smart.uploadpack import reply_cache
+from gitmeta_mirror.static.site import update_site
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.views import update_views
+
+ShowProgress = Callable[[], AbstractContextManager[Progress]]
 
 
 @dataclass(frozen=True)
 class Report:
-    snapshots: int
-    problems: list[str]  # damage to the record itself, which only a backup or a replica can mend
+    snapshots: int = 0
+    problems: list[str] = field(default_factory=list)  # what making things again cannot mend
+    repaired: str = ""
+
+
+def check_all(
+    data: Data, name: str | None, repairing: bool, show: ShowProgress
+) -> Iterator[tuple[str, Report]]:
+    """Check `RELEASE/CHANNEL`, `RELEASE` or everything. One damaged part stops no other."""
+    if name and "/" in name:
+        parse_channel(name)
+    release, _, channel = data.renames.current(name or "").partition("/")
+    found = False
+    for each in [release] if release else data.release_names():
+        try:
+            for done, what in repair.repair(data, each) if repairing else ():
+                yield done, Report(repaired=what)
+            for report in _check_release(data, each, channel, show):
+                found = True
+                yield report
+        except Damaged as error:
+            found = True
+            yield each, Report(problems=[str(error)])
+        except UsageError:
+            if release:  # otherwise it is a stray folder
+                raise
+    if not found:
+        raise NotFound(
+            f"there is no channel {name}" if channel else f"{name or data.folder} holds no channel"
+        )
+
+
+def _check_release(
+    data: Data, name: str, only: str, show: ShowProgress
+) -> Iterator[tuple[str, Report]]:
+    release, sound = data.release(name), True
+    for channel in release.channels():
+        if only in ("", channel.name.channel):
+            try:
+                with show() as progress:
+                    report = check(data, channel, progress)
+            except (GitmetaError, OSError) as error:
+                report = Report(problems=[str(error)])
+            sound &= not report.problems
+            yield str(channel.name), report
+    if sound and not only:
+        release.require_whole()
 
 
 def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Report:
+    """Syncs wait only while the views and pointers are made again."""
+    baseurls.clear_cache(channel)
+    reply_cache(data, channel.release).clear()
     count, problems = 0, []
     verified: set[object] = set()
     for count, snapshot in enumerate(channel.history(), 1):
         progress(f"check {channel.name}", count, count + snapshot.sequence - 1)
-        try:
-            verify_snapshot(channel, snapshot, verified)
-        except BadData as error:
-            problems.append(f"snapshot {snapshot.id}: {error}")
+        problems += _problems(channel, snapshot, verified)
     if not problems:
+        _remove_damaged_packs(channel)
         with channel.lock("sync"):
+            repair.drop_damaged_derived_refs(channel)
             update_views(channel, rebuild=True)
-            _remove_damaged_packs(channel)
-            derive.update(data, channel, rebuild=True)
+            update_site(data, channel)
+        update_index(channel, rebuild=True)
+        with channel.lock("sync"):
+            derive.update(data, channel)
         derive.maintain(data, channel, progress=progress)
         problems += kept_packages.remove_damaged(channel)
     return Report(count, problems)
+
+
+def _problems(channel: Channel, snapshot: Snapshot, verified: set[object]) -> list[str]:
+    try:
+        verify_snapshot(channel, snapshot, verified)
+    except BadData as error:
+        return [f"snapshot {snapshot.id}: {error}"]
+    return []
 
 
 def verify_snapshot(channel: Channel, snapshot: Snapshot, verified: set[object]) -> None:
@@ -54,7 +119,7 @@ def verify_snapshot(channel: Channel, snapshot: Snapshot, verified: set[object])
 
 
 def _remove_damaged_packs(channel: Channel) -> None:
-    for path in (channel.release.static / channel.name.channel).glob("*/packs/*.xz"):
+    for path in channel.static.glob("*/packs/*.xz"):
         try:
             with lzma.open(path) as pack:
                 while pack.read(CHUNK_BYTES):

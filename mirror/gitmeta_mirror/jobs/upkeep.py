@@ -1,12 +1,11 @@
-"""Keeping a release small, and removing it."""
+"""Keeping a release's git repository small."""
 
 import contextlib
-import shutil
-import time
+import logging
 from pathlib import Path
 
 from gitmeta_format import files
-from gitmeta_format.errors import UsageError
+from gitmeta_format.errors import Damaged
 from gitmeta_format.limits import MIB
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.store.gitcmd import run_git
@@ -16,6 +15,7 @@ _LOOSE_SHARE = 0.75  # of the packed size
 _LOOSE_FLOOR_BYTES = MIB
 _MOST_PACKS = 20  # a replica gains one with each large fetch
 _FINAL_INDEX_BYTES = 20_000 * 28  # a pack of this many objects is never repacked again
+_log = logging.getLogger(__name__)
 
 
 def needs_repack(release: Release) -> bool:
@@ -34,20 +34,47 @@ def _disk_bytes(paths: list[Path]) -> int:
     return total
 
 
+def upkeep_lock(data: Data) -> contextlib.AbstractContextManager[None]:
+    """One process at a time makes a base, repacks, renames or retires. Take it before any other."""
+    return files.locked(data.folder / "upkeep.lock")
+
+
 def repack(release: Release) -> None:
     """Safe while the release is served and synced. The caller holds the upkeep lock."""
+    try:
+        _require_record(release)
+    except Damaged as error:
+        _log.warning("%s is not repacked: %s", release.name, error)
+        return
     with contextlib.suppress(BlockingIOError), files.locked(release.folder, wait=False):
         _sweep(release)
     with release.writing():
-        # History only grows, so what is packed stays reachable, and a sync may rely on it.
-        # Without -f, git pairs a shard with a stranger whenever its last version is a delta
-        # already, and the pack grows five times as large. With it, the work grows with the
-        # history, until a .keep file sets that part aside.
-        options = "-a", "-d", "-f", "-q", "-n", "--no-write-bitmap-index", "--window=5"
-        run_git(release.git_dir, "repack", *options)
-        for index in release.git_dir.glob("objects/pack/pack-*.idx"):
-            if index.stat().st_size > _FINAL_INDEX_BYTES:
-                index.with_suffix(".keep").touch()
+        # A sync relies on any object that it has found, also one that no ref leads to.
+        _repack(release, "--keep-unreachable")
+
+
+def drop_unreachable(release: Release) -> None:
+    """Free the room of a retired channel. Syncs wait, and the caller holds the upkeep lock."""
+    with files.locked(release.folder):
+        _require_record(release)
+        _sweep(release)
+        _repack(release)
+
+
+def _require_record(release: Release) -> None:
+    """What a lost ref led to looks like garbage to git, and is all that can bring it back."""
+    release.require_whole()
+
+
+def _repack(release: Release, *options: str) -> None:
+    # Without -f, git pairs a shard with a stranger whenever its last version is a delta already,
+    # and the pack grows five times as large. With it, the work grows with the history, until a
+    # .keep file sets that part aside.
+    options += "-a", "-d", "-f", "-q", "-n", "--no-write-bitmap-index", "--window=5"
+    run_git(release.git_dir, "repack", *options)
+    for index in release.git_dir.glob("objects/pack/pack-*.idx"):
+        if index.stat().st_size > _FINAL_INDEX_BYTES:
+            index.with_suffix(".keep").touch()
 
 
 def _sweep(release: Release) -> None:
@@ -59,14 +86,6 @@ def _sweep(release: Release) -> None:
 
 
 def retire(data: Data, name: str) -> None:
-    """Delete a release with all that was derived from it."""
-    release = data.release(name)
-    if configured := [c for c in data.settings.channels if c.startswith(f"{name}/")]:
-        raise UsageError(
-            f"the settings still list {', '.join(configured)}; remove that first, "
-            "or the next sync would bring the release back"
-        )
-    with files.locked(release.folder):
-        release.folder.rename(release.folder.with_name(f".retired-{name}-{time.time_ns()}"))
-    for folder in release.folder.parent.glob(".retired-*"):
-        shutil.rmtree(folder)
+    from gitmeta_mirror.jobs import retire
+
+    retire.retire(data, name)

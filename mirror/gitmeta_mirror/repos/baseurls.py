@@ -94,7 +94,8 @@ def _recipe(data: Data, channel: Channel, snapshot: Snapshot, yum3: bool) -> Rec
     # A client can reach another host by itself, but would then pass the kept package by.
     folders = (ABOVE, REMOTE) if keeps_packages(data, channel) else (ABOVE,)
     with current_index(channel) as index:
-        relocated = tuple(name for name in folders if index.has_folder(snapshot.sequence, name))
+        at = index.number(snapshot)
+        relocated = tuple(name for name in folders if index.has_folder(at, name))
     key = data.settings.server.signing_key
     return Recipe(f"{short(snapshot.id)}-", yum3, relocated, read_key(key) if key else None)
 

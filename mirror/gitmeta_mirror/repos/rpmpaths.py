@@ -68,7 +68,7 @@ def _find(channel: Channel, selector: str, path: str) -> tuple[Snapshot, Package
     current = resolve(channel, selector)
     with current_index(channel) as index:
         for snapshot in itertools.chain([current], _named_before(channel, selector, current)):
-            if package := index.package_at(snapshot.sequence, clean_path(path)):
+            if package := index.package_at(index.number(snapshot), clean_path(path)):
                 return snapshot, package
     raise NotFound(f"snapshot {current.id[:12]} of {channel.name} lists no package at {path}")
 

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -14,11 +15,12 @@ import pygit2
 from pygit2.enums import ConfigLevel, FileMode, RepositoryOpenFlag
 
 from gitmeta_format import files
-from gitmeta_format.errors import BadData, Damaged, GitmetaError, NotFound
+from gitmeta_format.errors import BadData, Damaged, GitmetaError, NotFound, UsageError
 from gitmeta_format.limits import MIB, Limits
 from gitmeta_format.names import ChannelName, check_name
 from gitmeta_format.static import head_path
 from gitmeta_format.tree import VIEWS, SnapshotTree, trailers, view_ref
+from gitmeta_mirror.store.renames import Renames
 
 for _level in (ConfigLevel.SYSTEM, ConfigLevel.GLOBAL, ConfigLevel.XDG):
     pygit2.settings.search_path[_level] = ""
@@ -29,6 +31,7 @@ pygit2.settings.mwindow_size = 16 * MIB
 pygit2.settings.mwindow_mapped_limit = 64 * MIB
 pygit2.settings.cache_max_size(32 * MIB)
 
+_BEFORE_CHANNEL = r"refs/(?:incoming/)?(?:heads|views/\w+|moves|tags|curated|curated-views)/"
 _REPAIR = "run `gitmeta check --repair`"
 _RESTORE = "restore it from a backup or a replica, or give it up with `gitmeta retire`"
 
@@ -56,7 +59,10 @@ def _git_errors(doing: str) -> Iterator[None]:
 class Release:
     """One git repository, and the folder that holds it with all that is derived from it."""
 
-    def __init__(self, folder: Path, limits: Limits, create: bool = False) -> None:
+    def __init__(
+        self, folder: Path, limits: Limits, create: bool = False, renames: Renames | None = None
+    ) -> None:
+        self._renames = renames or Renames({})
         self.name = folder.name
         self.folder = folder
         self.limits = limits
@@ -84,14 +90,21 @@ class Release:
                 draft.rename(self.git_dir)
 
     def channel(self, name: str) -> "Channel":
-        return Channel(self, check_name(name, "channel"))
+        """By its name or a former one. It need not have a snapshot yet."""
+        current = self._renames.current(f"{self.name}/{check_name(name, 'channel')}")
+        return Channel(self, current.partition("/")[2])
+
+    def former_names(self, channel: "Channel") -> list[str]:
+        """What a channel was called within this release before it was renamed."""
+        return [name.partition("/")[2] for name in self._renames.former(str(channel.name))]
 
     def channels(self) -> list["Channel"]:
         """Every channel that has had a snapshot. Using a damaged one raises `Damaged`."""
         names = {path.parts[-3] for path in self.static.glob(head_path("[!.]*", VIEWS[0]))}
         for view in VIEWS:
             names.update(self.ref_names(view_ref("", view)))
-        return [Channel(self, name) for name in sorted(names)]
+        channels = (Channel(self, name) for name in sorted(names))
+        return [channel for channel in channels if str(channel.name) not in self._renames.table]
 
     def readable_channels(self) -> list["Channel"]:
         """The channels that are not damaged, for listings."""
@@ -105,6 +118,16 @@ class Release:
         for name, id in self.refs().items():
             if id not in self.repo.odb and not name.startswith("refs/incoming/"):
                 raise Damaged(f"{name} of {self.name} names the missing commit {id}; {_REPAIR}")
+
+    def repair_head(self) -> None:
+        """Have HEAD name a readable channel, so that a stock clone checks something out."""
+        path = self.git_dir / "HEAD"
+        name = files.read_file(path).decode(errors="replace").strip().rpartition("/")[2]
+        with contextlib.suppress(BadData, UsageError):
+            if self.channel(name).name.channel == name and self.channel(name).head:
+                return
+        for channel in self.readable_channels()[:1]:
+            files.write_file(path, f"ref: {channel.branch}\n".encode())
 
     def writing(self) -> contextlib.AbstractContextManager[None]:
         """Hold this from writing objects until a ref names them, or upkeep may prune them."""
@@ -203,11 +226,28 @@ class Channel:
         self.release = release
         self.name = ChannelName(release.name, name)
         self.folder = release.folder / "channels" / name
+        self.static = release.static / name
         self.branch = view_ref(name, "full")
 
-    def lock(self, purpose: str, wait: bool = True) -> contextlib.AbstractContextManager[None]:
+    def ref_names(self) -> list[str]:
+        """The full names of all refs that belong to this channel alone, the branch first."""
+        own = filter(self._own_ref().match, self.release.ref_names())
+        return sorted(own, key=lambda ref: ref != self.branch)
+
+    def ref_for(self, ref: str, other: "Channel") -> str:
+        """What one of this channel's refs would be called if it were `other`'s."""
+        return self._own_ref().sub(lambda match: match[1] + other.name.channel, ref)
+
+    def _own_ref(self) -> re.Pattern[str]:
+        return re.compile(rf"^({_BEFORE_CHANNEL}){re.escape(self.name.channel)}(?=/|$)")
+
+    @contextlib.contextmanager
+    def lock(self, purpose: str, wait: bool = True) -> Iterator[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
-        return files.locked(self.folder / f"{purpose}.lock", wait=wait)
+        with files.locked(self.folder / f"{purpose}.lock", wait=wait):
+            if not (self.folder.is_dir() and self.release.git_dir.is_dir()):
+                raise NotFound(f"{self.name} has just been renamed or retired")
+            yield
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
