@@ -10,6 +10,8 @@ services:
       - "8080:8080"
     # Each is taken from your shell or from deploy/.env, and may be left out. See docs/deploy.md.
     environment:
+      - GITMETA_CONFIG
+      - GITMETA_TREE
       - GITMETA_CHANNEL
       - GITMETA_BASEURL
       - GITMETA_METALINK
@@ -26,8 +28,10 @@ services:
       - GITMETA_WORKERS
     volumes:
       - data:/data
-      # For more than one channel:
-      # - ./gitmeta.toml:/data/gitmeta.toml:ro
+      # For more than one channel, with GITMETA_CONFIG=/config/gitmeta.toml:
+      # - ./config:/config:ro,z
+      # For a tree of repositories, with GITMETA_TREE=/tree:
+      # - /srv/mirror:/tree:z
       # With a read-only root, replies to slow clients wait here.
       - /tmp
     read_only: true

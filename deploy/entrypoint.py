@@ -1,10 +1,12 @@
 """The whole server: gunicorn, nginx in front of it, and the sync scheduler.
 
-They start and stop together. If one of them ends, so does this, with status 1.
+They start and stop together. If one of them ends, so does this, with status 1. SIGHUP makes
+them read the settings again.
 """
 
 import contextlib
 import os
+import queue
 import resource
 import signal
 import socket
@@ -28,43 +30,55 @@ Network = IPv4Network | IPv6Network
 
 _GITMETA = Path(sys.executable).with_name("gitmeta")
 _SOCKET = "gunicorn.sock"
-_OPEN_FILES = 4096  # for each worker of nginx
+_FROM_SETTINGS = "settings.conf"  # the part of nginx's configuration that a reload can change
+_OPEN_FILES = 8192  # for each worker of nginx
 _STOP_SECONDS = 9  # in all; a container engine waits for 10
-_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class Processes(contextlib.AbstractContextManager["Processes"]):
     """Children that are stopped, the last one first, when the block ends."""
 
     def __init__(self) -> None:
-        self._running: dict[int, tuple[str, subprocess.Popen[bytes], signal.Signals]] = {}
+        self._running: dict[str, tuple[subprocess.Popen[bytes], signal.Signals]] = {}
 
     def start(
         self, name: str, *command: object, stop: signal.Signals = signal.SIGTERM, **options: Any
     ) -> "subprocess.Popen[bytes]":
         process = subprocess.Popen([str(word) for word in command], **options)
-        self._running[process.pid] = name, process, stop
+        self._running[name] = process, stop
         return process
 
-    def reap(self, block: bool) -> None:
-        """Collect a process that has ended. As process 1, this inherits orphans too."""
-        pid, status = os.waitpid(-1, 0 if block else os.WNOHANG)
-        if pid in self._running:
-            code = os.waitstatus_to_exitcode(status)
-            how = f"was killed by signal {-code}" if code < 0 else f"ended with status {code}"
-            raise GitmetaError(f"{self._running.pop(pid)[0]} {how}")
+    def hang_up(self, name: str) -> None:
+        os.kill(self._running[name][0].pid, signal.SIGHUP)
 
-    def __exit__(self, *_error: object) -> None:
-        for number in _SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-        deadline = time.monotonic() + _STOP_SECONDS
-        for _, process, stop in reversed(self._running.values()):
-            process.send_signal(stop)
+    def stop(self, name: str, seconds: float = _STOP_SECONDS) -> None:
+        """Stop the child of that name, if there is one, and kill it if it takes longer."""
+        if name in self._running:
+            process, number = self._running.pop(name)
+            process.send_signal(number)
             try:
-                process.wait(max(deadline - time.monotonic(), 0))
+                process.wait(seconds)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
+
+    def reap(self) -> None:
+        """Collect the processes that have ended. As process 1, this inherits orphans too."""
+        names = {process.pid: name for name, (process, _) in self._running.items()}
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if name := names.get(ended[0]):
+                del self._running[name]
+                code = os.waitstatus_to_exitcode(ended[1])
+                how = f"was killed by signal {-code}" if code < 0 else f"ended with status {code}"
+                raise GitmetaError(f"{name} {how}")
+
+    def __exit__(self, *_error: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        deadline = time.monotonic() + _STOP_SECONDS
+        for name in reversed(list(self._running)):
+            self.stop(name, max(deadline - time.monotonic(), 0))
 
 
 def configure_nginx(
@@ -76,10 +90,15 @@ def configure_nginx(
     (folder / "http.conf").write_text(
         f"upstream gitmeta {{ server unix:{_SOCKET}; }}\n"
         f"limit_req_zone $binary_remote_addr zone=service:10m rate={rate}r/s;\n"
-        f"client_max_body_size {int(data.settings.server.request_bytes)};\n"
         + "".join(f"set_real_ip_from {network};\n" for network in proxies)
     )
-    (folder / "server.conf").write_text(f"listen {listen};\n")
+    (folder / "server.conf").write_text(f"listen {listen};\ninclude {_FROM_SETTINGS};\n")
+    _apply_settings_to_nginx(folder, data)
+
+
+def _apply_settings_to_nginx(folder: Path, data: Data) -> None:
+    limit = int(data.settings.server.request_bytes)
+    (folder / _FROM_SETTINGS).write_text(f"client_max_body_size {limit};\n")
 
 
 def _nginx_rights() -> str:
@@ -97,33 +116,74 @@ def _answers(path: Path) -> bool:
 
 
 def run(data: Data, listen: str, workers: int, rate: int, proxies: list[Network]) -> NoReturn:
-    for number in _SIGNALS:
+    signals: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: sys.exit(0))
-    gitmeta: list[object] = [_GITMETA, f"--data={data.folder}"]
-    if data.settings_file and data.settings_file.exists():
-        gitmeta.append(f"--config={data.settings_file}")
+    for number in (signal.SIGHUP, signal.SIGCHLD):
+        signal.signal(number, lambda received, _: signals.put(received))
     with tempfile.TemporaryDirectory(prefix="gitmeta-") as name, Processes() as processes:
         folder = Path(name)
         configure_nginx(folder, data, listen, rate, proxies)
-        serve = "serve", f"--bind=unix:{folder / _SOCKET}", f"--workers={workers}"
-        processes.start("gunicorn", *gitmeta, *serve, stderr=subprocess.STDOUT)
-        # Until then, a release that has become private is still marked as public.
-        while not _answers(folder / _SOCKET):
-            processes.reap(block=False)
-            time.sleep(0.05)
-        # nginx opens /dev/stdout by name, which fails on a socket or on another user's pipe.
-        log = processes.start("the log", "cat", stdin=subprocess.PIPE, stop=signal.SIGCONT)
-        assert log.stdin
-        with log.stdin:
-            nginx = "nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf", "-g", _nginx_rights()
-            output = {"stdout": log.stdin, "stderr": log.stdin}
-            processes.start("nginx", *nginx, stop=signal.SIGQUIT, cwd=folder, **output)
-        if data.settings.channels or data.settings.server.primary:
-            processes.start("the scheduler", *gitmeta, "sync", "--watch", stderr=subprocess.STDOUT)
-        else:
-            click.echo("no channel and no primary is set, so nothing is synced")
+        _start_gunicorn(processes, folder, data, workers)
+        _start_nginx(processes, folder)
+        _start_scheduler(processes, data)
         while True:
-            processes.reap(block=True)
+            received = signals.get()
+            processes.reap()
+            if received == signal.SIGHUP:
+                data = _reload(processes, folder, data)
+
+
+def _gitmeta(data: Data) -> list[object]:
+    command: list[object] = [_GITMETA, f"--data={data.folder}"]
+    if data.settings_file and data.settings_file.exists():
+        command.append(f"--config={data.settings_file}")
+    return command
+
+
+def _start_gunicorn(processes: Processes, folder: Path, data: Data, workers: int) -> None:
+    serve = "serve", f"--bind=unix:{folder / _SOCKET}", f"--workers={workers}"
+    processes.start("gunicorn", *_gitmeta(data), *serve, stderr=subprocess.STDOUT)
+    # Until then, a release that has become private is still marked as public.
+    while not _answers(folder / _SOCKET):
+        processes.reap()
+        time.sleep(0.05)
+
+
+def _start_nginx(processes: Processes, folder: Path) -> None:
+    # nginx opens /dev/stdout by name, which fails on a socket or on another user's pipe.
+    log = processes.start("the log", "cat", stdin=subprocess.PIPE, stop=signal.SIGCONT)
+    assert log.stdin
+    with log.stdin:
+        nginx = "nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf", "-g", _nginx_rights()
+        output = {"stdout": log.stdin, "stderr": log.stdin}
+        processes.start("nginx", *nginx, stop=signal.SIGQUIT, cwd=folder, **output)
+
+
+def _start_scheduler(processes: Processes, data: Data) -> None:
+    settings = data.settings
+    if settings.channels or settings.trees or settings.server.primary:
+        watch = *_gitmeta(data), "sync", "--watch"
+        processes.start("the scheduler", *watch, stderr=subprocess.STDOUT)
+    else:
+        click.echo("no channel, tree or primary is set, so nothing is synced")
+
+
+def _reload(processes: Processes, folder: Path, old: Data) -> Data:
+    """Returns the data with the settings that apply from now on."""
+    try:
+        data = old.reopen()
+    except (GitmetaError, OSError) as error:
+        report_error(f"the settings stay as they were: {error}")
+        return old
+    processes.hang_up("gunicorn")
+    if data.settings.server.request_bytes != old.settings.server.request_bytes:
+        _apply_settings_to_nginx(folder, data)
+        processes.hang_up("nginx")
+    if data.settings != old.settings:  # it may now be needed for the first time, or no longer
+        processes.stop("the scheduler")
+        _start_scheduler(processes, data)
+    return data
 
 
 def _address(text: str) -> str:

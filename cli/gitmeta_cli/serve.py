@@ -5,9 +5,10 @@ from pathlib import Path
 
 import click
 
-from gitmeta_cli.options import channel_name, data_paths, pass_data
+from gitmeta_cli.options import channel_name, pass_data
+from gitmeta_cli.output import warn
 from gitmeta_format.names import LATEST, ChannelName
-from gitmeta_mirror.data import Data, open_data
+from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.repos.export import export
 from gitmeta_mirror.static.publish import publish
@@ -26,8 +27,7 @@ def serve_command(data: Data, bind: str, workers: int, access_log: bool) -> None
 
     if not re.fullmatch(r"unix:.+|.*:[0-9]{1,5}", bind):
         raise click.BadParameter("expected HOST:PORT or unix:PATH", param_hint="--bind")
-    paths = data_paths()
-    serve(data, bind, workers, access_log, reopen=lambda: open_data(*paths))
+    serve(data, bind, workers, access_log)
 
 
 @click.command("export")
@@ -50,6 +50,8 @@ def export_command(data: Data, name: ChannelName, dir: Path, at: str) -> None:
 def publish_command(data: Data, dir: Path, private: bool) -> None:
     """Write the static site to DIR, which stands in for the server's root URL."""
     result = publish(data, dir, private)
+    for release in result.withheld:
+        warn(f"{release} is private and was left out; see --private")
     click.echo(f"{dir}: {result.files} files, {result.written} copied, {result.removed} removed")
 
 

@@ -38,6 +38,12 @@ class Data:
     def renames(self) -> Renames:
         return read_renames(self.folder)
 
+    def reopen(self) -> "Data":
+        """The same folder, with the settings as their file has them now."""
+        path = self.settings_file or self.folder / SETTINGS_FILE
+        # A file that is gone for a moment must not make private releases public.
+        return _open(self.folder, path, required=bool(self.settings.releases))
+
     def current(self) -> "Data":
         """The same, with the settings of whatever has been renamed under today's names."""
         if not (renames := self.renames).table:
@@ -110,10 +116,14 @@ class Data:
 
 def open_data(folder: Path, settings_file: Path | None = None) -> Data:
     """Without `settings_file`, settings come from gitmeta.toml in the folder, if it is there."""
-    path = settings_file or folder / SETTINGS_FILE
-    text = read_text(path) if settings_file or path.exists() else ""
-    settings = parse_settings(text, str(path), os.environ)
+    data = _open(folder, settings_file or folder / SETTINGS_FILE, required=bool(settings_file))
     if settings_file:
         with contextlib.suppress(OSError):  # a read-only data folder can still be served
-            files.write_file(folder / LAST_CONFIG_FILE, os.fsencode(path.absolute()))
+            files.write_file(folder / LAST_CONFIG_FILE, os.fsencode(settings_file.absolute()))
+    return data
+
+
+def _open(folder: Path, path: Path, required: bool) -> Data:
+    text = read_text(path) if required or path.exists() else ""
+    settings = parse_settings(text, str(path), os.environ)
     return Data(folder.absolute(), settings, path.absolute()).current()

@@ -6,7 +6,6 @@ import resource
 import socket
 import struct
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from flask import Flask
@@ -31,9 +30,8 @@ _log = logging.getLogger("gunicorn.error")
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
-    def __init__(self, data: Data, reopen: Callable[[], Data], options: dict[str, object]) -> None:
-        self._app = _application(data)
-        self._reopen = reopen
+    def __init__(self, data: Data, options: dict[str, object]) -> None:
+        self._data, self._app = data, _application(data)
         self._options = options
         super().__init__()
 
@@ -47,7 +45,8 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
 
     def reload(self) -> None:
         try:
-            self._app = _application(self._reopen())
+            data = self._data.reopen()
+            self._data, self._app = data, _application(data)
             _log.info("settings reloaded")
         except (GitmetaError, OSError) as error:
             _log.error("the settings stay as they were: %s", printable(error))
@@ -85,14 +84,8 @@ def _prepare_worker(_arbiter: Any, worker: Any) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
 
 
-def serve(
-    data: Data,
-    bind: str,
-    workers: int,
-    access_log: bool = False,
-    reopen: Callable[[], Data] | None = None,
-) -> None:
-    """Serve until SIGTERM. On SIGHUP, new workers take over with what `reopen` returns."""
+def serve(data: Data, bind: str, workers: int, access_log: bool = False) -> None:
+    """Serve until SIGTERM. On SIGHUP, new workers take over with the settings read again."""
     options: dict[str, object] = {
         "bind": bind,
         "workers": workers,
@@ -107,4 +100,4 @@ def serve(
         "post_fork": _prepare_worker,
     }
     _log.addFilter(_is_worth_logging)
-    _Gunicorn(data, reopen or (lambda: data), options).run()
+    _Gunicorn(data, options).run()
