@@ -1,0 +1,78 @@
+"""A patched cache holds what real libsolv builds from the new XML, attribute by attribute."""
+
+import random
+import re
+import zlib
+
+import pytest
+
+from tests.client.solv import reference
+from tests.client.solv.invented import Invented
+from tests.client.solv.machine import ALL, Machine
+from tests.support import repos
+
+
+def small_shards(type, plain):
+    """Cut before about every third record, by its content."""
+    starts = re.finditer(rb"<update " if type == "updateinfo" else rb"<package ", plain)
+    cuts = [m.start() for m in starts if zlib.crc32(plain[m.start() : m.start() + 90]) % 3 == 0]
+    return [plain[a:b] for a, b in zip([0, *cuts], [*cuts, len(plain)])]
+
+
+def cuts_anywhere(type, plain):
+    """Cut also inside records and inside their start tags, as a server is free to."""
+    pieces = []
+    for shard in small_shards(type, plain):
+        pick = random.Random(shard)
+        last_start = max(0, shard.rfind(b"<update " if type == "updateinfo" else b"<package "))
+        at = pick.choice((0, 0, 0, last_start + 3, pick.randrange(len(shard))))
+        pieces += [shard[:at], shard[at:]] if at else [shard]
+    return pieces
+
+
+def walk(folder, seed, steps, cut, userdata=reference.HAS_USERDATA):
+    invented = Invented(seed)
+    machine = Machine(folder, userdata).start(invented.content(), cut=cut)
+    for _ in range(steps):
+        invented.change()
+        patched = machine.update(invented.content(), cut=cut)
+        assert patched.types == ALL, patched
+
+
+@pytest.mark.parametrize(("seed", "cut"), [(0, None), (1, small_shards), (2, cuts_anywhere)])
+def test_random_changes(tmp_path, seed, cut):
+    walk(tmp_path, seed, 6, cut)
+
+
+def test_caches_of_older_libdnf(tmp_path):
+    walk(tmp_path, 3, 3, small_shards, userdata=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "cut"), [(10, None), (11, small_shards), (12, cuts_anywhere)])
+def test_a_hundred_patches_in_a_row(tmp_path, seed, cut):
+    walk(tmp_path, seed, 100, cut)
+
+
+def test_the_comparison_notices_one_wrong_attribute(tmp_path):
+    content = Invented(0).content()
+    right = Machine(tmp_path / "right").start(content).solv
+    for type, old, new in [
+        ("primary", b' pre="1"', b""),
+        ("primary", b'flags="GE"', b'flags="GT"'),
+        ("filelists", b"/usr/share/", b"/usr/shave/"),
+        ("updateinfo", b'stream="1"', b'stream="2"'),
+    ]:
+        edited = {**content, type: content[type].replace(old, new, 3)}
+        wrong = Machine(tmp_path / "wrong").start(edited).solv
+        assert reference.dump(getattr(wrong, type))[1:] != reference.dump(getattr(right, type))[1:]
+
+
+def real_content(folder):
+    records = repos.read_repomd(folder).records
+    paths = {type: folder / records[type].href for type in ALL if type in records}
+    return {
+        type: repos.DECOMPRESS.get(path.suffix, bytes)(path.read_bytes())
+        for type, path in paths.items()
+        if path.exists() and path.suffix != ".zck"
+    }

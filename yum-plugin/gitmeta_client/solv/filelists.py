@@ -1,0 +1,189 @@
+"""Patching filelists by appending, since libsolv is slow to write so large a file again.
+
+The cache has a record for each package of primary, in primary's order, with the offset and length
+of its list of files. The lists are in pages. Old pages are copied as they are, so the lists of
+removed packages stay behind as garbage.
+"""
+
+import re
+import struct
+from pathlib import Path
+from typing import BinaryIO, Callable, Dict, List, NamedTuple, Optional, Tuple
+from xml.etree import ElementTree
+
+from gitmeta_client.solv.changes import Changes
+from gitmeta_client.solv.folders import Folders
+from gitmeta_client.solv.job import Unpatchable
+from gitmeta_client.solv.layout import (
+    ID_PATTERN,
+    Key,
+    Layout,
+    Reader,
+    decode_id,
+    encode_element,
+    encode_id,
+    mapped,
+    read_layout,
+)
+from gitmeta_client.solv.library import Repo
+from gitmeta_format.limits import MIB
+
+# Shares of garbage among the lists. Past the first an idle run rebuilds, past the second any run.
+UNTIDY_SHARE = 0.25
+MOST_GARBAGE_SHARE = 0.5
+HARMLESS_GARBAGE_BYTES = MIB
+
+_PAGE_BYTES = 32768
+_IN_RECORD, _IN_PAGES = 2, 3  # where a key's values are stored
+_NO_FILES = b"\0"  # the record of a package without a list
+_PKGID = re.compile(rb"""\spkgid\s*=\s*["']([0-9a-fA-F]+)["']""")
+
+
+class Packages(NamedTuple):
+    """The checksums of primary's packages, in its order. Filelists calls them pkgids."""
+
+    old: List[Optional[bytes]]
+    new: List[Optional[bytes]]
+
+
+def write_filelists(cache: Path, changes: Changes, packages: Packages, draft: BinaryIO) -> bool:
+    """Write the patched cache, and return whether it is untidy."""
+    added = _added_lists(changes, packages)
+    with cache.open("rb") as file, Repo() as repo:
+        repo.load(cache, keep_ids=True)
+        find_string, find_folder = repo.finders()
+        with mapped(cache) as buffer:
+            reader = Reader(buffer)
+            layout = read_layout(reader)
+        schema = _list_schema(layout, find_string)
+        opening, records = _split_records(layout, schema)
+        if len(records) != len(packages.old):
+            raise Unpatchable("the cache has not as many packages as primary's")
+        folders = Folders(layout, find_string, find_folder)
+        lists = {pkgid: _encode_list(record, folders) for pkgid, record in added.items()}
+
+        # New lists start on a page of their own.
+        size = layout.keys[1].size
+        padding = -size % _PAGE_BYTES if any(lists.values()) else 0
+        by_pkgid, end = dict(zip(packages.old, records)), size + padding
+        for pkgid, files in lists.items():
+            place = encode_id(end) + encode_id(len(files))
+            by_pkgid[pkgid] = schema + place if files else _NO_FILES
+            end += len(files)
+        records = [by_pkgid[pkgid] for pkgid in packages.new]
+        garbage = _garbage_share(records, end)
+        if garbage > MOST_GARBAGE_SHARE:
+            raise Unpatchable("the cache holds too much garbage")
+
+        folders.grown()._replace(
+            keys=[layout.keys[0], layout.keys[1]._replace(size=end)],
+            record_count=len(records),
+            longest_record=max(layout.longest_record, 5 + max(map(len, records))),
+            data=b"".join([opening, encode_id(len(records)), *records]),
+        ).write(draft)
+        file.seek(reader.at)
+        _copy_pages(file, size, padding, draft)
+    _append_pages(b"".join(lists.values()), draft)
+    return garbage > UNTIDY_SHARE
+
+
+def _added_lists(changes: Changes, packages: Packages) -> Dict[Optional[bytes], bytes]:
+    """Return the record of each new package, once sure that the others' lists are unchanged."""
+    old, new = set(packages.old), set(packages.new)
+    if None in old | new or (len(old), len(new)) != (len(packages.old), len(packages.new)):
+        raise Unpatchable("not every package has a checksum of its own")
+    added: Dict[Optional[bytes], bytes] = {_pkgid(record): record for record in changes.added}
+    if len(added) != len(changes.added):
+        raise Unpatchable("a package has two lists of files")
+    if old & new & {*added, *map(_pkgid, changes.removed.values())}:
+        raise Unpatchable("a package's files have changed, and its checksum has not")
+    if new - old - set(added):
+        raise Unpatchable("a new package has no new list of files")
+    return {pkgid: added[pkgid] for pkgid in packages.new if pkgid not in old}
+
+
+def _pkgid(record: bytes) -> bytes:
+    match = _PKGID.search(record, 0, record.index(b">"))
+    if not match:
+        raise Unpatchable("a list of files names no package")
+    return match.group(1).lower()
+
+
+def _list_schema(layout: Layout, find_string: Callable[[bytes], int]) -> bytes:
+    """Return the encoded schema of a package with files, once sure that there are no other keys."""
+
+    def key(name: bytes, type: bytes, storage: int) -> Key:
+        return Key(find_string(name), find_string(b"repokey:type:" + type), 0, storage)
+
+    expected = [
+        key(b"repository:solvables", b"flexarray", _IN_RECORD),
+        key(b"solvable:filelist", b"dirstrarray", _IN_PAGES),
+    ]
+    found = [each._replace(size=0) for each in layout.keys]
+    if found != expected or sorted(layout.schemata) != [[1], [2]] or not layout.keys[1].size:
+        raise Unpatchable("the cache holds other things than lists of files")
+    return encode_id(layout.schemata.index([2]) + 1)
+
+
+def _split_records(layout: Layout, schema: bytes) -> Tuple[bytes, List[bytes]]:
+    """Return the id of the repository's schema, and each package's record."""
+    reader = Reader(layout.data)
+    opening, count = reader.encoded_ids(1), reader.id()
+    pattern = re.compile(b"%s|%s%s%s" % (_NO_FILES, schema, ID_PATTERN, ID_PATTERN))
+    records = pattern.findall(layout.data, reader.at)
+    if len(records) != count or reader.at + sum(map(len, records)) != len(layout.data):
+        raise Unpatchable("the cache has records of an unknown kind")
+    return opening, records
+
+
+def _garbage_share(records: List[bytes], size: int) -> float:
+    """Return how much of `size` bytes no record refers to. A record's third id is a length."""
+    ids = re.findall(ID_PATTERN, b"".join(each for each in records if each != _NO_FILES))
+    garbage = size - sum(map(decode_id, ids[2::3]))
+    return garbage / size if garbage > HARMLESS_GARBAGE_BYTES else 0.0
+
+
+def _encode_list(record: bytes, folders: Folders) -> bytes:
+    """Encode a package's files as libsolv does: a folder's id and a name, for each in turn."""
+    try:
+        children = list(ElementTree.fromstring(record))
+    except ElementTree.ParseError as error:
+        raise Unpatchable(f"a list of files cannot be parsed alone: {error}") from None
+    if any(len(child) or child.tag not in ("file", "version") for child in children):
+        raise Unpatchable("a list of files holds other things too")
+    paths = [(child.text or "").encode() for child in children if child.tag == "file"]
+    parts: List[bytes] = []
+    previous, encoded = None, b""
+    for path in paths:
+        folder, _, name = path.rpartition(b"/")
+        if folder != previous:
+            previous, encoded = folder, encode_element(folders.id(folder), is_last=False)
+        parts.append(encoded + name)
+    if previous is None:
+        return b""
+    parts[-1] = encode_element(folders.id(previous), is_last=True) + parts[-1][len(encoded) :]
+    return b"\0".join(parts) + b"\0"
+
+
+def _copy_pages(old: BinaryIO, size: int, padding: int, draft: BinaryIO) -> None:
+    """Copy the pages that hold `size` bytes, and add zeros to the last.
+
+    A page starts with twice its length, plus one if it is compressed. A zero byte stands for
+    itself in either kind.
+    """
+    if old.read(4) != struct.pack(">I", _PAGE_BYTES):
+        raise Unpatchable("the cache has pages of an unknown size")
+    draft.write(struct.pack(">I", _PAGE_BYTES))
+    for offset in range(0, size, _PAGE_BYTES):
+        stated = int.from_bytes(old.read(4), "big")
+        page = old.read(min(stated // 2, _PAGE_BYTES))
+        zeros = padding if offset + _PAGE_BYTES > size else 0
+        if not 0 < len(page) == stated // 2 <= _PAGE_BYTES - zeros:
+            raise Unpatchable("the cache has a damaged page")
+        draft.write(struct.pack(">I", stated + 2 * zeros) + page + bytes(zeros))
+
+
+def _append_pages(lists: bytes, draft: BinaryIO) -> None:
+    for offset in range(0, len(lists), _PAGE_BYTES):
+        page = lists[offset : offset + _PAGE_BYTES]
+        draft.write(struct.pack(">I", 2 * len(page)) + page)

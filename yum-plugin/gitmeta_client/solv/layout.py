@@ -1,0 +1,218 @@
+"""The .solv file format, as far as patching needs it. libsolv's src/repo_solv.c defines it.
+
+In order: a header, user data, strings, relations, folders, keys, schemata, one record for each
+package, and pages that hold the bulky values. Most numbers are "ids": big-endian, seven bits to
+a byte, with the high bit set on all bytes but the last.
+"""
+
+import contextlib
+import hashlib
+import mmap
+import re
+import struct
+from pathlib import Path
+from typing import BinaryIO, Iterable, Iterator, List, NamedTuple, Sequence, Union
+
+from gitmeta_client.solv.job import Unpatchable
+
+ID_PATTERN = rb"[\x80-\xff]*[\x00-\x7f]"
+
+_HEADER = struct.Struct(">4s8I")
+_PREFIX_POOL, _SIZE_BYTES, _USERDATA = 4, 8, 16  # flags
+_USERDATA_BYTES = 48
+_COOKIE_BYTES = 32
+_CONTINUED = bytes(range(128, 256))
+_ID_ARRAY = re.compile(rb"[\x40-\xff]*[\x00-\x3f]")
+
+Buffer = Union[bytes, mmap.mmap]
+
+
+def encode_id(number: int) -> bytes:
+    encoded = [number & 127]
+    while number > 127:
+        number >>= 7
+        encoded.append(number & 127 | 128)
+    return bytes(reversed(encoded))
+
+
+def decode_id(encoded: bytes) -> int:
+    number = 0
+    for byte in encoded:
+        number = number << 7 | byte & 127
+    return number
+
+
+def encode_element(number: int, is_last: bool) -> bytes:
+    """Encode an id in an array, where a bit of its last byte says whether more follow."""
+    return encode_id(number >> 6 << 7 | (0 if is_last else 64) | number & 63)
+
+
+def _encode_array(numbers: Sequence[int]) -> bytes:
+    last = len(numbers) - 1
+    return b"".join(encode_element(each, at == last) for at, each in enumerate(numbers)) or b"\0"
+
+
+class Reader:
+    """Takes one value after another from a buffer."""
+
+    def __init__(self, buffer: Buffer, at: int = 0) -> None:
+        self._buffer = buffer
+        self.at = at
+
+    def take(self, size: int) -> bytes:
+        self.skip(size)
+        return self._buffer[self.at - size : self.at]
+
+    def skip(self, size: int) -> None:
+        self.at += size
+        if self.at > len(self._buffer):
+            raise Unpatchable("the cache is cut short")
+
+    def u32(self) -> int:
+        return int.from_bytes(self.take(4), "big")
+
+    def id(self) -> int:
+        return decode_id(self.encoded_ids(1))
+
+    def encoded_ids(self, count: int) -> bytes:
+        """Take `count` ids without decoding them, by counting the bytes that end one."""
+        start = self.at
+        while count:
+            count -= len(self.take(count).translate(None, _CONTINUED))
+        return self._buffer[start : self.at]
+
+    def array(self) -> List[int]:
+        match = _ID_ARRAY.match(self._buffer, self.at)
+        encoded = self.take(match.end() - self.at if match else len(self._buffer))
+        numbers = map(decode_id, re.findall(ID_PATTERN, encoded))
+        return [number >> 7 << 6 | number & 63 for number in numbers if number]
+
+
+class Key(NamedTuple):
+    """An attribute that records may have. Its name and type are ids of strings."""
+
+    name: int
+    type: int
+    size: int  # for one that is stored in the pages, the bytes of all its values
+    storage: int
+
+
+class Layout(NamedTuple):
+    """The sections of a file, up to its pages. Keys and schemata are numbered from 1."""
+
+    userdata: bytes  # empty in the files of libdnf before 0.67
+    string_count: int
+    string_space: int  # their size in memory
+    strings: bytes
+    relation_count: int
+    relations: bytes
+    folder_count: int
+    folders: bytes
+    keys: List[Key]
+    schemata: List[List[int]]  # each lists the keys of a record
+    record_count: int
+    longest_record: int  # or more
+    data: bytes  # the repository's own record, which ends with those of the packages
+
+    def write(self, file: BinaryIO) -> None:
+        version, flags = (9, _USERDATA) if self.userdata else (8, 0)
+        counts = self.string_count, self.relation_count, self.folder_count, self.record_count
+        tables = len(self.keys) + 1, len(self.schemata) + 1
+        flags |= _PREFIX_POOL | _SIZE_BYTES
+        schema_space = 1 + sum(len(schema) + 1 for schema in self.schemata)
+        sections: Iterable[bytes] = [
+            _HEADER.pack(b"SOLV", version, *counts, *tables, flags),
+            struct.pack(">I", len(self.userdata)) + self.userdata if self.userdata else b"",
+            struct.pack(">II", self.string_space, len(self.strings)),
+            self.strings,
+            self.relations,
+            self.folders,
+            *(encode_id(field) for key in self.keys for field in key),
+            encode_id(schema_space),
+            *map(_encode_array, self.schemata),
+            encode_id(self.longest_record) + encode_id(len(self.data)),
+            self.data,
+        ]
+        file.writelines(sections)
+
+
+class Header(NamedTuple):
+    string_count: int
+    relation_count: int
+    folder_count: int
+    record_count: int
+    key_count: int
+    schema_count: int
+    userdata: bytes
+
+
+def read_header(reader: Reader) -> Header:
+    magic, version, strings, relations, folders, records, keys, schemata, flags = _HEADER.unpack(
+        reader.take(_HEADER.size)
+    )
+    plain = _PREFIX_POOL | _SIZE_BYTES
+    if magic != b"SOLV" or (version, flags) not in ((8, plain), (9, plain | _USERDATA)):
+        raise Unpatchable(f"the cache has an unknown format (version {version}, flags {flags})")
+    userdata = reader.take(reader.u32()) if flags & _USERDATA else b""
+    if len(userdata) not in (0, _USERDATA_BYTES):
+        raise Unpatchable("the cache has user data of an unknown kind")
+    return Header(strings, relations, folders, records, keys, schemata, userdata)
+
+
+def read_layout(reader: Reader) -> Layout:
+    """Read a file from its start, and leave the reader at the pages."""
+    header = read_header(reader)
+    string_space = reader.u32()
+    strings = reader.take(reader.u32())
+    # A relation is two ids and a byte of flags, which is below 128 and so reads as a third.
+    relations = reader.encoded_ids(3 * header.relation_count)
+    folders = reader.encoded_ids(max(0, header.folder_count - 2))
+    keys = [Key(*(reader.id() for _ in Key._fields)) for _ in range(1, header.key_count)]
+    reader.id()  # the space that the schemata need
+    schemata = [reader.array() for _ in range(1, header.schema_count)]
+    return Layout(
+        userdata=header.userdata,
+        string_count=header.string_count,
+        string_space=string_space,
+        strings=strings,
+        relation_count=header.relation_count,
+        relations=relations,
+        folder_count=header.folder_count,
+        folders=folders,
+        keys=keys,
+        schemata=schemata,
+        record_count=header.record_count,
+        longest_record=reader.id(),
+        data=reader.take(reader.id()),
+    )
+
+
+@contextlib.contextmanager
+def mapped(path: Path) -> Iterator[Buffer]:
+    """Give a file's bytes, of which only those that are touched are read."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
+        yield buffer
+
+
+def _cookie(repomd: bytes) -> bytes:
+    """Return what libdnf looks for in a cache before it uses it with this repomd.xml."""
+    return hashlib.sha256(b"H000" + repomd).digest()
+
+
+def header_of(cache: Path, repomd: bytes) -> Header:
+    """Return the header of a cache that belongs to this repomd.xml."""
+    with cache.open("rb") as file:
+        header = read_header(Reader(file.read(_HEADER.size + 4 + _USERDATA_BYTES)))
+        file.seek(-_COOKIE_BYTES, 2)
+        if not (header.userdata or file.read()).endswith(_cookie(repomd)):
+            raise Unpatchable("the cache belongs to another repomd.xml")
+    return header
+
+
+def stamp(draft: BinaryIO, userdata: bytes, repomd: bytes) -> None:
+    """Make a finished draft belong to a repomd.xml. Without user data, the cookie goes last."""
+    if userdata:
+        draft.seek(_HEADER.size + 4 + _USERDATA_BYTES - _COOKIE_BYTES)
+    else:
+        draft.seek(0, 2)
+    draft.write(_cookie(repomd))

@@ -1,0 +1,203 @@
+"""The few calls into libsolv that patching needs. Its structures stay opaque."""
+
+import contextlib
+import ctypes
+import functools
+import os
+from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
+
+from gitmeta_client.solv.job import Unpatchable
+
+REPOSITORY = -1  # SOLVID_META, which stands for the repository's own attributes
+FIRST_SOLVABLE = 2  # in a new pool
+
+_LOCAL_POOL = 4  # REPO_LOCALPOOL
+_NEXT_KEY = 1  # SEARCH_NEXT_KEY
+
+_Visitor = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, ctypes.POINTER(c_int), c_void_p)
+_SIGNATURES: Dict[str, Tuple[Any, List[Any]]] = {
+    "fopen": (c_void_p, [c_char_p, c_char_p]),
+    "fdopen": (c_void_p, [c_int, c_char_p]),
+    "fmemopen": (c_void_p, [c_char_p, c_size_t, c_char_p]),
+    "fclose": (c_int, [c_void_p]),
+    "queue_free": (None, [c_void_p]),
+    "pool_create": (c_void_p, []),
+    "pool_free": (None, [c_void_p]),
+    "pool_errstr": (c_char_p, [c_void_p]),
+    "pool_str2id": (c_int, [c_void_p, c_char_p, c_int]),
+    "repo_create": (c_void_p, [c_void_p, c_char_p]),
+    "repo_add_solv": (c_int, [c_void_p, c_void_p, c_int]),
+    "repo_add_rpmmd": (c_int, [c_void_p, c_void_p, c_char_p, c_int]),
+    "repo_add_updateinfoxml": (c_int, [c_void_p, c_void_p, c_int]),
+    "repo_add_repomdxml": (c_int, [c_void_p, c_void_p, c_int]),
+    "repo_add_repodata": (c_void_p, [c_void_p, c_int]),
+    "repo_id2repodata": (c_void_p, [c_void_p, c_int]),
+    "repo_add_solvable": (c_int, [c_void_p]),
+    "repo_free_solvable": (None, [c_void_p, c_int, c_int]),
+    "repo_search": (None, [c_void_p, c_int, c_int, c_char_p, c_int, _Visitor, c_void_p]),
+    "repo_lookup_checksum": (c_char_p, [c_void_p, c_int, c_int, c_void_p]),
+    "repo_lookup_deparray": (c_int, [c_void_p, c_int, c_int, c_void_p, c_int]),
+    "repo_set_deparray": (None, [c_void_p, c_int, c_int, c_void_p, c_int]),
+    "repo_internalize": (None, [c_void_p]),
+    "repo_write": (c_int, [c_void_p, c_void_p]),
+    "repodata_set_str": (None, [c_void_p, c_int, c_int, c_char_p]),
+    "repodata_unset": (None, [c_void_p, c_int, c_int]),
+    "repodata_str2dir": (c_int, [c_void_p, c_char_p, c_int]),
+    "repodata_localize_id": (c_int, [c_void_p, c_int, c_int]),
+}
+
+
+class _Queue(ctypes.Structure):
+    """libsolv's list of ids."""
+
+    _fields_ = [("elements", c_void_p), ("count", c_int), ("alloc", c_void_p), ("left", c_int)]
+
+
+@functools.lru_cache(maxsize=None)
+def _library() -> ctypes.CDLL:
+    """Load libsolvext, through which libsolv and the C library are found too."""
+    try:
+        library = ctypes.CDLL("libsolvext.so.1")
+        for name, (result, arguments) in _SIGNATURES.items():
+            function = getattr(library, name)
+            function.restype, function.argtypes = result, arguments
+    except (OSError, AttributeError) as error:
+        raise Unpatchable(f"libsolv cannot be used: {error}") from None
+    return library
+
+
+def version() -> str:
+    """Return libsolv's version, or raise Unpatchable if it is missing or of an unknown series."""
+    major, minor, patch = (
+        c_int.in_dll(_library(), f"solv_version_{part}").value
+        for part in ("major", "minor", "patch")
+    )
+    if (major, minor) != (0, 7):
+        raise Unpatchable(f"libsolv {major}.{minor}.{patch} is unknown; patching needs 0.7")
+    return f"{major}.{minor}.{patch}"
+
+
+class Repo:
+    """One repository in a pool of its own. Use it in a `with` block."""
+
+    def __init__(self) -> None:
+        self._lib = _library()
+        self._pool = self._lib.pool_create()
+        self._repo = self._lib.repo_create(self._pool, b"patched")
+
+    def __enter__(self) -> "Repo":
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.free()
+
+    def free(self) -> None:
+        if self._pool:
+            self._lib.pool_free(self._pool)
+        self._pool = self._repo = None
+
+    def load(self, cache: Path, keep_ids: bool = False) -> None:
+        """Load a cache. With `keep_ids`, its strings keep the numbers that they have in it."""
+        with self._stream(self._lib.fopen(bytes(cache), b"r")) as stream:
+            self._check(self._lib.repo_add_solv(self._repo, stream, _LOCAL_POOL * keep_ids))
+
+    def parse(self, type: str, xml: bytes) -> None:
+        """Add primary, updateinfo or repomd, as libdnf does."""
+        with self._stream(self._lib.fmemopen(xml, len(xml), b"r")) as stream:
+            if type == "primary":
+                self._check(self._lib.repo_add_rpmmd(self._repo, stream, None, 0))
+            else:
+                self._check(getattr(self._lib, f"repo_add_{type}xml")(self._repo, stream, 0))
+
+    def write(self, descriptor: int) -> None:
+        with self._stream(self._lib.fdopen(os.dup(descriptor), b"w")) as stream:
+            self._check(self._lib.repo_write(self._repo, stream))
+
+    def id(self, text: bytes) -> int:
+        return int(self._lib.pool_str2id(self._pool, text, 1))
+
+    def count(self) -> int:
+        """Count the solvables, by seeing which number another one gets."""
+        probe: int = self._lib.repo_add_solvable(self._repo)
+        self._lib.repo_free_solvable(self._repo, probe, 1)
+        return probe - FIRST_SOLVABLE
+
+    def remove(self, solvable: int) -> None:
+        """Remove a solvable. The others keep their numbers."""
+        self._lib.repo_free_solvable(self._repo, solvable, 0)
+
+    def checksums(self, solvables: range) -> List[Optional[bytes]]:
+        """Return each package's checksum, in hex."""
+        look_up, key = self._lib.repo_lookup_checksum, self.id(b"solvable:checksum")
+        kind = byref(c_int())
+        return [look_up(self._repo, solvable, key, kind) for solvable in solvables]
+
+    def drop_file_provides(self, solvables: range) -> None:
+        """Remove the paths that dnf has added to these packages' provides."""
+        look_up, repo = self._lib.repo_lookup_deparray, self._repo
+        key, marker = self.id(b"solvable:provides"), self.id(b"solvable:filemarker")
+        queue = _Queue()
+        pointer = byref(queue)
+        for solvable in solvables:
+            look_up(repo, solvable, key, pointer, marker)  # those after the marker
+            if queue.count:
+                self._lib.queue_free(pointer)  # a look-up adds to what the queue holds
+                look_up(repo, solvable, key, pointer, -marker)  # those before it
+                self._lib.repo_set_deparray(repo, solvable, key, pointer, 0)
+                self._lib.queue_free(pointer)
+        self._lib.queue_free(pointer)
+
+    def own_keys(self) -> List[int]:
+        """List the names of the attributes that the repository itself has."""
+        names: List[int] = []
+
+        def visit(_data: int, _solvable: int, _repodata: int, key: Any, _value: int) -> int:
+            names.append(key[0])  # a key begins with its name
+            return _NEXT_KEY
+
+        self._lib.repo_search(self._repo, REPOSITORY, 0, None, 0, _Visitor(visit), None)
+        return names
+
+    def unset_own(self, keys: List[int]) -> None:
+        """Remove attributes that the repository itself got from the cache."""
+        for key in keys:
+            self._lib.repodata_unset(self._loaded, REPOSITORY, key)
+        self._lib.repo_internalize(self._repo)
+
+    def append_attribute(self, solvables: List[int], name: bytes, value: bytes) -> None:
+        """Give these solvables an attribute that is written after all their others."""
+        layer, key = self._lib.repo_add_repodata(self._repo, 0), self.id(name)
+        for solvable in solvables:
+            self._lib.repodata_set_str(layer, solvable, key, value)
+        self._lib.repo_internalize(self._repo)
+
+    def finders(self) -> Tuple[Callable[[bytes], int], Callable[[bytes], int]]:
+        """Return functions that give a string's and a folder's id in the cache, or else 0."""
+        lib, layer = self._lib, self._loaded
+        return (
+            lambda text: lib.repodata_localize_id(layer, self.id(text), 0),
+            lambda path: lib.repodata_str2dir(layer, path, 0),
+        )
+
+    @property
+    def _loaded(self) -> int:
+        """The layer of attributes that came from the cache. It moves when another is added."""
+        return int(self._lib.repo_id2repodata(self._repo, 1))
+
+    @contextlib.contextmanager
+    def _stream(self, stream: Optional[int]) -> Iterator[int]:
+        if not stream:
+            raise Unpatchable("a file could not be opened for libsolv")
+        try:
+            yield stream
+        finally:
+            has_failed = self._lib.fclose(stream)
+        if has_failed:
+            raise Unpatchable("libsolv's output could not be written")
+
+    def _check(self, status: int) -> None:
+        if status:
+            message = self._lib.pool_errstr(self._pool).decode("utf-8", "replace")
+            raise Unpatchable(f"libsolv: {message}")

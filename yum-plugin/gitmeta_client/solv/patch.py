@@ -1,0 +1,170 @@
+"""Bringing a repository's solv caches up to date while a pull writes its XML."""
+
+import contextlib
+import os
+import pickle
+import socket
+import stat
+import subprocess
+import sys
+from pathlib import Path
+from typing import Dict, Optional
+
+import gitmeta_client
+import gitmeta_format
+from gitmeta_client.cache.objects import LooseObjects
+from gitmeta_client.request import SolvFiles
+from gitmeta_client.solv import state
+from gitmeta_client.solv.job import Allowed, Job, Patched, Target, Unpatchable
+from gitmeta_client.solv.layout import header_of
+from gitmeta_format import files
+from gitmeta_format.errors import GitmetaError
+from gitmeta_format.repodata import VerifiedFile
+from gitmeta_format.repomd import Record, parse_repomd
+from gitmeta_format.tree import REPOMD_FILE
+
+WORKER_SECONDS = 300  # the longest wait for it
+
+# The worker gets the two packages from where this process has them, and nothing from the
+# environment or the working directory.
+_START_WORKER = """
+import sys
+sys.path += sys.argv[1:]
+from gitmeta_client.solv.worker import main
+main()
+"""
+
+
+class SolvPatch:
+    """Patches the caches that belong to the repomd.xml now in `folder`.
+
+    Enter it before that file is replaced. Call `allow` for each new file once it is verified, and
+    `commit` once the new repomd.xml is in place. Nothing here raises an error: a cache that is not
+    patched no longer matches repomd.xml, so dnf rebuilds it.
+
+    `old_tree` is needed only where gitmeta did not write the old XML, as after dnf's own download.
+    """
+
+    def __init__(
+        self,
+        solv: Optional[SolvFiles],
+        folder: Path,
+        objects: LooseObjects,
+        old_tree: Optional[str],
+    ) -> None:
+        self._solv = solv
+        self._folder = folder
+        self._store = objects.git_dir
+        self._old_tree = old_tree
+        self._targets: Dict[str, Target] = {}
+        self._skipped: Dict[str, str] = {}
+        self._worker: Optional[_Worker] = None
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> "SolvPatch":
+        if self._solv and self._solv.primary.exists():
+            try:
+                self._start(self._solv)
+            except (GitmetaError, OSError) as error:
+                self._skipped = {"primary": str(error)}
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self._cleanup.close()
+
+    def allow(self, file: VerifiedFile) -> None:
+        """Let the worker read a type's new XML."""
+        if self._worker and file.type in self._targets:
+            self._worker.send(Allowed(*file))
+
+    def commit(self, repomd: bytes) -> Patched:
+        """Wait for the drafts and put them in place, each with one rename."""
+        patched = Patched((), {})
+        try:
+            if self._worker:
+                self._worker.send(repomd)
+                patched = self._worker.result()
+            for type in patched.types:
+                _draft_path(self._targets[type].cache).replace(self._targets[type].cache)
+        except (Unpatchable, OSError) as error:
+            patched = Patched((), dict.fromkeys(self._targets, str(error)))
+        patched = patched._replace(skipped={**self._skipped, **patched.skipped})
+        if self._solv:
+            state.remember(self._solv, patched)
+        return patched
+
+    def _start(self, solv: SolvFiles) -> None:
+        repomd = files.read_file(self._folder / REPOMD_FILE)
+        header_of(solv.primary, repomd)
+        records = parse_repomd(repomd).records
+        for type, cache in solv._asdict().items():
+            try:
+                if type in records and cache.exists():
+                    header_of(cache, repomd)
+                    self._targets[type] = self._target(cache, records[type])
+            except (Unpatchable, OSError) as error:
+                self._skipped[type] = str(error)
+        if "primary" in self._targets:
+            job = Job(self._targets, repomd, self._store, self._old_tree, state.last(solv).libsolv)
+            self._worker = _Worker(job)
+            self._cleanup.callback(self._worker.stop)
+
+    def _target(self, cache: Path, record: Record) -> Target:
+        # A new file each time: the worker of a pull that was killed may still be writing the last.
+        path = _draft_path(cache)
+        files.remove(path)
+        draft = self._open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+        self._cleanup.callback(files.remove, path)
+        os.fchmod(draft, stat.S_IMODE(cache.stat().st_mode))
+        xml_path = self._folder / record.href.rpartition("/")[2]
+        xml = self._open(xml_path, os.O_RDONLY) if xml_path.exists() else None
+        checksum = record.open_checksum or record.checksum
+        return Target(cache, draft, xml, checksum, record.open_size or 0)
+
+    def _open(self, path: Path, flags: int) -> int:
+        descriptor = os.open(str(path), flags, 0o600)
+        self._cleanup.callback(os.close, descriptor)
+        return descriptor
+
+
+def _draft_path(cache: Path) -> Path:
+    """Keep the cache's suffix, so that `dnf clean` removes a draft that was left behind."""
+    return cache.with_name(f".draft-{cache.name}")
+
+
+class _Worker:
+    """The worker's process. It is fed through a socket, as dnf lets a broken pipe end dnf."""
+
+    def __init__(self, job: Job) -> None:
+        roots = [str(Path(each.__path__[0]).parent) for each in (gitmeta_client, gitmeta_format)]
+        shared = [fd for each in job.targets.values() for fd in (each.draft, each.xml) if fd]
+        self._socket, theirs = socket.socketpair()
+        self._socket.settimeout(WORKER_SECONDS)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _START_WORKER, *roots],
+                stdin=theirs.fileno(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=shared,
+            )
+        self.send(job)
+
+    def send(self, message: object) -> None:
+        with contextlib.suppress(OSError):  # it has ended, and `result` says how
+            self._socket.sendall(pickle.dumps(message), socket.MSG_NOSIGNAL)
+
+    def result(self) -> Patched:
+        try:
+            output, errors = self._process.communicate(timeout=WORKER_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise Unpatchable(f"patching took more than {WORKER_SECONDS} seconds") from None
+        if self._process.returncode:
+            last_line = errors.decode("utf-8", "replace").strip().rpartition("\n")[2]
+            raise Unpatchable(f"patching failed ({last_line or self._process.returncode})")
+        patched: Patched = pickle.loads(output)
+        return patched
+
+    def stop(self) -> None:
+        with self._socket, self._process:
+            self._process.kill()
