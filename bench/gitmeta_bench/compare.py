@@ -30,7 +30,7 @@ METHODS: dict[str, type[Method]] = {
     "floor": Floor,
 }
 
-_METALINK_MIRRORS = 40
+METALINK_MIRRORS = 40
 
 
 class OverBudget(GitmetaError):
@@ -67,12 +67,7 @@ def compare(series: Series, plan: Plan, scratch: Path, progress: Progress = sile
         else:
             methods[name] = walk(METHODS[name], series, scratch / name, plan.updates, during(name))
     report = Report(
-        input=Input(
-            kind=series.kind,
-            source=series.source,
-            snapshots=len(series.snapshots),
-            types=list(series.newest.repomd.wanted(series.types)),
-        ),
+        input=Input.of(series),
         machine=machine(),
         common=_common(series.newest, scratch / "common"),
         methods=methods,
@@ -105,7 +100,7 @@ def _common(snapshot: Snapshot, scratch: Path) -> Common:
     """A metalink's size follows its number of mirrors, so this one lists invented ones."""
     mirrors = [
         f"https://mirror{n}.example.org/pub/linux/updates/42/x86_64"
-        for n in range(_METALINK_MIRRORS)
+        for n in range(METALINK_MIRRORS)
     ]
     files = {
         "metalink": render_metalink(mirrors, [], [snapshot.repomd]),
@@ -119,6 +114,6 @@ def _common(snapshot: Snapshot, scratch: Path) -> Common:
             cost[name] = measure_transfer(server, commands, scratch / "client", snapshot.label)
     return Common(
         metalink_bytes=cost["metalink"].bytes,
-        metalink_mirrors=_METALINK_MIRRORS,
+        metalink_mirrors=METALINK_MIRRORS,
         repomd_bytes=cost["repomd.xml"].bytes,
     )

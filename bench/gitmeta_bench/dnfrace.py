@@ -1,11 +1,13 @@
 """Whole dnf runs after an update, with and without gitmeta, over a shaped link."""
 
+import itertools
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
+from urllib.parse import unquote
 
 from gitmeta_bench import product, servers, tools, usage
 from gitmeta_bench.dnfroot import DnfRoot
@@ -16,9 +18,12 @@ from gitmeta_bench.series import Series, Snapshot
 from gitmeta_bench.servers import Server
 from gitmeta_bench.usage import Usage
 from gitmeta_bench.walk import Progress, silent
+from gitmeta_format import files
+from gitmeta_format.repomd import REPOMD_PATH
 
 MAKECACHE = ("makecache", "--refresh")
 SEARCH = ("search", "--refresh", "lib")
+NO_PLUGINS = "--noplugins"
 DEFAULT_SHAPE = Shape(10, 50)
 
 
@@ -36,39 +41,60 @@ class Lap:
     requests: int
 
 
-class Race:
-    """Two dnf roots whose caches are one snapshot behind the servers."""
+def is_metadata_file(path: str) -> bool:
+    """Whether a request is for one of the files that gitmeta is there to spare."""
+    return "/repodata/" in path and "/repomd.xml" not in path
 
-    def __init__(self, series: Series, scratch: Path, mirror: Server, service: Server) -> None:
+
+class Race:
+    """Two machines with the same repositories, of which one has gitmeta and one has no plugin.
+
+    Both begin with an empty cache. `advance` publishes the next snapshot, and every run of
+    `compare` starts from the caches as they were at that moment.
+    """
+
+    def __init__(self, scratch: Path, mirror: Server, service: Server, repositories: int) -> None:
         self._scratch = scratch
         self._mirror, self._service = mirror, service
+        self._channels = [product.CHANNEL.channel, *(f"more{n}" for n in range(1, repositories))]
         self.roots = {False: DnfRoot(scratch / "stock"), True: DnfRoot(scratch / "gitmeta")}
-        self._publish(series.snapshots[-2])
-        for gitmeta, root in self.roots.items():
-            url = product.channel_url(service.url)
-            root.add_repo("bench", baseurl=f"{mirror.url}/current", gitmeta=url)
+        for root, channel in itertools.product(self.roots.values(), self._channels):
+            url = product.channel_url(service.url, channel)
+            root.add_repo(f"bench-{channel}", baseurl=f"{mirror.url}/{channel}", gitmeta=url)
+
+    def advance(self, snapshot: Snapshot) -> None:
+        for root in self.roots.values():
+            _copy(root.root, root.folder / "before")
+        for channel in self._channels:
+            link = self._scratch / "mirror" / channel
+            link.unlink(missing_ok=True)
+            link.symlink_to(snapshot.folder.absolute())
+            product.sync(self._scratch / "data", snapshot, channel=channel)
+
+    def follow(self, snapshot: Snapshot) -> None:
+        """Publish a snapshot and bring both machines up to it, without measuring."""
+        self.advance(snapshot)
+        for gitmeta in self.roots:
             self.lap(MAKECACHE, gitmeta)
-            tools.run(["cp", "-a", root.root, root.folder / "yesterday"])
-        self._publish(series.newest)
 
     def rewind(self, gitmeta: bool) -> None:
-        """Put yesterday's cache back. `cp -a` keeps the xattrs in which dnf caches digests."""
         root = self.roots[gitmeta]
-        shutil.rmtree(root.root)
-        tools.run(["cp", "-a", root.folder / "yesterday", root.root])
+        _copy(root.folder / "before", root.root)
 
     def lap(self, args: tuple[str, ...], gitmeta: bool, shape: Shape | None = None) -> Lap:
-        """One dnf run on the cache as it stands. Its traffic to both servers is counted."""
+        """Run dnf once on the cache as it stands, and count its traffic to both servers."""
         links = self._mirror.link, self._service.link
         for link in links:
             link.shape = shape or Shape()
             link.take()
         root = self.roots[gitmeta]
-        used = usage.measure(root.command(*args, gitmeta=gitmeta), env=root.env)
+        has_cache = root.cachedir.exists()
+        command = root.command(*args, gitmeta=True) if gitmeta else root.command(NO_PLUGINS, *args)
+        used = usage.measure(command, env=root.env)
         mirror, service = (link.take() for link in links)
         # dnf falls back to a full download without failing, which would pass for a slow gitmeta.
-        fallback = [path for path in mirror.paths if "repomd.xml" not in path]
-        if gitmeta and fallback:
+        fallback = list(filter(is_metadata_file, mirror.paths))
+        if gitmeta and has_cache and fallback:
             raise WrongResult(f"dnf did not use gitmeta: it asked the mirror for {fallback[0]}")
         return Lap(used, mirror.total + service.total, len(mirror.paths + service.paths))
 
@@ -89,23 +115,50 @@ class Race:
             gitmeta_cpu_seconds=median(lap.usage.cpu_seconds for lap in ours),
             full_bytes=full[-1].bytes,
             gitmeta_bytes=ours[-1].bytes,
+            full_peak_memory_bytes=median_low(lap.usage.peak_memory_bytes for lap in full),
+            gitmeta_peak_memory_bytes=median_low(lap.usage.peak_memory_bytes for lap in ours),
         )
 
-    def _publish(self, snapshot: Snapshot) -> None:
-        current = self._scratch / "mirror/current"
-        current.unlink(missing_ok=True)
-        current.symlink_to(snapshot.folder.absolute())
-        product.sync(self._scratch / "data", snapshot)
+
+def _copy(source: Path, target: Path) -> None:
+    """`cp -a` keeps the extended attributes in which dnf caches digests."""
+    shutil.rmtree(target, ignore_errors=True)
+    tools.run(["cp", "-a", source, target])
 
 
 @contextmanager
-def racing(series: Series, scratch: Path) -> Iterator[Race]:
+def new_race(scratch: Path, repositories: int = 1, synced: Path | None = None) -> Iterator[Race]:
+    """Start the servers. `synced` is a data folder to copy, which saves a slow first sync."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    if synced:
+        _copy(synced, scratch / "data")
     with (
         servers.file_server(scratch / "mirror") as mirror,
         servers.gitmeta_server(scratch / "data") as service,
     ):
-        yield Race(series, scratch, mirror, service)
+        yield Race(scratch, mirror, service, repositories)
     shutil.rmtree(scratch)
+
+
+@contextmanager
+def racing(series: Series, scratch: Path) -> Iterator[Race]:
+    """A race in which both machines are one snapshot behind, and gitmeta has made its store."""
+    *earlier, yesterday, today = series.snapshots
+    with new_race(scratch) as race:
+        race.follow(earlier[-1] if earlier else _republished(yesterday, scratch / "earlier"))
+        race.follow(yesterday)
+        race.advance(today)
+        yield race
+
+
+def _republished(snapshot: Snapshot, folder: Path) -> Snapshot:
+    """The same files under another repomd.xml. A client makes its store only at a change."""
+    for record in snapshot.repomd.records.values():
+        link = folder / unquote(record.href)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(snapshot.folder.absolute() / unquote(record.href))
+    files.write_file(folder / REPOMD_PATH, snapshot.repomd.raw + b"\n")
+    return Snapshot(folder)
 
 
 def break_even_mbit(unlimited: DnfRun) -> float | None:

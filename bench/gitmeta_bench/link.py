@@ -67,6 +67,7 @@ class Link:
         self._port = port
         self._up, self._down = _Direction(), _Direction()
         self._paths: list[str] = []
+        self._relays: set[asyncio.Task[None]] = set()
         self._ready = threading.Event()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
 
@@ -92,11 +93,17 @@ class Link:
     async def _serve(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._stop = asyncio.Event()
-        server = await asyncio.start_server(self._relay, "127.0.0.1", 0, limit=_READ_BYTES)
+        server = await asyncio.start_server(self._accept, "127.0.0.1", 0, limit=_READ_BYTES)
         self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         self._ready.set()
         await self._stop.wait()
         server.close()
+
+    def _accept(self, client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
+        """Keep the task, since asyncio holds only a weak reference to one that waits."""
+        relay = asyncio.create_task(self._relay(client, to_client))
+        self._relays.add(relay)
+        relay.add_done_callback(self._relays.discard)
 
     async def _relay(self, client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
         writers = [to_client]

@@ -1,4 +1,4 @@
-"""How the harness drives gitmeta itself. A run has one channel, in its own data folder."""
+"""How the harness drives gitmeta itself. A run has one release, in its own data folder."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,8 +17,8 @@ API_PATH = f"/api/v1/releases/{CHANNEL.release}/channels/{CHANNEL.channel}"
 _LATEST_TIME = 4_000_000_000
 
 
-def channel_url(server_url: str) -> str:
-    return f"{server_url}{GIT_PATH}#{CHANNEL.channel}"
+def channel_url(server_url: str, channel: str = CHANNEL.channel) -> str:
+    return f"{server_url}{GIT_PATH}#{channel}"
 
 
 def command(data: Path, *args: str | Path) -> Command:
@@ -30,11 +30,13 @@ def sync_command(data: Path, snapshot: Snapshot, *, static: bool) -> Command:
     return command(data, "sync", str(CHANNEL), "--from", snapshot.folder, *options)
 
 
-def sync(data: Path, snapshot: Snapshot, *, static: bool = True) -> None:
+def sync(
+    data: Path, snapshot: Snapshot, *, static: bool = True, channel: str = CHANNEL.channel
+) -> None:
     """The series says what is newest, whatever the timestamps. Fixed dates make fixed ids."""
     date = datetime.fromtimestamp(min(max(snapshot.repomd.timestamp, 1), _LATEST_TIME), UTC)
     options = SyncOptions(str(snapshot.folder), date, allow_rollback=True, static=static)
-    sync_channel(Data(data), CHANNEL, options)
+    sync_channel(Data(data), CHANNEL._replace(channel=channel), options)
 
 
 def git_folder(data: Path) -> Path:

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import BaseModel, computed_field
 
 from gitmeta_bench.link import Traffic
-from gitmeta_bench.series import Kind
+from gitmeta_bench.series import Kind, Series
 from gitmeta_bench.usage import Usage
 
 
@@ -85,6 +85,8 @@ class DnfRun(BaseModel):
     gitmeta_cpu_seconds: float
     full_bytes: int
     gitmeta_bytes: int
+    full_peak_memory_bytes: int = 0
+    gitmeta_peak_memory_bytes: int = 0
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -124,6 +126,12 @@ class Input(BaseModel):
     snapshots: int
     types: list[str]
 
+    @classmethod
+    def of(cls, series: Series) -> "Input":
+        types = list(series.newest.repomd.wanted(series.types))
+        count = len(series.snapshots)
+        return cls(kind=series.kind, source=series.source, snapshots=count, types=types)
+
     @property
     def description(self) -> str:
         kind = {
@@ -131,6 +139,7 @@ class Input(BaseModel):
             "channel": "snapshots from a mirrored channel",
             "replay": "update days replayed from file times",
             "generated": "generated snapshots, not real data",
+            "copies": "snapshots of renamed copies of a real repository",
         }[self.kind]
         return f"{self.snapshots} {kind} ({self.source}); {', '.join(self.types)}"
 
@@ -146,3 +155,35 @@ class Report(BaseModel):
     @property
     def measured(self) -> dict[str, MethodResult]:
         return {name: one for name, one in self.methods.items() if isinstance(one, MethodResult)}
+
+
+class WeekDay(BaseModel):
+    """The bytes that a day's two dnf runs moved, to and from every server."""
+
+    snapshot: str
+    before_poll: bool  # whether dnf asked before the server's hourly poll had seen the snapshot
+    plain_bytes: int
+    zchunk_bytes: int | None
+    gitmeta_bytes: int
+    fell_back: bool  # whether dnf downloaded metadata itself in spite of gitmeta
+
+
+class Week(BaseModel):
+    input: Input
+    metalink_mirrors: int  # none means that the repository has a baseurl
+    days: list[WeekDay]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def plain_bytes(self) -> int:
+        return sum(day.plain_bytes for day in self.days)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def zchunk_bytes(self) -> int | None:
+        return sum(day.zchunk_bytes or 0 for day in self.days) or None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def gitmeta_bytes(self) -> int:
+        return sum(day.gitmeta_bytes for day in self.days)

@@ -11,7 +11,7 @@ from gitmeta_format.errors import BadData, UsageError
 from gitmeta_format.repomd import REPOMD_PATH, Record, Repomd, parse_repomd
 from gitmeta_mirror.rpm.compression import decompressed
 
-Kind = Literal["folder", "channel", "replay", "generated"]
+Kind = Literal["folder", "channel", "replay", "generated", "copies"]
 
 
 def downloads(repomd: Repomd, types: tuple[str, ...]) -> dict[str, Record]:

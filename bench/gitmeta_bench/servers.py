@@ -44,10 +44,9 @@ def free_port() -> int:
 
 
 @contextmanager
-def serving(command: Callable[[int], Command]) -> Iterator[Server]:
-    """Run the server that `command` describes for a free port, until the block ends."""
-    port = free_port()
-    words = [str(word) for word in command(port)]
+def running(command: Command, is_ready: Callable[[], bool]) -> Iterator[int]:
+    """Start a program, wait until it is ready, and give its process id until the block ends."""
+    words = [str(word) for word in command]
     with tempfile.TemporaryFile() as log:
         child = subprocess.Popen(
             words,
@@ -59,18 +58,25 @@ def serving(command: Callable[[int], Command]) -> Iterator[Server]:
         )
         try:
             deadline = time.monotonic() + _START_SECONDS
-            while not _answers(port):
+            while not is_ready():
                 if child.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
                     said = log.read().decode(errors="replace")
                     raise ToolError(f"{' '.join(words)} did not start:\n{said}")
                 time.sleep(0.02)
-            with Link(port) as link:
-                yield Server(child.pid, port, link)
+            yield child.pid
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
+
+
+@contextmanager
+def serving(command: Callable[[int], Command]) -> Iterator[Server]:
+    """Run the server that `command` describes for a free port, until the block ends."""
+    port = free_port()
+    with running(command(port), lambda: _answers(port)) as pid, Link(port) as link:
+        yield Server(pid, port, link)
 
 
 def _answers(port: int) -> bool:
@@ -93,3 +99,19 @@ def gitmeta_server(data: Path) -> AbstractContextManager[Server]:
     """`gitmeta serve` on a data folder."""
     data.mkdir(parents=True, exist_ok=True)
     return serving(lambda port: product.command(data, "serve", "--bind", f"127.0.0.1:{port}"))
+
+
+def plain_nginx(folder: Path) -> AbstractContextManager[Server]:
+    """nginx with its defaults, serving FOLDER/html. It knows nothing of gitmeta."""
+
+    def command(port: int) -> Command:
+        kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
+        temporary = " ".join(f"{kind}_temp_path temp;" for kind in kinds)
+        (folder / "nginx.conf").write_text(
+            "daemon off; master_process off; pid nginx.pid; events {}\n"
+            f"http {{ access_log off; {temporary} server {{ listen 127.0.0.1:{port}; }} }}\n"
+        )
+        return ["nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"]
+
+    (folder / "html").mkdir(parents=True, exist_ok=True)
+    return serving(command)

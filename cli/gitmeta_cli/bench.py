@@ -1,18 +1,24 @@
 """The benchmark commands. They import the harness only when run, as matplotlib is slow to load."""
 
+import dataclasses
 import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gitmeta_cli.options import pass_data
+from gitmeta_cli.options import Command, pass_data
+from gitmeta_format.errors import UsageError
 from gitmeta_format.names import parse_channel
 from gitmeta_format.repomd import DNF_TYPES
 from gitmeta_mirror.data import Data
+
+if TYPE_CHECKING:
+    from gitmeta_bench.series import Series
 
 _FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
 _POSITIVE = click.IntRange(min=1)
@@ -52,12 +58,58 @@ def _workspace() -> Iterator[tuple[Path, Callable[[str], None]]]:
         yield Path(scratch), lambda message: status.update(Text(message))
 
 
+@dataclasses.dataclass(frozen=True)
+class _Input:
+    """The arguments that say which series to measure on."""
+
+    folder: Path | None
+    channel: str | None
+    replay: str | None
+    profile: str | None
+    seed: int
+    types: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        given = self.folder, self.channel, self.replay, self.profile
+        if sum(value is not None for value in given) != 1:
+            raise click.UsageError("give exactly one of SERIES, --channel, --replay and --generate")
+
+    def series(self, data: Data, snapshots: int | None, out: Path) -> "Series":
+        from gitmeta_bench.inputs.channel import read_channel
+        from gitmeta_bench.inputs.folder import read_folder
+        from gitmeta_bench.inputs.generator import PROFILES, generate
+        from gitmeta_bench.inputs.replay import replay_repository
+
+        count = snapshots or _SNAPSHOTS
+        if self.channel is not None:
+            return read_channel(data, parse_channel(self.channel), count, self.types, out)
+        if self.replay is not None:
+            return replay_repository(self.replay, count, self.types, out)
+        if self.profile is not None:
+            return generate(PROFILES[self.profile], self.seed, count, self.types, out)
+        return read_folder(self.folder or Path(), snapshots, self.types)
+
+
+def _input_options(command: Command) -> Command:
+    """Add the arguments of `_Input`."""
+    for option in (
+        _types,
+        _seed,
+        click.option("--generate", "profile", type=_PROFILE, help="Use a generated series."),
+        click.option(
+            "--replay", metavar="URL_OR_DIR", help="Replay one repository from its file times."
+        ),
+        click.option("--channel", metavar="NAME", help="Use the history of a mirrored channel."),
+        click.argument(
+            "folder", metavar="[SERIES]", required=False, type=click.Path(path_type=Path)
+        ),
+    ):
+        command = option(command)
+    return command
+
+
 @click.command()
-@click.argument("folder", metavar="[SERIES]", required=False, type=click.Path(path_type=Path))
-@click.option("--channel", metavar="NAME", help="Use the history of a mirrored channel.")
-@click.option("--replay", metavar="URL_OR_DIR", help="Replay one repository from its file times.")
-@click.option("--generate", "profile", type=_PROFILE, help="Use a generated series.")
-@_seed
+@_input_options
 @_out
 @click.option(
     "--snapshots",
@@ -65,7 +117,6 @@ def _workspace() -> Iterator[tuple[Path, Callable[[str], None]]]:
     help=f"Use the last so many.  [default: all of a SERIES, otherwise {_SNAPSHOTS}]",
 )
 @click.option("--updates", type=_POSITIVE, help="Measure only the last so many single updates.")
-@_types
 @click.option(
     "--methods",
     default="full,zchunk,presto,gitmeta",
@@ -99,15 +150,9 @@ def _workspace() -> Iterator[tuple[Path, Callable[[str], None]]]:
 def bench(
     data: Data,
     *,
-    folder: Path | None,
-    channel: str | None,
-    replay: str | None,
-    profile: str | None,
-    seed: int,
     out: Path,
     snapshots: int | None,
     updates: int | None,
-    types: tuple[str, ...],
     methods: tuple[str, ...],
     dnf: bool,
     mbit: float,
@@ -115,21 +160,17 @@ def bench(
     repeats: int,
     presto_case: bool,
     max_update_bytes: int | None,
+    **input_arguments: Any,
 ) -> None:
     """Measure gitmeta against full downloads, zchunk and drpms.
 
     SERIES holds one folder per snapshot, each with repodata/. They are taken in order of name.
     """
-    if sum(given is not None for given in (folder, channel, replay, profile)) != 1:
-        raise click.UsageError("give exactly one of SERIES, --channel, --replay and --generate")
+    chosen = _Input(**input_arguments)
     if max_update_bytes is not None and "gitmeta" not in methods:
         raise click.UsageError("--max-update-bytes needs the gitmeta method")
 
     from gitmeta_bench.compare import Plan, check_budget, compare
-    from gitmeta_bench.inputs import generator
-    from gitmeta_bench.inputs.channel import read_channel
-    from gitmeta_bench.inputs.folder import read_folder
-    from gitmeta_bench.inputs.replay import replay_repository
     from gitmeta_bench.link import Shape
     from gitmeta_bench.output.report import blocks, write_report
     from gitmeta_bench.output.tables import show
@@ -137,20 +178,51 @@ def bench(
     plan = Plan(methods, updates, Shape(mbit, rtt_ms) if dnf else None, repeats, presto_case)
     out.mkdir(parents=True, exist_ok=True)
     with _workspace() as (scratch, progress):
-        count, inputs = snapshots or _SNAPSHOTS, scratch / "series"
-        if channel is not None:
-            series = read_channel(data, parse_channel(channel), count, types, inputs)
-        elif replay is not None:
-            series = replay_repository(replay, count, types, inputs)
-        elif profile is not None:
-            series = generator.generate(generator.PROFILES[profile], seed, count, types, inputs)
-        elif folder is not None:
-            series = read_folder(folder, snapshots, types)
+        series = chosen.series(data, snapshots, scratch / "series")
         report = compare(series, plan, scratch, progress)
     write_report(report, out)
     show(blocks(report))
     if max_update_bytes is not None:
         check_budget(report, max_update_bytes)
+
+
+@click.command("bench-week")
+@_input_options
+@_out
+@click.option("--days", type=_POSITIVE, default=7, show_default=True, help="Updates, one a day.")
+@click.option(
+    "--mirrors",
+    type=click.IntRange(0, 1000),
+    default=40,
+    show_default=True,
+    help="How many the metalink lists. With 0 the repository has a baseurl.",
+)
+@click.option("--max-bytes", type=click.IntRange(min=0), help="Exit 1 if gitmeta moves more.")
+@pass_data
+def bench_week(
+    data: Data, *, out: Path, days: int, mirrors: int, max_bytes: int | None, **input_arguments: Any
+) -> None:
+    """Count every byte of a machine's week with real dnf: plain, with zchunk, and with gitmeta.
+
+    SERIES holds one folder per snapshot, each with repodata/. They are taken in order of name.
+    """
+    chosen = _Input(**input_arguments)
+
+    from gitmeta_bench import dnfrace
+    from gitmeta_bench.output.tables import show
+    from gitmeta_bench.output.week import blocks, write_week
+    from gitmeta_bench.week import check_week_budget, run_week
+
+    if reason := dnfrace.unavailable():
+        raise UsageError(f"a week needs dnf 4 ({reason})")
+    out.mkdir(parents=True, exist_ok=True)
+    with _workspace() as (scratch, progress):
+        series = chosen.series(data, days + 1, scratch / "series")
+        week = run_week(series, scratch, mirrors, progress)
+    write_week(week, out)
+    show(blocks(week))
+    if max_bytes is not None:
+        check_week_budget(week, max_bytes)
 
 
 @click.command("bench-generate")
@@ -176,9 +248,9 @@ def bench_generate(
     type=_FOLDER,
     envvar="GITMETA_CORPUS",
     show_envvar=True,
-    help="Holds series/epel8 and large/cs9-appstream.",
+    help="Holds series/epel8, large/cs9-appstream and large/centos7-dvd.",
 )
-@click.option("--inputs", type=_FOLDER, help="Keep replayed and generated series here for reuse.")
+@click.option("--inputs", type=_FOLDER, help="Keep the inputs that take work here, for reuse.")
 @click.option(
     "--nginx-conf",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -198,7 +270,8 @@ def bench_targets(
 ) -> None:
     """Measure gitmeta against its speed and size targets.
 
-    GROUP is wire, behind, prompt, nginx, stock-git, size, scaling or history; the default is all.
+    GROUP is week, first-update, wire, behind, prompt, prompt-real, prompt-many, tree, downstream,
+    nginx, stock-git, size, scaling or history; the default is all.
     """
     from gitmeta_bench.output.tables import show
     from gitmeta_bench.output.targets import blocks, write_targets
@@ -213,4 +286,4 @@ def bench_targets(
     show(blocks(report))
 
 
-COMMANDS = [bench, bench_generate, bench_targets]
+COMMANDS = [bench, bench_week, bench_generate, bench_targets]

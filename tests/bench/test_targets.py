@@ -38,7 +38,7 @@ def test_groups_without_their_input_are_not_measured(tmp_path):
 
 
 def test_an_unknown_group_is_refused_before_any_other_runs(tmp_path):
-    with pytest.raises(UsageError, match="no group 'speed': choose from wire"):
+    with pytest.raises(UsageError, match="no group 'speed': choose from week"):
         next(measure_targets(("wire", "speed"), Inputs(None, tmp_path, NGINX_CONF), tmp_path, 1))
 
 

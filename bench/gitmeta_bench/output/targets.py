@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gitmeta_bench.output.tables import Block, Table, markdown
 from gitmeta_bench.results import NotMeasured
-from gitmeta_bench.targets.base import TargetReport
+from gitmeta_bench.targets.base import Row, TargetReport
 
 
 def write_targets(report: TargetReport, out: Path) -> None:
@@ -18,20 +18,19 @@ def _figure(value: float, unit: str) -> str:
     return f"{number}{unit}" if unit == "x" else f"{number} {unit}".strip()
 
 
+def _cells(row: Row) -> list[str]:
+    figure = _figure(row.figure, row.unit)
+    if row.bound is None:
+        return [row.what, row.detail, "", figure, ""]
+    target = f"{'≥' if row.at_least else '≤'} {_figure(row.bound, row.unit)}"
+    return [row.what, row.detail, target, figure, "met" if row.met else "MISSED"]
+
+
 def blocks(report: TargetReport) -> Iterator[Block]:
     yield f"Machine: {report.machine}."
     for name, rows in report.groups.items():
         if isinstance(rows, NotMeasured):
             yield f"Not measured: {name} ({rows.not_measured})."
             continue
-        cells = [
-            [
-                row.what,
-                row.detail,
-                f"{'≥' if row.at_least else '≤'} {_figure(row.bound, row.unit)}",
-                _figure(row.figure, row.unit),
-                "met" if row.met else "MISSED",
-            ]
-            for row in rows
-        ]
+        cells = [_cells(row) for row in rows]
         yield Table(name, ["", "from", "target", "measured", ""], cells, text_columns=2)

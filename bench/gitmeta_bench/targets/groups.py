@@ -6,15 +6,32 @@ from pathlib import Path
 
 from gitmeta_bench.compare import machine
 from gitmeta_bench.results import NotMeasured
-from gitmeta_bench.targets import behind, history, nginx, prompt, scaling, size, stockgit, wire
+from gitmeta_bench.targets import (
+    behind,
+    history,
+    nginx,
+    prompt,
+    scaling,
+    size,
+    stockgit,
+    tree,
+    week,
+    wire,
+)
 from gitmeta_bench.targets.base import Inputs, Row, TargetReport, Unavailable
 from gitmeta_bench.walk import Progress, silent
 from gitmeta_format.errors import UsageError
 
 GROUPS: dict[str, Callable[[Inputs, Path, int], Iterator[Row]]] = {
+    "week": week.measure,
+    "first-update": week.measure_first_update,
     "wire": wire.measure,
     "behind": behind.measure,
     "prompt": prompt.measure,
+    "prompt-real": prompt.measure_real,
+    "prompt-many": prompt.measure_many,
+    "tree": tree.measure,
+    "downstream": tree.measure_downstream,
     "nginx": nginx.measure,
     "stock-git": stockgit.measure,
     "size": size.measure,

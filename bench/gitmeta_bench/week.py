@@ -1,0 +1,158 @@
+"""An ordinary week of one machine, with real dnf and default settings, counting every byte.
+
+It starts from the cache that plain dnf left. Each day upstream publishes, the user refreshes,
+and then dnf's own timer runs a plain `makecache`. A day passes in seconds, so the server's hourly
+poll is brought on by restarting `gitmeta sync --watch`. On one day dnf asks before that poll.
+"""
+
+import contextlib
+import time
+from collections.abc import Generator
+from pathlib import Path
+from urllib.parse import unquote
+
+from gitmeta_bench import product, servers
+from gitmeta_bench.compare import OverBudget
+from gitmeta_bench.dnfrace import MAKECACHE, NO_PLUGINS, is_metadata_file
+from gitmeta_bench.dnfroot import DnfRoot
+from gitmeta_bench.link import Traffic
+from gitmeta_bench.methods.base import Client, WrongResult
+from gitmeta_bench.methods.zchunk import Zchunk
+from gitmeta_bench.results import Input, Week, WeekDay
+from gitmeta_bench.series import Series, Snapshot
+from gitmeta_bench.servers import Server
+from gitmeta_bench.walk import Progress, silent
+from gitmeta_format import files
+from gitmeta_format.mirrorlist import render_metalink
+from gitmeta_mirror.data import SETTINGS_FILE, Data
+from gitmeta_mirror.store.status import read_status
+
+DAYS = 7
+
+_TIMER = ("makecache",)
+
+
+class _Upstream:
+    """A mirror that shows one snapshot at a time, at a baseurl or behind a metalink."""
+
+    def __init__(self, folder: Path, server: Server, mirrors: int) -> None:
+        self._folder = folder
+        self.server = server
+        self._paths = [f"mirror{n}.example.org/pub/linux/updates/42/x86_64" for n in range(mirrors)]
+        for path in self._paths:
+            (folder / path).parent.mkdir(parents=True)
+            (folder / path).symlink_to(folder / "current")
+
+    @property
+    def repo_options(self) -> dict[str, str]:
+        if self._paths:
+            return {"metalink": f"{self.server.url}/metalink"}
+        return {"baseurl": f"{self.server.url}/current"}
+
+    def publish(self, snapshot: Snapshot) -> None:
+        (self._folder / "current").unlink(missing_ok=True)
+        (self._folder / "current").symlink_to(snapshot.folder.absolute())
+        urls = [f"{self.server.url}/{path}" for path in self._paths]
+        files.write_file(self._folder / "metalink", render_metalink(urls, [], [snapshot.repomd]))
+
+    def metadata_bytes(self, traffic: Traffic) -> int:
+        """Return the size of the metadata files that were asked for."""
+        paths = filter(is_metadata_file, traffic.paths)
+        return sum((self._folder / unquote(path).lstrip("/")).stat().st_size for path in paths)
+
+
+class _Watcher(contextlib.ExitStack):
+    """`gitmeta sync --watch` at an interval of one hour. Its own traffic is not the machine's."""
+
+    def __init__(self, data: Path, upstream: Server) -> None:
+        super().__init__()
+        self._data = data
+        channel = f'[channels."{product.CHANNEL}"]\nbaseurl = "{upstream.direct_url}/current"\n'
+        files.write_file(data / SETTINGS_FILE, f'{channel}interval = "1h"\n'.encode())
+        self._channel = Data(data).release(product.CHANNEL.release).channel(product.CHANNEL.channel)
+
+    def poll(self) -> None:
+        self.close()
+        started, command = time.time(), product.command(self._data, "sync", "--watch")
+        self.enter_context(
+            servers.running(command, lambda: read_status(self._channel).checked > started)
+        )
+        with self._channel.lock("sync"):  # it is held until the static files are made
+            pass
+
+
+def run_week(series: Series, scratch: Path, mirrors: int, progress: Progress = silent) -> Week:
+    """Live through the snapshots of a series, one a day. `mirrors` is the metalink's length."""
+    first, *updates = series.snapshots
+    plain, ours = DnfRoot(scratch / "plain"), DnfRoot(scratch / "gitmeta")
+    progress("the first sync")
+    product.sync(scratch / "data", first)
+    with (
+        servers.file_server(scratch / "upstream") as mirror,
+        servers.gitmeta_server(scratch / "data") as service,
+        _Watcher(scratch / "data", mirror) as watcher,
+        contextlib.closing(_zchunk_costs(series, scratch / "zchunk")) as zchunk,
+    ):
+        upstream = _Upstream(scratch / "upstream", mirror, mirrors)
+        upstream.publish(first)
+        plain.add_repo("bench", **upstream.repo_options)
+        ours.add_repo("bench", **upstream.repo_options, gitmeta=product.channel_url(service.url))
+        for root in (plain, ours):
+            root.run(NO_PLUGINS, *_TIMER)
+        watcher.poll()
+        days = []
+        for number, snapshot in enumerate(updates):
+            progress(f"day {number + 1} of {len(updates)}")
+            upstream.publish(snapshot)
+            before_poll = number == len(updates) // 2
+            if not before_poll:
+                watcher.poll()
+            mirror.link.take()
+            ours.run(*MAKECACHE, gitmeta=True)
+            ours.run(*_TIMER)
+            our_traffic = mirror.link.take()
+            for args in (MAKECACHE, _TIMER):
+                plain.run(NO_PLUGINS, *args)
+            plain_traffic = mirror.link.take()
+            _check_holds(ours, snapshot)
+            # With zchunk, dnf makes the same requests as without, except for the files themselves.
+            other_bytes = plain_traffic.total - upstream.metadata_bytes(plain_traffic)
+            zchunk_bytes = next(zchunk, None)
+            day = WeekDay(
+                snapshot=snapshot.label,
+                before_poll=before_poll,
+                plain_bytes=plain_traffic.total,
+                zchunk_bytes=None if zchunk_bytes is None else zchunk_bytes + other_bytes,
+                gitmeta_bytes=our_traffic.total + service.link.take().total,
+                fell_back=any(map(is_metadata_file, our_traffic.paths)),
+            )
+            days.append(day)
+    return Week(input=Input.of(series), metalink_mirrors=mirrors, days=days)
+
+
+def _check_holds(root: DnfRoot, snapshot: Snapshot) -> None:
+    """A client that saves bytes by staying behind must not pass."""
+    (cache,) = root.cachedir.glob("bench-*/")
+    held, wanted = (s.repomd.records["primary"] for s in (Snapshot(cache), snapshot))
+    if not {held.checksum, held.open_checksum} & ({wanted.checksum, wanted.open_checksum} - {None}):
+        raise WrongResult(f"dnf's cache does not hold the primary of {snapshot.label}")
+
+
+def _zchunk_costs(series: Series, scratch: Path) -> Generator[int, None, None]:
+    """Yield the bytes that `zckdl` moves for each update, or nothing if it is not installed."""
+    if Zchunk.unavailable(series):
+        return
+    with Zchunk.serve(scratch / "site") as server:
+        method, client = Zchunk(scratch / "site", server, series.types), Client(scratch / "client")
+        for snapshot in series.snapshots:
+            method.publish(snapshot)
+            is_update, cost = client.has is not None, method.fetch(client, snapshot)
+            if is_update:
+                yield cost.bytes
+
+
+def check_week_budget(week: Week, max_bytes: int) -> None:
+    if week.gitmeta_bytes > max_bytes:
+        raise OverBudget(
+            f"gitmeta's week is {week.gitmeta_bytes:,} bytes, over the budget of {max_bytes:,}"
+        )
