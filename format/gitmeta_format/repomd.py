@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from typing import Dict, Iterable, NamedTuple, Optional, Tuple
+from typing import Dict, Iterable, List, NamedTuple, Optional, Tuple
 from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -65,6 +65,19 @@ class Repomd(NamedTuple):
         if "group" in wanted and "group_gz" in self.records:
             wanted["group"] = self.records["group_gz"]
         return sum(record.size or 0 for record in wanted.values())
+
+    def copies(self, name: str) -> List[Record]:
+        """Return the records that hold the same content as `name` in another compression."""
+        names = (f"{name}_{suffix}" for suffix in ("zst", "xz", "gz", "bz2", "zck"))
+        return [self.records[copy] for copy in names if copy in self.records]
+
+    def is_part_of(self, other: "Repomd") -> bool:
+        """Whether this is `other` with some records removed, as `modifyrepo_c --remove` leaves it.
+
+        Its timestamp can be lower than the other's although it was published later.
+        """
+        mine, theirs = ({(r.type, r.checksum) for r in x.records.values()} for x in (self, other))
+        return mine < theirs
 
     def _is_copy(self, name: str) -> bool:
         match = _COPY.fullmatch(name)

@@ -2,8 +2,13 @@
 
 import re
 from pathlib import Path
+from typing import Iterable
+from urllib.parse import quote
 
 from gitmeta_format.errors import UsageError
+
+_LONGEST_SECONDS = 50 * 365 * 86400  # as good as for ever, and no timer or date overflows
+_FOLDERS = re.compile(r"(?:file://|(?<![^\s'\"(=]))/(?:[^\s/'\"]+/)+")
 
 
 def human_bytes(size: float) -> str:
@@ -25,12 +30,24 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
+def hide_paths(text: str, folders: Iterable[Path] = ()) -> str:
+    """Leave this machine's folders out of a message that the public may read.
+
+    Name the `folders` that are known, since nothing shows where a path with spaces in it ends.
+    """
+    for folder in sorted((str(path) for path in folders if path.name), key=len, reverse=True):
+        written = f"(?:{re.escape(folder)}|{re.escape(quote(folder))})"
+        text = re.sub(rf"(?:file://|(?<![\w/.])){written}(?![\w-])", "...", text)
+    return _FOLDERS.sub(".../", text)
+
+
 def parse_seconds(text: str) -> float:
     """A duration as dnf writes one: 90, 90s, 15m, 6h or 2d."""
-    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?([smhd]?)", text.strip().lower())
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smhd]?)", text.strip().lower())
     if not match:
         raise UsageError(f"{text!r} is not a duration such as 90, 15m, 6h or 2d")
-    return float(match.group(1)) * {"m": 60, "h": 3600, "d": 86400}.get(match.group(2), 1)
+    unit = {"m": 60, "h": 3600, "d": 86400}.get(match.group(2), 1)
+    return min(float(match.group(1)) * unit, _LONGEST_SECONDS)
 
 
 def read_text(path: Path) -> str:

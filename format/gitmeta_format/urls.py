@@ -1,13 +1,25 @@
 """URLs that may carry secrets: a password before the host, or a token in the query."""
 
+import re
 from typing import Optional, Tuple
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 
 def join_url(base: str, path: str) -> str:
-    """`path` under `base`. The query stays at the end, as dnf keeps it."""
+    """Put a plain path under `base`, escaped as dnf escapes a package's href.
+
+    The query of `base` stays at the end, as dnf keeps it.
+    """
+    return _join(base, quote(path, safe="/~"))
+
+
+def metadata_url(base: str, href: str) -> str:
+    """Put an href from repomd.xml under `base`. dnf sends these with "+" and "%" as they are."""
+    return _join(base, quote(href, safe="/~%+@:,=!$&'()*;"))
+
+
+def _join(base: str, escaped: str) -> str:
     parts = urlsplit(base)
-    escaped = quote(path, safe="/%+@:~,=")
     return urlunsplit(parts._replace(path=f"{parts.path.rstrip('/')}/{escaped}", fragment=""))
 
 
@@ -30,7 +42,9 @@ def with_login(url: str, user: Optional[str], password: Optional[str]) -> str:
 
 
 def redact(url: str) -> str:
-    """The URL as it may be logged, stored or shown."""
+    """Return the URL as it may be logged, stored or shown, even if its scheme was left out."""
+    if not re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", url):
+        return re.sub(r"^[^#]*@|\?[^#]*", "", url)
     return urlunsplit(urlsplit(split_login(url)[0])._replace(query=""))
 
 

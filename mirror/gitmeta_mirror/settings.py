@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -74,12 +74,10 @@ class _Table(BaseModel):
     )
 
 
-class ChannelSettings(_Table):
-    """Where a channel comes from. The keys that dnf also has mean what they mean there."""
+class ChannelDefaults(_Table):
+    """The keys that channels can share. Those that dnf also has mean what they mean there."""
 
-    baseurl: Annotated[tuple[Location, ...], _as_list] = Field(default=(), repr=False)
-    mirrorlist: Location | None = Field(default=None, repr=False)
-    metalink: Location | None = Field(default=None, repr=False)
+    variables: dict[str, str] = Field(default={}, repr=False)  # for the URLs in a mirror list
     gpgkey: Annotated[tuple[Location, ...], _as_list] = Field(default=(), repr=False)
     username: str | None = None
     password: SecretStr = SecretStr("")
@@ -90,9 +88,23 @@ class ChannelSettings(_Table):
     sslverify: bool = True
     timeout: Seconds = 30
     interval: Seconds = DEFAULT_INTERVAL
-    mirrors: Annotated[tuple[WebUrl, ...], _as_list] = ()
     keep_packages: bool = False
     keep_packages_for: Seconds = DEFAULT_KEEP_SECONDS
+
+
+class ChannelSettings(ChannelDefaults):
+    """Where a channel comes from, and how it is fetched."""
+
+    baseurl: Annotated[tuple[Location, ...], _as_list] = Field(default=(), repr=False)
+    mirrorlist: Location | None = Field(default=None, repr=False)
+    metalink: Location | None = Field(default=None, repr=False)
+    mirrors: Annotated[tuple[WebUrl, ...], _as_list] = ()
+
+    def with_defaults(self, defaults: ChannelDefaults) -> Self:
+        """Take from `defaults` each key, and each variable, that the channel does not set."""
+        keys = defaults.model_fields_set - self.model_fields_set
+        taken = {key: getattr(defaults, key) for key in keys}
+        return self.model_copy(update=taken | {"variables": defaults.variables | self.variables})
 
     @model_validator(mode="after")
     def _has_upstream(self) -> Self:
@@ -106,6 +118,7 @@ class ReleaseSettings(_Table):
 
     tokens: Annotated[tuple[Secret, ...], _as_list] = ()
     users: dict[str, Secret] = {}
+    defaults: ChannelDefaults = ChannelDefaults()
 
     @property
     def private(self) -> bool:
@@ -141,6 +154,9 @@ class WebhookSettings(_Table):
     url: WebUrl = Field(repr=False)
     secret: Secret
     releases: Annotated[tuple[ReleaseKey, ...], _as_list] = ()  # none means all
+    events: Annotated[tuple[Literal["snapshot", "tag"], ...], _as_list] = ("snapshot", "tag")
+    timeout: Seconds = 10
+    sslcacert: Path | None = None
 
 
 class TreeSettings(_Table):
@@ -172,6 +188,13 @@ class Settings(_Table):
     trees: tuple[TreeSettings, ...] = ()
     webhooks: tuple[WebhookSettings, ...] = ()
 
+    @model_validator(mode="after")
+    def _apply_defaults(self) -> Self:
+        for name, channel in self.channels.items():
+            defaults = self.release(parse_channel(name).release).defaults
+            self.channels[name] = channel.with_defaults(defaults)
+        return self
+
     def release(self, name: str) -> ReleaseSettings:
         return self.releases.get(name, ReleaseSettings())
 
@@ -184,12 +207,17 @@ def parse_settings(text: str, origin: str, environ: Mapping[str, str] | None = N
         tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{origin}: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{origin}: a value is nested too deeply") from None
     settings = validate_settings(tables, origin, text)
     extra = _from_environment(environ or {})
     server = settings.server.model_copy(update=extra.server.model_dump(exclude_unset=True))
-    return settings.model_copy(
-        update={"server": server, "channels": settings.channels | extra.channels}
-    )
+    merged: dict[str, Any] = {
+        "server": server,
+        "channels": settings.channels | extra.channels,
+        "trees": settings.trees + extra.trees,
+    }
+    return Settings(**dict(settings) | merged)
 
 
 def validate_settings(tables: object, origin: str, text: str = "") -> Settings:
@@ -222,5 +250,9 @@ def _from_environment(environ: Mapping[str, str]) -> Settings:
     name, channel = environ.get("GITMETA_CHANNEL"), table(_CHANNEL_VARIABLES)
     if channel and not name:
         raise UsageError(f"GITMETA_{next(iter(channel)).upper()} needs GITMETA_CHANNEL as well")
-    tables = {"server": table(_SERVER_VARIABLES), "channels": {name: channel} if name else {}}
+    tables = {
+        "server": table(_SERVER_VARIABLES),
+        "channels": {name: channel} if name else {},
+        "trees": [{"path": path} for path in table(("tree",)).values()],
+    }
     return validate_settings(tables, "GITMETA_* in the environment")

@@ -6,6 +6,8 @@ No message made here holds a password or a query, and neither follows a redirect
 import contextlib
 import email.utils
 import http.client
+import os
+import re
 import socket
 import threading
 import time
@@ -21,13 +23,14 @@ from requests.auth import HTTPBasicAuth
 from requests.structures import CaseInsensitiveDict
 
 from gitmeta_format import files
-from gitmeta_format.errors import DownloadError, Missing
+from gitmeta_format.errors import DownloadError, Missing, UsageError
 from gitmeta_format.limits import CHUNK_BYTES, Limits, capped, check_size
 from gitmeta_format.urls import origin, redact, split_login
 from gitmeta_mirror.settings import ChannelSettings
 
 _MOST_REDIRECTS = 10
 _LONGEST_WAIT_SECONDS = 86400
+_MISTYPED_URL = re.compile(r"(?!/[^/]).*@|.*\?", re.DOTALL)  # it has a login or a query
 _NETWORK_ERRORS = (OSError, ValueError, urllib3.exceptions.HTTPError, http.client.HTTPException)
 
 
@@ -39,6 +42,14 @@ class Throttled(DownloadError):
         self.seconds = seconds
 
 
+class NotYet(Missing):
+    """The server lacks the file, and said with Retry-After that it may soon have it."""
+
+
+class OutOfTime(DownloadError):
+    """A download has passed `limits.seconds`."""
+
+
 @dataclass(frozen=True)
 class Reply:
     chunks: Iterator[bytes]
@@ -47,7 +58,16 @@ class Reply:
 
 
 def as_url(location: str) -> str:
-    return location if "://" in location else f"file://{quote(str(Path(location).absolute()))}"
+    """Turn a path into a file URL. A mistyped URL is refused, since messages show paths whole."""
+    if "://" in location:
+        return location
+    if location.startswith("file:/"):
+        return location.replace("file:", "file://", 1)
+    if _MISTYPED_URL.match(location) and not os.path.exists(location):
+        raise UsageError(
+            f"{redact(location)!r} is no file or folder; a URL starts with http:// or https://"
+        )
+    return f"file://{quote(str(Path(location).absolute()))}"
 
 
 def local_path(url: str) -> Path | None:
@@ -83,7 +103,9 @@ class Downloader(contextlib.AbstractContextManager["Downloader"]):
             return
         with _Deadline(shown, self.limits.seconds) as deadline:
             with deadline.errors():
-                response = deadline.call(lambda: self._get(url, headers or {}))
+                # Redirects and headers that drip in must not each start the timeout anew.
+                seconds = min(self.settings.timeout, self.limits.seconds)
+                response = _within(seconds, lambda: self._get(url, headers or {}, seconds))
             with response:
                 deadline.watch(response)
                 _check_status(response, shown)
@@ -100,8 +122,8 @@ class Downloader(contextlib.AbstractContextManager["Downloader"]):
                 self.received_bytes += len(chunk)
                 yield chunk
 
-    def _get(self, url: str, headers: Mapping[str, str]) -> requests.Response:
-        settings = self.settings
+    def _get(self, url: str, headers: Mapping[str, str], seconds: float) -> requests.Response:
+        settings, end = self.settings, time.monotonic() + seconds
         url, login = split_login(url)
         if settings.username and not login:
             login = settings.username, settings.password.get_secret_value()
@@ -122,15 +144,31 @@ class Downloader(contextlib.AbstractContextManager["Downloader"]):
                 proxies=dict.fromkeys(("http", "https"), settings.proxy) if settings.proxy else {},
                 verify=settings.sslverify and (str(settings.sslcacert or "") or True),
                 cert=certificate,
-                timeout=min(settings.timeout, self.limits.seconds),
+                timeout=seconds,
                 stream=True,
                 hooks={"response": _drop_redirect_body},
                 allow_redirects=False,
             )
             if not response.is_redirect:
                 return response
+            if time.monotonic() > end:
+                raise TimeoutError
             url = urljoin(url, response.headers["Location"])
         raise ConnectionError(f"more than {_MOST_REDIRECTS} redirects")
+
+
+def _within(seconds: float, get: Callable[[], requests.Response]) -> requests.Response:
+    """Wait for a response's headers. Until then there is no socket to cut, so a thread waits."""
+    result: Future[requests.Response] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(get())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return result.result(seconds)
 
 
 def _drop_redirect_body(response: requests.Response, **_options: object) -> None:
@@ -152,19 +190,6 @@ class _Deadline(contextlib.AbstractContextManager["_Deadline"]):
         if self._timer:
             self._timer.cancel()
 
-    def call(self, get: Callable[[], requests.Response]) -> requests.Response:
-        """Until the headers are in there is no socket to cut, so a thread is left behind."""
-        result: Future[requests.Response] = Future()
-
-        def run() -> None:
-            try:
-                result.set_result(get())
-            except Exception as error:
-                result.set_exception(error)
-
-        threading.Thread(target=run, daemon=True).start()
-        return result.result(self._end - time.monotonic())
-
     def watch(self, response: requests.Response) -> None:
         def cut() -> None:
             with contextlib.suppress(OSError, ValueError, RuntimeError):
@@ -185,7 +210,7 @@ class _Deadline(contextlib.AbstractContextManager["_Deadline"]):
 
     def _check(self) -> None:
         if time.monotonic() >= self._end:
-            raise DownloadError(
+            raise OutOfTime(
                 f"{self._shown} took longer than the limit of {self._seconds:g} seconds"
             ) from None
 
@@ -208,9 +233,10 @@ def _check_status(response: requests.Response, shown: str) -> None:
     if code == 200 or (code == 304 and any("If-" in name for name in response.request.headers)):
         return
     message = f"{shown}: HTTP {code} {http.client.responses.get(code, '')}".rstrip()
+    wait = _retry_after(response.headers.get("Retry-After", ""))
     if code in (403, 404, 410):
-        raise Missing(message)
-    if wait := _retry_after(response.headers.get("Retry-After", "")):
+        raise (NotYet if wait else Missing)(message)
+    if wait:
         raise Throttled(f"{message}; retry after {wait:.0f} seconds", wait)
     raise DownloadError(message)
 
@@ -221,6 +247,6 @@ def _retry_after(value: str) -> float:
             seconds = float(value)
         else:
             seconds = email.utils.parsedate_to_datetime(value).timestamp() - time.time()
-    except ValueError:
+    except (ValueError, OverflowError):
         return 0
     return min(max(seconds, 0), _LONGEST_WAIT_SECONDS)

@@ -1,6 +1,7 @@
 """Turning upstream's files into a snapshot's tree."""
 
 import contextlib
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +9,8 @@ from typing import Protocol
 
 from gitmeta_format import files
 from gitmeta_format import tree as layout
-from gitmeta_format.checksum import Digest
-from gitmeta_format.errors import BadData, Missing
+from gitmeta_format.checksum import Checksum, Digest
+from gitmeta_format.errors import BadData, DownloadError, Missing
 from gitmeta_format.limits import capped, check_size
 from gitmeta_format.repomd import DNF_TYPES, Record, Repomd
 from gitmeta_format.shards import split
@@ -64,13 +65,12 @@ def ingest(channel: Channel, origin: Origin, progress: Progress) -> Ingested:
             continue
         check_size(record.open_size or 0, release.limits.open_bytes, f"{type}, decompressed,")
         try:
-            path = origin.file(record)
+            folder = _fetch_and_store(release, origin, record, progress)
         except Missing as error:
             if type in DNF_TYPES:
                 raise Missing(f"repomd.xml lists {type}, which is absent: {error}") from None
             absent.append(type)
             continue
-        folder = _store_file(release, record, path, progress)
         folders[type] = folder.id
         packages = folder.records if type == "primary" else packages
 
@@ -99,19 +99,46 @@ class _NotAsStated(Exception):
     """The file decompresses to something other than repomd.xml says."""
 
 
-def _store_file(release: Release, record: Record, path: Path, progress: Progress) -> _Folder:
-    def opened() -> Iterator[bytes]:
-        what, done = f"{record.type}, decompressed,", 0
-        for chunk in capped(decompressed(path, record.href), release.limits.open_bytes, what):
-            done += len(chunk)
-            progress(f"store {record.type}", done, record.open_size)
-            yield chunk
+def _fetch_and_store(
+    release: Release, origin: Origin, record: Record, progress: Progress
+) -> _Folder:
+    """Store a file. If it cannot be had, another compression of it will do, as it does for dnf."""
+    try:
+        path = origin.file(record)
+    except (BadData, DownloadError):
+        for copy in origin.repomd.copies(record.type):
+            with contextlib.suppress(BadData, DownloadError, _NotAsStated):
+                return _store_copy(release, record, origin.file(copy), progress)
+        raise
+    return _store_file(release, record, path, progress)
 
+
+def _opened(release: Release, record: Record, path: Path, progress: Progress) -> Iterator[bytes]:
+    what, done = f"{record.type}, decompressed,", 0
+    for chunk in capped(decompressed(path, record.href), release.limits.open_bytes, what):
+        done += len(chunk)
+        progress(f"store {record.type}", done, record.open_size)
+        yield chunk
+
+
+def _store_copy(release: Release, record: Record, path: Path, progress: Progress) -> _Folder:
+    """Store the content of another compression of a file, if the file's own record vouches."""
+    encoding, expected = layout.VERBATIM, record.checksum
+    if record.open_checksum and record.open_checksum != expected and layout.can_open(record):
+        encoding, expected = layout.OPEN, record.open_checksum
+    bound = layout.open_size_bound(record, release.limits)
+    chunks = _as_stated(_opened(release, record, path, progress), expected, bound)
+    return _store_shards(release, record.type, encoding, chunks)
+
+
+def _store_file(release: Release, record: Record, path: Path, progress: Progress) -> _Folder:
+    opened = functools.partial(_opened, release, record, path, progress)
     if not is_compressed(first_bytes(path)):
         return _store_shards(release, record.type, layout.VERBATIM, opened())
-    if layout.can_open(record):
+    if record.open_checksum and layout.can_open(record):
         with contextlib.suppress(_NotAsStated):
-            chunks = _as_stated(opened(), record, layout.open_size_bound(record, release.limits))
+            bound = layout.open_size_bound(record, release.limits)
+            chunks = _as_stated(opened(), record.open_checksum, bound)
             return _store_shards(release, record.type, layout.OPEN, chunks)
     # Only the checksum of the compressed file vouches for it, so that is the form to keep.
     records = sum(shard.records for shard in split(record.type, opened()))
@@ -119,14 +146,13 @@ def _store_file(release: Release, record: Record, path: Path, progress: Progress
     return _Folder(folder.id, records)
 
 
-def _as_stated(chunks: Iterable[bytes], record: Record, bound: int) -> Iterator[bytes]:
-    assert record.open_checksum
-    digest = Digest(record.open_checksum.kind)
+def _as_stated(chunks: Iterable[bytes], expected: Checksum, bound: int) -> Iterator[bytes]:
+    digest = Digest(expected.kind)
     for chunk in digest.watch(chunks):
         if digest.size > bound:
             raise _NotAsStated
         yield chunk
-    if digest.checksum != record.open_checksum:
+    if digest.checksum != expected:
         raise _NotAsStated
 
 

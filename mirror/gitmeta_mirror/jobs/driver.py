@@ -1,14 +1,18 @@
 """What every way of getting snapshots has in common: the lock, the status, and derived data."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.names import ChannelName
+from gitmeta_format.text import hide_paths
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.fetch.download import local_path
 from gitmeta_mirror.jobs import derive
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.store.release import Channel, Snapshot
@@ -23,6 +27,7 @@ class SyncOptions:
     static: bool = True  # whether to make packs for the static transport
     polling: bool = False  # whether another sync follows soon
     progress: Progress = no_progress
+    wanted: frozenset[str] = frozenset()  # SHA-256 of each repomd.xml that clients wait for
 
 
 @dataclass(frozen=True)
@@ -37,26 +42,54 @@ def drive_sync(
     data: Data, name: ChannelName, options: SyncOptions, take: Callable[[Channel], Outcome]
 ) -> Outcome:
     """Have `take` add to a channel's record, then bring all that is derived up to date."""
+    data, name = data.current(), data.current_name(name)
     channel = data.release(name.release, create=True).channel(name.channel)
-    with channel.lock("sync"):
+    with channel.lock("sync"), _failure_in_status(data, channel, options):
         try:
-            outcome = _take_and_record(channel, take)
+            outcome = _take_and_record(data, channel, options, take)
         finally:  # what a crash left undone must not wait for the source to come back
             if channel.head:
                 derive.update(data, channel, options.static)
-    derive.maintain(data, channel, options.static, options.progress)
+    try:
+        derive.maintain(data, channel, options.static, options.progress)
+    except Exception:
+        with channel.lock("sync"), _failure_in_status(data, channel, options):
+            raise
     return outcome
 
 
-def _take_and_record(channel: Channel, take: Callable[[Channel], Outcome]) -> Outcome:
-    started, error = time.time(), None
+def _take_and_record(
+    data: Data, channel: Channel, options: SyncOptions, take: Callable[[Channel], Outcome]
+) -> Outcome:
+    started = time.time()
+    with channel.release.writing():
+        outcome = take(channel)
+    error = outcome.problem and hide_paths(outcome.problem, _folders(data, channel, options))
+    update_status(channel, attempted=started, seconds=time.time() - started, error=error)
+    return outcome
+
+
+@contextlib.contextmanager
+def _failure_in_status(data: Data, channel: Channel, options: SyncOptions) -> Iterator[None]:
+    """Note in the status why the block failed, in words that the public may read."""
+    started = time.time()
     try:
-        with channel.release.writing():
-            outcome = take(channel)
-        error = outcome.problem
-        return outcome
-    except (GitmetaError, OSError) as failure:
-        error = str(failure)
+        yield
+    except Exception as failure:
+        cause = (
+            str(failure) if isinstance(failure, GitmetaError | OSError) else type(failure).__name__
+        )
+        error = hide_paths(cause, _folders(data, channel, options))
+        with contextlib.suppress(OSError):  # the status then says that it could not be written
+            update_status(channel, attempted=started, seconds=time.time() - started, error=error)
         raise
-    finally:
-        update_status(channel, attempted=started, seconds=time.time() - started, error=error)
+
+
+def _folders(data: Data, channel: Channel, options: SyncOptions) -> list[Path]:
+    """List the places on this machine that a message about the channel may name."""
+    locations: list[object] = [data.folder, options.source, *(t.path for t in data.settings.trees)]
+    if settings := data.settings.channel(channel.name):
+        locations += [*settings.baseurl, *settings.gpgkey, settings.mirrorlist, settings.metalink]
+        locations += [settings.sslcacert, settings.sslclientcert, settings.sslclientkey]
+    named = [str(location) for location in locations if location]
+    return [local_path(name) or Path(name).absolute() for name in named]
