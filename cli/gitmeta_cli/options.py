@@ -7,9 +7,11 @@ from typing import Any
 
 import click
 
+from gitmeta_cli.output import warn
 from gitmeta_format.errors import UsageError
-from gitmeta_format.names import ChannelName, parse_channel
+from gitmeta_format.names import ChannelName, check_name, parse_channel
 from gitmeta_mirror.data import open_data
+from gitmeta_mirror.jobs.checksettings import settings_warnings
 
 Command = Callable[..., Any]
 
@@ -54,14 +56,25 @@ def pass_data(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_data(*args: Any, **kwargs: Any) -> Any:
-        return command(open_data(*data_paths()), *args, **kwargs)
+        data = open_data(*data_paths())
+        for warning in settings_warnings(data):
+            warn(warning)
+        return command(data, *args, **kwargs)
 
     return data_options(with_data)
 
 
 def channel_name(text: str) -> ChannelName:
-    """For `type=` of an argument."""
+    """Parse an argument that is RELEASE/CHANNEL."""
     try:
         return parse_channel(text)
+    except UsageError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def release_or_channel(text: str) -> ChannelName | str:
+    """Parse an argument that is RELEASE or RELEASE/CHANNEL."""
+    try:
+        return parse_channel(text) if "/" in text else check_name(text, "release")
     except UsageError as error:
         raise click.BadParameter(str(error)) from None

@@ -1,32 +1,38 @@
-"""The commands that bring snapshots in."""
+"""The command that brings snapshots in."""
 
 import dataclasses
 import functools
 import logging
+import queue
 import signal
 import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
 import click
 
-from gitmeta_cli.options import channel_name, data_options, data_paths, pass_data
+from gitmeta_cli.options import data_paths, pass_data, release_or_channel
 from gitmeta_cli.output import progress_bar, report_error, warn
+from gitmeta_cli.tree import run_tree
 from gitmeta_format.errors import GitmetaError, UsageError
-from gitmeta_format.names import ChannelName, parse_channel
-from gitmeta_mirror.data import SETTINGS_FILE, Data
+from gitmeta_format.names import ChannelName
+from gitmeta_format.text import printable
+from gitmeta_mirror.data import Data, open_data
 from gitmeta_mirror.dates import parse_time
-from gitmeta_mirror.jobs import importer
+from gitmeta_mirror.jobs.checksettings import settings_warnings
+from gitmeta_mirror.jobs.driver import Outcome, SyncOptions
 from gitmeta_mirror.jobs.replica import follow, primary_channels
-from gitmeta_mirror.jobs.watch import channel_job, replica_job, watch
-from gitmeta_mirror.sync import Outcome, SyncOptions, sync
+from gitmeta_mirror.jobs.scheduler import Job, watch
+from gitmeta_mirror.jobs.sync import configured_channels, sync
+from gitmeta_mirror.jobs.watch import all_jobs
+from gitmeta_mirror.settings import TreeSettings
 
+_log = logging.getLogger(__name__)
 _Step = Callable[[ChannelName, SyncOptions], Outcome]
 
 
 @click.command("sync")
-@click.argument("name", required=False, type=channel_name)
+@click.argument("name", required=False, type=release_or_channel)
 @click.option("--from", "source", metavar="URL_OR_DIR", help="A repository, or a folder of RPMs.")
 @click.option("--date", metavar="WHEN", help="The snapshot's time, in ISO 8601.  [default: now]")
 @click.option("--allow-rollback", is_flag=True, help="Accept an upstream that went back in time.")
@@ -37,53 +43,65 @@ _Step = Callable[[ChannelName, SyncOptions], Outcome]
 @pass_data
 def sync_command(
     data: Data,
-    name: ChannelName | None,
+    name: ChannelName | str | None,
     source: str | None,
     date: str | None,
     allow_rollback: bool,
     static: bool,
     polling: bool,
 ) -> None:
-    """Commit upstream's current state of NAME (RELEASE/CHANNEL), or of every configured channel.
+    """Commit upstream's current state of NAME (RELEASE[/CHANNEL]), or of all in the settings.
 
     On a replica, take it from the primary instead.
     """
-    if source and not name:
-        raise click.UsageError("--from needs a NAME, such as fedora-42/updates-x86_64")
+    is_replica = bool(data.settings.server.primary)
+    if source and not isinstance(name, ChannelName):
+        raise click.UsageError(
+            "--from needs a NAME that is RELEASE/CHANNEL, such as fedora-42/updates-x86_64"
+        )
     if polling and (date or allow_rollback):
         raise click.UsageError("--date and --allow-rollback are for one sync, not for --watch")
-    if data.settings.server.primary:
-        if source or date or allow_rollback:
-            raise UsageError(
-                "this server is a replica; --from, --date and --allow-rollback are for its primary"
-            )
-        _follow_primary(data, name, SyncOptions(static=static, polling=polling))
-        return
-    names = [name] if name else [parse_channel(key) for key in data.settings.channels]
-    if not names:
-        raise UsageError(f"{data.settings_file} lists no channel; add one, or give NAME and --from")
-    options = SyncOptions(
-        source, parse_time(date) if date else None, allow_rollback, static, polling
-    )
+    if is_replica and (source or date or allow_rollback):
+        raise UsageError(
+            "this server is a replica; --from, --date and --allow-rollback are for its primary"
+        )
+    if not (is_replica or configured_channels(data, name) or (data.settings.trees and not name)):
+        what = f"channel of {name}" if name else "channel"
+        raise UsageError(f"{data.settings_file} lists no {what}; add one, or give NAME and --from")
+    when = parse_time(date) if date else None
+    options = SyncOptions(source, when, allow_rollback, static, polling)
     if polling:
-        watch([channel_job(data, name, options) for name in names], _until_signal())
-    else:
-        _sync_each(functools.partial(sync, data), names, options)
-
-
-def _follow_primary(data: Data, name: ChannelName | None, options: SyncOptions) -> None:
-    if options.polling:
-        watch([replica_job(data, name, options)], _until_signal())
-        return
-    listed = primary_channels(data)
-    if not (name or listed):
-        raise UsageError("the primary lists no channel; a private one needs a login in its URL")
-    _sync_each(functools.partial(follow, data, listed), [name] if name else list(listed), options)
-
-
-def _sync_each(step: _Step, names: list[ChannelName], options: SyncOptions) -> None:
-    if not all([_sync_once(step, name, options) for name in names]):  # noqa: C419
+        _watch(data, functools.partial(all_jobs, only=name, options=options))
+    elif not all((_follow_primary if is_replica else _sync_all)(data, name, options)):
         sys.exit(1)
+
+
+def _sync_all(data: Data, only: ChannelName | str | None, options: SyncOptions) -> list[bool]:
+    """Sync each channel and tree, also after a failure, and return which of them worked."""
+    step = functools.partial(sync, data)
+    worked = [_sync_once(step, name, options) for name in configured_channels(data, only)]
+    return worked + [_sync_tree(data, tree, options) for tree in data.settings.trees if not only]
+
+
+def _sync_tree(data: Data, tree: TreeSettings, options: SyncOptions) -> bool:
+    try:
+        return run_tree(data, tree, options)
+    except (GitmetaError, OSError) as error:
+        report_error(error)
+        return False
+
+
+def _follow_primary(data: Data, only: ChannelName | str | None, options: SyncOptions) -> list[bool]:
+    listed = primary_channels(data)
+    names = [name for name in listed if only in (None, name.release)]
+    if isinstance(only, ChannelName):
+        names = [only]
+    if not names:
+        raise UsageError(
+            f"the primary lists no channel{f' of {only}' if only else ''}; "
+            "a private one needs a login in its URL"
+        )
+    return [_sync_once(functools.partial(follow, data, listed), name, options) for name in names]
 
 
 def _sync_once(step: _Step, name: ChannelName, options: SyncOptions) -> bool:
@@ -100,46 +118,26 @@ def _sync_once(step: _Step, name: ChannelName, options: SyncOptions) -> bool:
     return True
 
 
-def _until_signal() -> threading.Event:
+def _watch(data: Data, jobs_for: Callable[[Data], list[Job]]) -> None:
+    """Run the jobs until SIGTERM or SIGINT, and read the settings again on each SIGHUP."""
     logging.basicConfig(stream=sys.stdout, level=logging.INFO, format="%(levelname)s %(message)s")
+    signals: queue.SimpleQueue[int] = queue.SimpleQueue()  # safe to fill from a signal handler
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda number, _frame: signals.put(number))
+    reloads: queue.SimpleQueue[list[Job]] = queue.SimpleQueue()
     stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    return stop
+    threading.Thread(target=watch, args=(jobs_for(data), stop, reloads), daemon=True).start()
+    while signals.get() == signal.SIGHUP:
+        try:
+            data = open_data(*data_paths())
+        except GitmetaError as error:
+            _log.error("%s; the earlier settings stay in force", printable(error))
+            continue
+        for warning in settings_warnings(data):
+            _log.warning("%s", warning)
+        reloads.put(jobs_for(data))
+        _log.info("read %s again", data.settings_file)
+    stop.set()
 
 
-@click.command("import")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--release", help="The release for the channels.  [default: FILE's name-RELEASEVER]")
-@click.option("--releasever", help="The value of $releasever.")
-@click.option("--basearch", default="x86_64", show_default=True, help="The value of $basearch.")
-@click.option("--var", "pairs", multiple=True, metavar="NAME=VALUE", help="Any other variable.")
-@click.option("--disabled", is_flag=True, help="Also import repositories with enabled=0.")
-@data_options
-def import_command(
-    file: Path,
-    release: str | None,
-    releasever: str | None,
-    basearch: str,
-    pairs: tuple[str, ...],
-    disabled: bool,
-) -> None:
-    """Add the repositories of a .repo FILE to the settings, as channels."""
-    if not all("=" in pair for pair in pairs):
-        raise click.UsageError("--var takes NAME=VALUE")
-    variables = {"basearch": basearch, "arch": basearch}
-    variables |= {"releasever": releasever} if releasever else {}
-    variables |= dict(pair.split("=", 1) for pair in pairs)
-    release = release or "-".join(filter(None, (file.stem, variables.get("releasever"))))
-    channels = importer.read_channels(file, release, variables, disabled)
-    if not channels:
-        raise UsageError(f"{file} has no enabled repository; import the others with --disabled")
-    folder, settings_file = data_paths()
-    result = importer.add_channels(settings_file or folder / SETTINGS_FILE, channels)
-    for name in result.added:
-        click.echo(f"added {name}")
-    for name in result.present:
-        click.echo(f"kept {name}, which is already in the settings")
-
-
-COMMANDS = [sync_command, import_command]
+COMMANDS = [sync_command]

@@ -12,6 +12,7 @@ from gitmeta_service import (
     lists,
     monitoring,
     pages,
+    pushhook,
     repos,
     smart,
     staticfiles,
@@ -37,6 +38,6 @@ def create_app(data: Data) -> APIFlask:
     app.after_request(traffic.count)
     app.after_request(access.keep_from_shared_caches)
 
-    for module in (smart, staticfiles, lists, api, repos, pages, monitoring):
+    for module in (smart, staticfiles, lists, api, pushhook, repos, pages, monitoring):
         app.register_blueprint(module.routes)
     return app

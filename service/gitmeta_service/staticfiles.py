@@ -1,12 +1,13 @@
 """The static transport, for a service without nginx, and the pointers that have no file."""
 
-from flask import Blueprint, Response, abort, send_from_directory
+from flask import Blueprint, Response, abort, request, send_from_directory
 
 from gitmeta_format import files
-from gitmeta_format.names import check_selector
+from gitmeta_format.names import ChannelName, check_selector, is_hash
 from gitmeta_format.static import LOOKUP_FOLDER, head_path, pointer_path, render_pointer
 from gitmeta_format.tree import VIEWS
 from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.jobs.ondemand import Pending, find_or_poll, poll_all_for
 from gitmeta_mirror.static.publish import channels_with
 from gitmeta_mirror.static.site import find_pointer
 from gitmeta_service import access
@@ -16,6 +17,7 @@ routes = Blueprint("static_files", __name__)
 
 _VIEW = f"/git/<release>.git/static/<channel>/<any({','.join(VIEWS)}):view>"
 _YEAR_SECONDS = 365 * 86400
+_POLL_HEADER = "Gitmeta-Poll"  # 0 or 1: whether a miss should make the server poll upstream
 
 
 @routes.get(f"{_VIEW}/head")
@@ -29,10 +31,13 @@ def head(release: str, channel: str, view: str) -> Response:
 def pointer(release: str, channel: str, view: str, selector: str) -> Response:
     opened = open_channel(release, channel)
     path = opened.release.static / pointer_path(channel, view, check_selector(selector))
-    return _mutable(
-        files.read_file(path)
-        or render_pointer(find_pointer(data(), opened, view, resolve(opened, selector)))
-    )
+    if stored := files.read_file(path):
+        return _mutable(stored)
+    if _is_sha256(selector) and request.headers.get(_POLL_HEADER) != "0":
+        snapshot = find_or_poll(data(), opened, selector)
+    else:
+        snapshot = resolve(opened, selector)
+    return _mutable(render_pointer(find_pointer(data(), opened, view, snapshot)))
 
 
 @routes.get(f"{_VIEW}/packs/<name>.xz")
@@ -49,10 +54,33 @@ def pack(release: str, channel: str, view: str, name: str) -> Response:
 
 @routes.get(f"/{LOOKUP_FOLDER}/<repomd>")
 def lookup(repomd: str) -> Response:
-    """Which channel has this repomd.xml: how a client with only server= finds its source."""
-    visible = (name for name in channels_with(data(), repomd) if access.may_read(name.release))
-    name = next(visible, None) or abort(404, "no channel has that repomd.xml")
+    """Name the channel that has this repomd.xml, for a client that has only server=."""
+
+    def find() -> ChannelName | None:
+        return next((n for n in channels_with(data(), repomd) if access.may_read(n.release)), None)
+
+    if _is_sha256(repomd) and request.headers.get(_POLL_HEADER) == "1" and not find():
+        poll_all_for(data(), repomd, access.may_read)
+    name = find() or abort(404, "no channel has that repomd.xml")
     return _mutable(f"{name}\n".encode())
+
+
+@routes.errorhandler(Pending)
+def _ask_again(pending: Pending) -> Response:
+    """Answer at once with a 404, which a client that does not wait takes as it always did."""
+    headers = {"Retry-After": str(pending.seconds)}
+    return Response("not yet\n", 404, headers, content_type="text/plain")
+
+
+@routes.after_request
+def _keep_misses_from_caches(response: Response) -> Response:
+    if response.status_code == 404:
+        response.cache_control.no_store = True
+    return response
+
+
+def _is_sha256(selector: str) -> bool:
+    return len(selector) == 64 and is_hash(selector)
 
 
 def _mutable(body: bytes) -> Response:

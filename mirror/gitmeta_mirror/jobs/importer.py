@@ -1,21 +1,22 @@
-"""Turning dnf's .repo files into channels."""
+"""Turning the repositories in dnf's .repo files into the settings of channels."""
 
 import configparser
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from gitmeta_format import files
 from gitmeta_format.errors import UsageError
-from gitmeta_format.names import check_name
+from gitmeta_format.names import ChannelName, check_name
 from gitmeta_format.repofile import ini_line, parse_flag, read_ini, split_list, substitute
 from gitmeta_format.text import read_text
-from gitmeta_format.urls import with_login
-from gitmeta_mirror.settings import parse_settings, validate_settings
+from gitmeta_format.urls import redact, with_login
+from gitmeta_mirror.fetch.variables import undefined_variable, with_derived
+from gitmeta_mirror.settings import validate_settings
 
+_NOT_REPOSITORIES = ("main", "gitmeta")  # the second is the client's on switch
 _URLS = ("baseurl", "metalink", "mirrorlist", "gpgkey")
+_FETCHED_SCHEMES = ("http://", "https://", "file://")
 _COPIED = (
     "metalink",
     "mirrorlist",
@@ -26,59 +27,99 @@ _COPIED = (
     "sslclientkey",
 )
 
-Table = dict[str, str | bool | list[str]]
+Table = dict[str, str | bool | list[str] | dict[str, str]]
 
 
 @dataclass(frozen=True)
-class Imported:
-    added: list[str]
-    present: list[str]  # left as they were
+class Repository:
+    """One section of a .repo file, as a channel."""
+
+    id: str  # as dnf knows it
+    name: ChannelName
+    table: Table
+    warnings: tuple[str, ...] = ()
+
+
+def repo_files(paths: Iterable[Path]) -> list[Path]:
+    """Replace each folder with the .repo files in it."""
+    found = (sorted(path.glob("*.repo")) if path.is_dir() else [path] for path in paths)
+    return list(dict.fromkeys(file for files in found for file in files))
 
 
 def read_channels(
     path: Path, release: str, variables: Mapping[str, str], disabled: bool = False
 ) -> dict[str, Table]:
-    """The settings of each repository in a .repo file, by channel name."""
-    check_name(release, "release")
-    text = read_text(path)
-    parser = read_ini(text, str(path))
-    channels = {}
-    for id in parser.sections():
-        section = _Section(parser[id], variables)
-        try:
-            if id != "main" and (section.flag("enabled", True) or disabled):
-                channel = re.sub(r"[^A-Za-z0-9._-]", "-", substitute(id, variables))
-                name, table = f"{release}/{channel}", section.table()
-                section.key = ""
-                if name in channels:
-                    raise UsageError(f"an earlier section also becomes {name}")
-                validate_settings({"channels": {name: table}}, "as a channel")
-                channels[name] = table
-        except UsageError as error:
-            line = ini_line(text, f"[{id}]", section.key)
-            raise UsageError(f"{path}, line {line}: {error}") from None
-    return channels
+    """Return the settings of each repository in a .repo file, by channel name."""
+    found = read_repositories([path], release, variables, disabled)
+    return {str(repository.name): repository.table for repository in found}
+
+
+def read_repositories(
+    paths: Iterable[Path], release: str | None, variables: Mapping[str, str], disabled: bool = False
+) -> list[Repository]:
+    """Read .repo files. Without `release`, each gets its own, from its name and $releasever."""
+    found: dict[ChannelName, Repository] = {}
+    for path in paths:
+        text = read_text(path)
+        parser = read_ini(text, str(path))
+        own_release = _as_name("-".join(filter(None, (path.stem, variables.get("releasever")))))
+        for header in parser.sections():
+            section = _Section(parser[header], variables)
+            try:
+                if header in _NOT_REPOSITORIES or not (section.flag("enabled", True) or disabled):
+                    continue
+                repository = section.repository(release or own_release)
+                if found.setdefault(repository.name, repository) is not repository:
+                    raise UsageError(f"an earlier section also becomes {repository.name}")
+            except UsageError as error:
+                line = ini_line(text, f"[{header}]", section.key)
+                raise UsageError(f"{path}, line {line}: {error}") from None
+    return list(found.values())
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]", "-", text).lstrip("._-")
 
 
 class _Section:
+    """A repository's keys, with variables expanded."""
+
     def __init__(self, values: configparser.SectionProxy, variables: Mapping[str, str]) -> None:
         self._values = values
-        self._variables = variables
+        self._given = dict(variables)
+        self._variables = with_derived(variables)
         self.key = ""  # the one last read, which an error is about
 
     def text(self, key: str) -> str:
         self.key = key
         text = substitute(self._values.get(key, ""), self._variables)
-        if key in _URLS and (left := re.search(r"\${?(\w+)", text)):
-            raise UsageError(f"{key} uses ${left[1]}; give it a value with --var {left[1]}=VALUE")
+        if key in _URLS and (name := undefined_variable(text)):
+            raise UsageError(f"{key} uses ${name}; give it a value with --var {name}=VALUE")
         return text
 
     def flag(self, key: str, default: bool) -> bool:
         return parse_flag(self.text(key) or str(default))
 
-    def table(self) -> Table:
-        table: Table = {"baseurl": split_list(self.text("baseurl"))}
-        table |= {key: self.text(key) for key in _COPIED}
+    def repository(self, release: str) -> Repository:
+        id = substitute(self._values.name, self._variables)
+        name = ChannelName(check_name(release, "release"), _as_name(id))
+        baseurls = split_list(self.text("baseurl"))
+        foreign = [url for url in baseurls if "://" in url and not url.startswith(_FETCHED_SCHEMES)]
+        table = self._table()
+        if usable := [url for url in baseurls if url not in foreign]:
+            table = {"baseurl": usable, **table}
+        elif foreign and not table.keys() & {"metalink", "mirrorlist"}:
+            self.key = "baseurl"
+            raise UsageError("baseurl: expected an http:// or https:// URL, or a folder")
+        self.key = ""
+        validate_settings({"channels": {str(name): table}}, "as a channel")
+        warnings = (f"{redact(url)} is left out; gitmeta fetches by HTTP only" for url in foreign)
+        return Repository(id, name, table, tuple(warnings))
+
+    def _table(self) -> Table:
+        table: Table = {key: self.text(key) for key in _COPIED}
+        if table["metalink"] or table["mirrorlist"]:  # dnf expands them in the list's URLs too
+            table["variables"] = self._given
         # Without repo_gpgcheck, dnf's gpgkey is for packages. Here it demands a signed repomd.xml.
         if self.flag("repo_gpgcheck", False):
             if not self._values.get("gpgkey"):
@@ -89,24 +130,3 @@ class _Section:
             table["proxy"] = with_login(proxy, *login)
         table = {key: value for key, value in table.items() if value}
         return table if self.flag("sslverify", True) else table | {"sslverify": False}
-
-
-def add_channels(settings_file: Path, channels: dict[str, Table]) -> Imported:
-    """Append to the settings file, leaving what is there, comments included, as it is."""
-    settings_file.parent.mkdir(parents=True, exist_ok=True)
-    with files.locked(settings_file.parent):
-        text = read_text(settings_file) if settings_file.exists() else ""
-        present = parse_settings(text, str(settings_file)).channels
-        added = [name for name in channels if name not in present]
-        addition = "".join(_render(name, channels[name]) for name in added)
-        parse_settings(text + addition, str(settings_file))
-        settings_file.touch(0o600)  # it may now hold passwords
-        with settings_file.open("a", encoding="utf-8") as file:
-            file.write(addition)
-    return Imported(added, [name for name in channels if name in present])
-
-
-def _render(name: str, table: Table) -> str:
-    # JSON's strings, lists and booleans are TOML's too.
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items()]
-    return f'\n[channels."{name}"]\n{"".join(lines)}'

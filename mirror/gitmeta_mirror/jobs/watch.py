@@ -1,60 +1,79 @@
-"""Running jobs for ever, each at its own interval and in its own thread."""
+"""The jobs of `gitmeta sync --watch`."""
 
+import dataclasses
+import functools
 import logging
-import random
-import threading
-from collections.abc import Callable
-from dataclasses import dataclass
 
-from gitmeta_format.errors import GitmetaError
 from gitmeta_format.names import ChannelName
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.fetch.download import Throttled
+from gitmeta_mirror.fetch.relay import wait_for_primary
 from gitmeta_mirror.jobs.driver import Outcome, SyncOptions
+from gitmeta_mirror.jobs.polls import Polls
 from gitmeta_mirror.jobs.replica import follow, primary_channels
-from gitmeta_mirror.jobs.sync import sync
-from gitmeta_mirror.settings import DEFAULT_INTERVAL
+from gitmeta_mirror.jobs.scheduler import Job, backoff, watch
+from gitmeta_mirror.jobs.sync import configured_channels, sync
+from gitmeta_mirror.jobs.tree.run import log_tree
+from gitmeta_mirror.settings import DEFAULT_INTERVAL, TreeSettings
 
-_FIRST_RETRY_SECONDS = 30
-_LONGEST_BACKOFF_SECONDS = 3600
+__all__ = ["Job", "all_jobs", "backoff", "channel_job", "replica_job", "watch"]
+
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Job:
-    name: str
-    interval: float
-    run: Callable[[], None]
+def all_jobs(data: Data, only: ChannelName | str | None, options: SyncOptions) -> list[Job]:
+    """Make the jobs that the settings call for, or those for `only` one release or channel."""
+    if data.settings.server.primary:
+        return [replica_job(data, only, options)]
+    jobs = [channel_job(data, name, options) for name in configured_channels(data, only)]
+    trees = () if only else data.settings.trees
+    return jobs + [_tree_job(data, tree, options) for tree in trees]
+
+
+def _tree_job(data: Data, tree: TreeSettings, options: SyncOptions) -> Job:
+    run = functools.partial(log_tree, data, tree, options)
+    return Job(f"tree {tree.path}", tree.interval, run, settings=tree)
 
 
 def channel_job(data: Data, name: ChannelName, options: SyncOptions) -> Job:
-    settings = data.settings.channel(name)
-    interval = settings.interval if settings else DEFAULT_INTERVAL
-    return Job(str(name), interval, lambda: _report(name, sync(data, name, options)))
+    """Make the job that polls one channel's upstream."""
+    data, name = data.current(), data.current_name(name)
+    settings, polls = data.settings.channel(name), Polls(data, name)
+
+    def run() -> None:
+        with polls.polling() as wanted:
+            _report(name, sync(data, name, dataclasses.replace(options, wanted=wanted)))
+
+    return Job(str(name), settings.interval if settings else DEFAULT_INTERVAL, run, polls, settings)
 
 
-def replica_job(data: Data, only: ChannelName | None, options: SyncOptions) -> Job:
-    """It keeps one more job running for each channel that the primary has."""
+def replica_job(data: Data, only: ChannelName | str | None, options: SyncOptions) -> Job:
+    """Make the job that follows the primary's channels, or `only` one channel or release."""
     interval = data.settings.server.primary_interval
-    listed: dict[ChannelName, bool] = {}
-    running: dict[ChannelName, threading.Event] = {}
+    followed: set[ChannelName] = set()
 
-    def follow_job(name: ChannelName) -> Job:
-        return Job(str(name), interval, lambda: _report(name, follow(data, listed, name, options)))
+    def follow_job(listed: dict[ChannelName, bool], name: ChannelName) -> Job:
+        polls = Polls(data, name)
 
-    def look() -> None:
-        nonlocal listed
+        def run() -> None:
+            with polls.polling() as wanted:
+                wait_for_primary(data.settings, name, wanted)
+                _report(name, follow(data, listed, name, options))
+
+        return Job(str(name), interval, run, polls, (data.settings, listed.get(name)))
+
+    def look() -> list[Job]:
+        nonlocal followed
         listed = primary_channels(data)
-        wanted = {only} if only else set(listed)
-        for name in running.keys() - wanted:
+        names = {name for name in listed if only in (None, name.release)}
+        if isinstance(only, ChannelName):
+            names = {only}
+        for name in followed - names:
             _log.warning("%s: the primary no longer lists it; it stays here as it is", name)
-            running.pop(name).set()
-        for name in wanted - running.keys():
-            running[name] = threading.Event()
-            _start(follow_job(name), running[name])
+        followed = names
+        return [follow_job(listed, name) for name in sorted(names)]
 
-    return Job("primary", interval, look)
+    return Job("primary", interval, look, settings=data.settings)
 
 
 def _report(name: ChannelName, outcome: Outcome) -> None:
@@ -62,36 +81,3 @@ def _report(name: ChannelName, outcome: Outcome) -> None:
         _log.warning("%s: %s", name, printable(warning))
     if outcome.state == "new":
         _log.info("%s: snapshot %s: %s", name, outcome.snapshot.id[:12], outcome.snapshot.summary)
-
-
-def backoff(interval: float, failures: int, error: Exception) -> float:
-    """Soon at first, then twice as long each time, and never before upstream's Retry-After."""
-    doubled: float = min(interval, _FIRST_RETRY_SECONDS) * 2 ** min(failures - 1, 20)
-    asked = error.seconds if isinstance(error, Throttled) else 0
-    return max(asked, min(doubled, max(interval, _LONGEST_BACKOFF_SECONDS)))
-
-
-def watch(jobs: list[Job], stop: threading.Event) -> None:
-    """Returns as soon as `stop` is set. A sync that is cut short loses nothing."""
-    for job in jobs:
-        _start(job, stop)
-    stop.wait()
-
-
-def _start(job: Job, stop: threading.Event) -> None:
-    threading.Thread(target=_repeat, args=(job, stop), name=job.name, daemon=True).start()
-
-
-def _repeat(job: Job, stop: threading.Event) -> None:
-    failures = 0
-    while not stop.is_set():
-        try:
-            job.run()
-            failures, delay = 0, job.interval
-        except Exception as error:  # whatever it was, the channel must be tried again
-            failures += 1
-            delay = backoff(job.interval, failures, error)
-            foreseen = isinstance(error, GitmetaError | OSError)
-            message = "%s: %s; next try in %.0f s"
-            _log.error(message, job.name, printable(error), delay, exc_info=not foreseen)
-        stop.wait(delay * random.uniform(1, 1.1))  # so that channels drift apart

@@ -1,0 +1,62 @@
+"""The state of every channel, also of one that has never synced or cannot be read."""
+
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from gitmeta_format.errors import GitmetaError, NotFound
+from gitmeta_format.names import ChannelName, parse_channel
+from gitmeta_format.text import hide_paths
+from gitmeta_mirror.data import Data
+from gitmeta_mirror.settings import DEFAULT_INTERVAL
+from gitmeta_mirror.store.misses import Misses, read_misses
+from gitmeta_mirror.store.release import Snapshot
+from gitmeta_mirror.store.status import Status, read_status
+
+_STALE_INTERVALS = 3
+_STALE_SECONDS_UNSCHEDULED = 2 * 86400  # a channel without settings is synced by hand or by cron
+
+
+@dataclass(frozen=True)
+class ChannelState:
+    name: ChannelName
+    state: Literal["fresh", "stale", "failing", "new"]
+    error: str | None  # it holds no secret and no path of the server
+    head: Snapshot | None
+    status: Status
+    misses: Misses
+
+
+def channel_names(data: Data) -> list[ChannelName]:
+    """List the channels that are configured, have a snapshot, or have tried to get one."""
+    tried = data.folder.glob("releases/[!.]*/channels/[!.]*/status.*")
+    names = {ChannelName(path.parents[2].name, path.parent.name) for path in tried}
+    names |= {channel.name for channel in data.channels()}
+    damaged = (name for name in data.damage() if "/" in name)
+    return sorted(names | set(map(parse_channel, [*data.settings.channels, *damaged])))
+
+
+def channel_states(data: Data) -> list[ChannelState]:
+    return [channel_state(data, name) for name in channel_names(data)]
+
+
+def channel_state(data: Data, name: ChannelName) -> ChannelState:
+    """Read as much as can be read of a channel. Damage is reported in the result."""
+    head, status, misses = None, Status(), Misses()
+    try:
+        channel = data.release(name.release).channel(name.channel)
+        status, misses = read_status(channel), read_misses(channel)
+        head, error = channel.head, status.error
+    except NotFound:
+        error = None
+    except (GitmetaError, OSError) as failure:
+        error = str(failure)
+    if error:
+        return ChannelState(name, "failing", hide_paths(error, [data.folder]), head, status, misses)
+    if head is None:
+        return ChannelState(name, "new", None, None, status, misses)
+    allowed: float = _STALE_SECONDS_UNSCHEDULED
+    if settings := data.settings.channel(name):
+        allowed = _STALE_INTERVALS * max(settings.interval, DEFAULT_INTERVAL)
+    is_stale = time.time() - status.checked > allowed
+    return ChannelState(name, "stale" if is_stale else "fresh", None, head, status, misses)
