@@ -146,6 +146,11 @@ def _input_options(command: Command) -> Command:
     type=click.IntRange(min=0),
     help="Exit 1 if gitmeta's mean update is larger.",
 )
+@click.option(
+    "--append-to",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Add the bytes of each new update to this CSV file.",
+)
 @pass_data
 def bench(
     data: Data,
@@ -160,6 +165,7 @@ def bench(
     repeats: int,
     presto_case: bool,
     max_update_bytes: int | None,
+    append_to: Path | None,
     **input_arguments: Any,
 ) -> None:
     """Measure gitmeta against full downloads, zchunk and drpms.
@@ -172,7 +178,7 @@ def bench(
 
     from gitmeta_bench.compare import Plan, check_budget, compare
     from gitmeta_bench.link import Shape
-    from gitmeta_bench.output.report import blocks, write_report
+    from gitmeta_bench.output.report import append_updates, blocks, write_report
     from gitmeta_bench.output.tables import show
 
     plan = Plan(methods, updates, Shape(mbit, rtt_ms) if dnf else None, repeats, presto_case)
@@ -181,6 +187,8 @@ def bench(
         series = chosen.series(data, snapshots, scratch / "series")
         report = compare(series, plan, scratch, progress)
     write_report(report, out)
+    if append_to:
+        append_updates(report, append_to)
     show(blocks(report))
     if max_update_bytes is not None:
         check_budget(report, max_update_bytes)

@@ -1,5 +1,6 @@
 """A benchmark report, for people and for programs."""
 
+import csv
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean
@@ -18,6 +19,19 @@ def write_report(report: Report, out: Path) -> None:
         draw_chart(report, out / "chart.png")
         text.append("![Bytes on the wire, by method](chart.png)")
     (out / "report.md").write_text(markdown("gitmeta benchmark", text))
+
+
+def append_updates(report: Report, path: Path) -> None:
+    """Add a line for each update to a CSV file, unless an earlier run has added the same."""
+    methods = report.measured
+    rows = [["snapshot", *methods]]
+    for costs in zip(*(method.updates for method in methods.values()), strict=True):
+        rows.append([costs[0].snapshot, *(str(cost.bytes) for cost in costs)])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+", newline="", encoding="utf-8") as file:
+        file.seek(0)
+        known = {row[0] for row in csv.reader(file) if row}
+        csv.writer(file, lineterminator="\n").writerows(row for row in rows if row[0] not in known)
 
 
 def blocks(report: Report) -> Iterator[Block]:

@@ -5,7 +5,7 @@ import filecmp
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from gitmeta_format.errors import Damaged, UsageError
 from gitmeta_format.names import ChannelName, is_hash
 from gitmeta_format.static import LOOKUP_FOLDER, pointer_path
 from gitmeta_format.text import read_text
-from gitmeta_mirror.data import Data
+from gitmeta_mirror.data import LAST_CONFIG_FILE, Data
 from gitmeta_mirror.progress import no_progress
 from gitmeta_mirror.settings import parse_settings
 from gitmeta_mirror.static import bases
@@ -23,7 +23,8 @@ from gitmeta_mirror.static.site import update_site
 from gitmeta_mirror.store.release import Channel
 
 _MANIFEST = ".gitmeta-published"  # what earlier runs wrote; nothing else is ever removed
-_LAST_CONFIG = "last-config"
+_PACKS_AND_MOVES = ("*/packs/[!.]*", "*/at/move-*")
+_ALL_FILES = (*_PACKS_AND_MOVES, "*/at/[!.]*", "*/head")
 
 
 @dataclass
@@ -39,7 +40,9 @@ def channels_with(data: Data, repomd: str) -> list[ChannelName]:
     if not is_hash(repomd):
         return []
     found = sorted(data.folder.glob(f"releases/[!.]*/static/{pointer_path('*', 'core', repomd)}"))
-    return [ChannelName(path.parents[4].name, path.parents[2].name) for path in found]
+    # Former names are links, and are found too. Access is decided by today's name.
+    names = (ChannelName(path.parents[4].name, path.parents[2].name) for path in found)
+    return list(dict.fromkeys(map(data.current_name, names)))
 
 
 def publish(data: Data, site: Path, private: bool = False) -> Published:
@@ -49,81 +52,113 @@ def publish(data: Data, site: Path, private: bool = False) -> Published:
     withheld = set() if private else _private_releases(data)
     channels = [channel for channel in data.channels() if channel.name.release not in withheld]
     damaged = {k: why for k, why in data.damage().items() if k.partition("/")[0] not in withheld}
+    for channel in channels:
+        make_missing(data, channel)
     site.mkdir(parents=True, exist_ok=True)
     with files.locked(site):
-        manifest, result = site / _MANIFEST, Published(withheld=sorted(withheld))
-        before = set(files.read_file(manifest).decode().splitlines())
-        now: set[str] = set()
-        lookups: dict[str, ChannelName] = {}
-        for channel in channels:
-            with complete_files(data, channel) as found:
-                prefix = f"git/{channel.name.release}.git/static"
-                sources = {f"{prefix}/{name}": path for name, path in found.items()}
-                now |= sources.keys()
-                _note(manifest, before | now)  # first, so that a crash strands no file
-                result.written += sum(copy_file(path, site / to) for to, path in sources.items())
-            for path in sources.values():
-                if path.parent.name == "at" and len(path.name) == 64 and is_hash(path.name):
-                    lookups.setdefault(f"{LOOKUP_FOLDER}/{path.name}", channel.name)
-        now |= lookups.keys()
-        _note(manifest, before | now)
-        for name, channel_name in lookups.items():
-            files.write_file(site / name, f"{channel_name}\n".encode())
-        now |= {name for name in before - now if _belongs_to(site, name, damaged)}
-        for name in before - now:
-            result.removed += remove_file(site, name)
-        _note(manifest, now)
+        writer = _SiteWriter(data, site)
+        # A release-wide tag leads to its move's pointer on every channel, so those go first.
+        for patterns in (_PACKS_AND_MOVES, _ALL_FILES):
+            for channel in channels:
+                writer.copy(channel, patterns)
+        writer.write_lookups()
+        removed = writer.remove_the_rest(spared=damaged)
     if damaged:
         causes = "; ".join(damaged.values())
         raise Damaged(f"the published files of {', '.join(damaged)} stay as they were: {causes}")
-    result.files = len(now)
-    return result
+    return Published(len(writer.wanted), writer.written, removed, sorted(withheld))
+
+
+class _SiteWriter:
+    """Copies files into a site. Each is noted in the manifest first, so a crash strands none."""
+
+    def __init__(self, data: Data, site: Path) -> None:
+        self.wanted: set[str] = set()
+        self.written = 0
+        self._data = data
+        self._site = site
+        self._noted = set(files.read_file(site / _MANIFEST).decode().splitlines())
+        self._lookups: dict[str, ChannelName] = {}
+
+    def copy(self, channel: Channel, patterns: tuple[str, ...]) -> None:
+        """Copy a channel's files under its name and under each that it had before."""
+        names = [channel.name, *self._data.former_names(channel.name)]
+        with locked_files(channel, patterns) as found:
+            sources = {
+                f"git/{name.release}.git/static/{name.channel}/{path}": source
+                for path, source in found.items()
+                for name in names
+            }
+            self._want(sources)
+            self.written += sum(copy_file(path, self._site / to) for to, path in sources.items())
+        for path in found.values():
+            if path.parent.name == "at" and len(path.name) == 64 and is_hash(path.name):
+                self._lookups.setdefault(f"{LOOKUP_FOLDER}/{path.name}", channel.name)
+
+    def write_lookups(self) -> None:
+        self._want(self._lookups)
+        for name, channel_name in self._lookups.items():
+            files.write_file(self._site / name, f"{channel_name}\n".encode())
+
+    def remove_the_rest(self, spared: Collection[str]) -> int:
+        """`spared` names releases and channels whose files stay. Return how many files went."""
+        owners = {name: self._owner(name) for name in self._noted - self.wanted}
+        stale = {name for name, owner in owners.items() if owner.isdisjoint(spared)}
+        removed = sum(remove_file(self._site, name) for name in stale)
+        self._note(self._noted - stale)
+        return removed
+
+    def _owner(self, name: str) -> set[str]:
+        """Return the RELEASE and the RELEASE/CHANNEL that a file of the site belongs to."""
+        if match := re.match(r"git/([^/]+)\.git/static/([^/]+)/", name):
+            channel = "/".join(match.groups())
+        else:
+            channel = files.read_file(self._site / name).decode(errors="replace").strip()
+        channel = self._data.renames.current(channel)
+        return {channel, channel.partition("/")[0]}
+
+    def _want(self, names: Iterable[str]) -> None:
+        self.wanted.update(names)
+        if not self.wanted <= self._noted:
+            self._note(self._noted | self.wanted)
+
+    def _note(self, names: set[str]) -> None:
+        self._noted = names
+        files.write_file(self._site / _MANIFEST, "".join(f"{n}\n" for n in sorted(names)).encode())
 
 
 def _private_releases(data: Data) -> set[str]:
     """A forgotten --config must not publish a private release, so the last one counts too."""
     known = [data.settings]
-    last = Path(os.fsdecode(files.read_file(data.folder / _LAST_CONFIG)))
+    last = Path(os.fsdecode(files.read_file(data.folder / LAST_CONFIG_FILE)))
     if last.name and last != data.settings_file:
         try:
-            known.append(parse_settings(read_text(last), str(last)))
+            settings = parse_settings(read_text(last), str(last))
         except UsageError as error:
             raise UsageError(
                 f"cannot tell which releases are private, so give --config: {error}"
             ) from None
+        known.append(Data(data.folder, settings).current().settings)
     return {name for name in data.release_names() if any(s.release(name).private for s in known)}
 
 
-@contextlib.contextmanager
-def complete_files(data: Data, channel: Channel) -> Iterator[dict[str, Path]]:
-    """Lock a channel's static files, and give them by name: packs, then pointers, then heads.
-
-    They are derived and may have been deleted, so whatever is missing is made first.
-    """
+def make_missing(data: Data, channel: Channel) -> None:
+    """Static files are derived and may have been deleted, which must not carry over to a copy."""
     if not shape_of(channel).lean and bases.current_base(channel) is None:
         with files.locked(data.folder / "upkeep.lock"):
             bases.make_base(channel, no_progress)
     update_site(data, channel)
-    root = channel.release.static
+
+
+@contextlib.contextmanager
+def locked_files(
+    channel: Channel, patterns: tuple[str, ...] = _ALL_FILES
+) -> Iterator[dict[str, Path]]:
+    """Give a channel's static files by their path in its folder, in the order to copy them."""
+    root = channel.release.static / channel.name.channel
     with channel.lock("static"):
-        yield {
-            str(path.relative_to(root)): path
-            for pattern in ("*/packs/[!.]*", "*/at/[!.]*", "*/head")
-            for path in sorted((root / channel.name.channel).glob(pattern))
-        }
-
-
-def _belongs_to(site: Path, name: str, owners: Collection[str]) -> bool:
-    """Whether a file of the site is part of one of these, each a RELEASE or RELEASE/CHANNEL."""
-    if match := re.match(r"git/([^/]+)\.git/static/([^/]+)/", name):
-        channel = "/".join(match.groups())
-    else:
-        channel = files.read_file(site / name).decode(errors="replace").strip()
-    return channel in owners or channel.partition("/")[0] in owners
-
-
-def _note(manifest: Path, names: set[str]) -> None:
-    files.write_file(manifest, "".join(f"{name}\n" for name in sorted(names)).encode())
+        paths = [path for pattern in patterns for path in sorted(root.glob(pattern))]
+        yield {str(path.relative_to(root)): path for path in paths}
 
 
 def copy_file(source: Path, target: Path) -> bool:

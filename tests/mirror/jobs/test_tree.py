@@ -12,6 +12,7 @@ from gitmeta_format.discovery import discovered_source
 from gitmeta_format.errors import UsageError
 from gitmeta_format.names import check_name, parse_channel
 from gitmeta_mirror.jobs.driver import SyncOptions
+from gitmeta_mirror.jobs.rename import rename
 from gitmeta_mirror.jobs.tree import names, scan
 from gitmeta_mirror.jobs.tree.run import sync_tree
 from gitmeta_mirror.settings import TreeSettings
@@ -255,3 +256,14 @@ def test_watching_keeps_the_status_of_unchanged_channels_fresh(tree):
     tree.run(polling=True)
     assert read_status(channel).checked > checked
     assert times(tree.folder) == published
+
+
+def test_a_renamed_channel_keeps_its_history_and_its_place_in_the_tree(tree):
+    tree.put("r/a")
+    tree.run()
+    published = (tree.folder / "r/a/gitmeta.txt").read_bytes()
+    rename(tree.data, "r/a", "r/better")
+    tree.put("r/a", day=1)
+    assert tree.run() == {"r/a": "new"}
+    assert (tree.channels(), tree.head("r/a").sequence) == ({"r/better"}, 2)
+    assert (tree.folder / "r/a/gitmeta.txt").read_bytes() == published

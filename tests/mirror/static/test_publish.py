@@ -4,9 +4,11 @@ import shutil
 
 import pytest
 
-from gitmeta_format.errors import GitmetaError
-from gitmeta_mirror.static.publish import publish
-from tests.support.syncing import sync_day
+from gitmeta_format.errors import GitmetaError, UsageError
+from gitmeta_mirror.data import open_data
+from gitmeta_mirror.jobs.rename import rename
+from gitmeta_mirror.static.publish import channels_with, publish
+from tests.support.syncing import NAME, sync_day
 
 
 def names(site):
@@ -35,3 +37,24 @@ def test_a_channel_that_cannot_be_read_stays_on_the_site(data, site, lost):
     with pytest.raises(GitmetaError):
         publish(data, site)
     assert names(site) == before
+
+
+def test_a_release_stays_private_when_config_is_forgotten(data, site, tmp_path):
+    config = tmp_path / "elsewhere.toml"
+    config.write_text('[releases.r]\ntokens = ["t"]\n')
+    open_data(data.folder, config)
+    assert publish(open_data(data.folder), site).withheld == ["r"]
+    assert not list(site.glob("git/*"))
+    config.unlink()
+    with pytest.raises(UsageError, match="give --config"):
+        publish(open_data(data.folder), site)
+
+
+def test_the_urls_of_a_former_name_go_on(data, site):
+    rename(data, "r/c", "r/d")
+    sync_day(data, 1, packages=20, static=True)
+    publish(data, site)
+    old, new = (site / "git/r.git/static" / name for name in "cd")
+    assert names(old) == names(new)
+    assert channels_with(data, data.channel(NAME).latest.repomd) == [("r", "d")]
+    assert b"sequence 2" in (old / "core/head").read_bytes()

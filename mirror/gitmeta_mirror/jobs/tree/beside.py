@@ -16,8 +16,7 @@ from gitmeta_format.errors import UsageError
 from gitmeta_format.names import ChannelName
 from gitmeta_format.tree import VIEWS
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.static.publish import complete_files, copy_file, remove_file
-from gitmeta_mirror.store.release import Channel
+from gitmeta_mirror.static.publish import copy_file, locked_files, make_missing, remove_file
 
 STATIC_FOLDER = "gitmeta.d"
 
@@ -31,14 +30,18 @@ def check_names_are_free(folder: Path) -> None:
         raise UsageError(f"{STATIC_FOLDER} is or holds a symbolic link, which may lead anywhere")
 
 
-def publish_beside(data: Data, channel: Channel, folder: Path) -> None:
-    """Copy packs, then pointers, then the discovery file. Unchanged files are left untouched."""
-    prefix = f"{STATIC_FOLDER}/{channel.name.release}/static"
-    with complete_files(data, channel) as sources:
-        for name, source in sources.items():
-            copy_file(source, folder / prefix / name)
-    _write_discovery(folder, folder, channel.name)
-    _remove_static(folder, keep={f"{prefix}/{name}" for name in sources})
+def publish_beside(data: Data, name: ChannelName, folder: Path) -> None:
+    """Copy packs, then pointers, then the discovery file. Unchanged files are left untouched.
+
+    The files keep the name that the path gave them, also if the channel has been renamed.
+    """
+    channel, prefix = data.channel(name), f"{STATIC_FOLDER}/{name.release}/static/{name.channel}"
+    make_missing(data, channel)
+    with locked_files(channel) as sources:
+        for path, source in sources.items():
+            copy_file(source, folder / prefix / path)
+    _write_discovery(folder, folder, name)
+    _remove_static(folder, keep={f"{prefix}/{path}" for path in sources})
 
 
 def point_to_twin(folder: Path, original: Path, name: ChannelName) -> None:

@@ -106,7 +106,7 @@ class _Run:
             if lack := still_arriving(folder, types, self._limits):
                 return Visit(path, "waiting", f"left for the next run: {lack}")
             visit = self._sync(repository, name)
-        beside.publish_beside(self._data, self._data.channel(name), Path(folder))
+        beside.publish_beside(self._data, name, Path(folder))
         self._notes[path] = Note(name, seen, beside.stamp(self._data, name, folder))
         return visit
 
