@@ -91,14 +91,14 @@ def _download(location: str, types: tuple[str, ...], folder: Path) -> Snapshot:
     (settings,) = validate_settings(tables, "--replay").channels.values()
     with Downloader(settings, DEFAULT_LIMITS) as downloader:
         upstream = Upstream(downloader)
-        repomd = upstream.newest(lambda _: False).repomd
+        repomd = upstream.newest().repomd
         if "primary" not in repomd.records:
             raise BadData(f"{redact(location)} has no primary, so no package's time is known")
         files.write_file(folder / REPOMD_PATH, repomd.raw)
         for record in downloads(repomd, types).values():
             target = folder / unquote(record.href)
             target.parent.mkdir(parents=True, exist_ok=True)
-            upstream.download(record.href, record.checksum, record.size, target)
+            upstream.download_record(record, target)
     return Snapshot(folder)
 
 
