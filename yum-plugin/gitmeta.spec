@@ -1,7 +1,7 @@
 # `make rpm` builds this. The packages are for the distribution they are built on, since the
 # folder in which Python looks differs between them.
 
-%if 0%{?fedora} || 0%{?rhel}
+%if 0%{?fedora} || 0%{?rhel} || 0%{?amzn}
 %bcond_without redhat
 %else
 # Debian's rpmbuild has no macros for Python or systemd.
@@ -10,25 +10,40 @@
 %global python3_sitelib /usr/lib/python3/dist-packages
 %global _unitdir /usr/lib/systemd/system
 %global __brp_compress bash /usr/lib/rpm/brp-compress
+%global debug_package %{nil}
 %endif
 
-%if 0%{?rhel} && 0%{?rhel} <= 10
-%bcond_with dnf5
-%else
+# The plugin is built where dnf5 is the package manager. Amazon Linux 2023 calls itself Fedora 34.
+%if (0%{?fedora} >= 41 || 0%{?rhel} > 10) && !0%{?amzn}
 %bcond_without dnf5
+%else
+%bcond_with dnf5
+%endif
+
+%if %{with redhat}
+%global dnf5_plugindir %{_libdir}/libdnf5/plugins
+%else
+%global dnf5_plugindir %(pkg-config --variable=libdir libdnf5 2>/dev/null)/libdnf5/plugins
 %endif
 
 Name:           gitmeta
 Version:        1.0.0
-Release:        1%{?dist}
+Release:        2%{?dist}
 Summary:        RPM repository metadata by git
 License:        LicenseRef-unspecified
 Source0:        %{name}-%{version}.tar.gz
+%if %{without dnf5}
 BuildArch:      noarch
+%endif
 
 %if %{with redhat}
 BuildRequires:  python3-devel
 BuildRequires:  systemd-rpm-macros
+%if %{with dnf5}
+BuildRequires:  gcc-c++
+BuildRequires:  libdnf5-devel >= 5.2
+BuildRequires:  make
+%endif
 %endif
 
 %description
@@ -37,15 +52,17 @@ instead of downloading all of it again.
 
 %package client
 Summary:        Pull and verify RPM repository metadata from a gitmeta server
+BuildArch:      noarch
 Requires:       git-core
 Requires:       gnupg2
 
 %description client
-The gitmeta-client command, and what the adapters for dnf 4 and dnf5 share: the
+The gitmeta-client command, and what the plugins for all package managers share: the
 client library, its settings, the switch repository and the refresh timer.
 
 %package dnf4
 Summary:        The gitmeta plugin for dnf 4
+BuildArch:      noarch
 Requires:       %{name}-client = %{version}-%{release}
 Requires:       python3-dnf
 Supplements:    (%{name}-client and python3-dnf)
@@ -55,14 +72,13 @@ Fills the metadata cache of dnf 4 from a gitmeta server.
 
 %if %{with dnf5}
 %package dnf5
-Summary:        The gitmeta adapter for dnf5
+Summary:        The gitmeta plugin for dnf5
 Requires:       %{name}-client = %{version}-%{release}
-Requires:       coreutils
-Requires:       libdnf5-plugin-actions >= 5.2.11
-Supplements:    (%{name}-client and dnf5)
+Supplements:    (%{name}-client and libdnf5)
 
 %description dnf5
-Fills the metadata cache of dnf5 from a gitmeta server, by way of its actions plugin.
+Fills the metadata cache of dnf5, dnf5daemon and other users of libdnf5 from a
+gitmeta server.
 %endif
 
 %prep
@@ -77,6 +93,10 @@ from gitmeta_client.cli import main
 
 sys.exit(main())
 END
+%if %{with dnf5}
+%{?set_build_flags}
+make %{?_smp_mflags} -C yum-plugin/dnf5 PYTHON=%{__python3}
+%endif
 
 %install
 install -Dpm 755 -t %{buildroot}%{_bindir} gitmeta-client
@@ -92,8 +112,8 @@ install -Dpm 755 -t %{buildroot}%{_libexecdir}/gitmeta etc/refresh
 install -Dpm 644 -t %{buildroot}%{_mandir}/man1 man/gitmeta-client.1
 install -Dpm 644 -t %{buildroot}%{_mandir}/man8 man/dnf-gitmeta.8
 %if %{with dnf5}
-install -Dpm 755 -t %{buildroot}%{_libexecdir}/gitmeta dnf5/before-load dnf5/after-load
-install -Dpm 644 -t %{buildroot}%{_sysconfdir}/dnf/libdnf5-plugins/actions.d dnf5/gitmeta.actions
+install -Dpm 755 -t %{buildroot}%{dnf5_plugindir} dnf5/gitmeta.so
+install -Dpm 644 -t %{buildroot}%{_sysconfdir}/dnf/libdnf5-plugins dnf5/gitmeta.conf
 %endif
 %if %{without redhat}
 %{__python3} -m compileall -q -d %{python3_sitelib} %{buildroot}%{python3_sitelib}
@@ -131,7 +151,6 @@ install -Dpm 644 -t %{buildroot}%{_sysconfdir}/dnf/libdnf5-plugins/actions.d dnf
 
 %if %{with dnf5}
 %files dnf5
-%config %{_sysconfdir}/dnf/libdnf5-plugins/actions.d/gitmeta.actions
-%{_libexecdir}/gitmeta/before-load
-%{_libexecdir}/gitmeta/after-load
+%{dnf5_plugindir}/gitmeta.so
+%config(noreplace) %{_sysconfdir}/dnf/libdnf5-plugins/gitmeta.conf
 %endif

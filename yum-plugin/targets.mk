@@ -4,11 +4,12 @@ RPM_SPEC = yum-plugin/gitmeta.spec
 RPM_NAME = gitmeta-$(shell sed -n 's/^Version: *//p' $(RPM_SPEC))
 RPM_TOP = $(CURDIR)/build/rpm
 DNF5_ROOT ?= $(CURDIR)/build/dnf5-root
-SID_PACKAGES = dnf5 dnf5-server dbus-daemon dbus-bin dbus-system-bus-common libdnf5-dev g++ \
-	pkgconf file zypper libzypp-config python3 git gpg gpg-agent ca-certificates
+SID_PACKAGES = dnf5 dnf5-server dbus polkitd libdnf5-dev g++ \
+	make pkgconf file zypper libzypp-config python3 git gpg gpg-agent ca-certificates
 SID_TESTS = test-dnf5
+IN_SID = GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin
 
-.PHONY: rpm test-rpm test-dnf5 test-sid
+.PHONY: rpm test-rpm rpm-sid test-dnf5 bench-dnf5 test-sid
 
 # Writes dist/rpm/. The spec has build requirements on Fedora and EL only.
 rpm:
@@ -19,16 +20,24 @@ rpm:
 	tar -czf "$(RPM_TOP)/SOURCES/$(RPM_NAME).tar.gz" --exclude=__pycache__ --owner=0 --group=0 \
 		--transform='s,^,$(RPM_NAME)/,' format/gitmeta_format yum-plugin
 	rpmbuild -ba --quiet --define '_topdir $(RPM_TOP)' $(RPM_SPEC)
-	cp "$(RPM_TOP)"/RPMS/noarch/*.rpm "$(RPM_TOP)"/SRPMS/*.rpm dist/rpm/
+	cp "$(RPM_TOP)"/RPMS/*/*.rpm "$(RPM_TOP)"/SRPMS/*.rpm dist/rpm/
 
 test-rpm: setup rpm
 	scripts/install-packages dnf createrepo-c man-db systemd
 	$(PYTEST) tests/ship/test_rpm.py
 
-# Needs root, on Debian.
-test-dnf5: setup rpm $(DNF5_ROOT)/.complete
-	scripts/install-packages createrepo-c
-	GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin/pytest -q tests/ship/test_dnf5.py
+# The targets from here on need root, on Debian. This one writes build/sid-rpm/, with the dnf5 plugin.
+rpm-sid: setup rpm $(DNF5_ROOT)/.complete
+	$(IN_SID)/python -m tests.ship.packages
+
+test-dnf5: rpm-sid
+	scripts/install-packages createrepo-c strace
+	$(IN_SID)/pytest -q tests/ship/test_dnf5*.py
+
+# Times the packages that `make rpm-sid` built against plain dnf5.
+bench-dnf5: setup
+	scripts/install-packages strace
+	$(IN_SID)/python -m tests.ship.dnf5race
 
 # What CI runs in the chroot. Sid changes daily, and on some days it cannot be installed.
 test-sid:

@@ -1,40 +1,40 @@
-"""Real dnf5 in a chroot, with the built RPMs unpacked where they belong."""
+"""Real dnf5 in the sid chroot, with the built RPMs unpacked where they belong."""
 
-import shutil
+import re
 
-from tests.ship.packages import unpack
+from tests.ship.packages import SID_RPMS, unpack
+from tests.ship.sid import SidMachine
 from tests.support.server import run
 
-NOBODY = 65534
-_ACTIONS = "etc/dnf/libdnf5-plugins/actions.d"
-_STATE = (
-    *("etc/yum.repos.d", "etc/dnf/repos.override.d", "etc/dnf/vars", "etc/dnf/plugins", _ACTIONS),
-    *("var/cache/libdnf5", "var/lib/rpm", "usr/lib/sysimage", "usr/share/hello", "root", "tmp"),
-)
+_PLUGINS = "etc/dnf/libdnf5-plugins"
+_DAEMON = r"""
+mkdir -p /run/dbus
+rm -f /run/dbus/system_bus_socket
+dbus-uuidgen --ensure
+dbus-daemon --system --fork --nopidfile
+start() {
+    "$2" >&2 &
+    until dbus-send --system --print-reply --dest=org.freedesktop.DBus / \
+        org.freedesktop.DBus.GetNameOwner "string:$1" >/dev/null 2>&1
+    do kill -0 $!; sleep 0.05; done
+}
+start org.freedesktop.PolicyKit1 /usr/lib/polkit-1/polkitd
+start org.rpm.dnf.v0 dnf5daemon-server
+dnf5daemon-client "$@"
+"""
 
 
-class Dnf5Root:
-    """It has the methods of DnfRoot. Making one wipes what the last test left in the chroot."""
+class Dnf5Root(SidMachine):
+    """It has the methods of DnfRoot."""
 
-    def __init__(self, root):
-        self.root = root
-        self.cachedir = root / "var/cache/libdnf5"
-        for folder in _STATE:
-            shutil.rmtree(root / folder, ignore_errors=True)
-            (root / folder).mkdir(parents=True)
-        (root / "tmp").chmod(0o1777)
+    def __init__(self, folder, packages=("client", "dnf5")):
+        super().__init__(folder)
+        self.cachedir = self.root / "var/cache/libdnf5"
+        unpack(self.root, *packages, folder=SID_RPMS)
         # Debian turns on every plugin. This one adds a repository, and needs createrepo_c.
-        (root / "etc/dnf/libdnf5-plugins/local.conf").unlink(missing_ok=True)
-        unpack(root, "client", "dnf5")
+        self.write_section(f"{_PLUGINS}/local.conf", "main", {"name": "local", "enabled": 0})
         self.write("etc/dnf/vars/releasever", "42")
         self.write_section("etc/dnf/dnf.conf", "main", {"protected_packages": ""})
-
-    def write(self, path, text):
-        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / path).write_text(text)
-
-    def write_section(self, path, name, options):
-        self.write(path, f"[{name}]\n" + "".join(f"{k}={v}\n" for k, v in options.items()))
 
     def add_repo(self, id, **options):
         self.write_section(f"etc/yum.repos.d/{id}.repo", id, {"gpgcheck": 0} | options)
@@ -48,19 +48,26 @@ class Dnf5Root:
 
     def meddle(self, script):
         """Run a shell script after gitmeta's hook and before dnf5 loads, as a race might."""
+        for file, enabled in (("actions", 0), ("zz", 1)):  # plugins run in the order of these files
+            options = {"name": "actions", "enabled": enabled}
+            self.write_section(f"{_PLUGINS}/{file}.conf", "main", options)
         self.write("tmp/meddle", script)
-        self.write(f"{_ACTIONS}/zz.actions", "repos_configured::::/bin/sh /tmp/meddle\n")
+        self.write(f"{_PLUGINS}/actions.d/a.actions", "repos_configured::::/bin/sh /tmp/meddle\n")
 
     def stop_meddling(self):
-        (self.root / _ACTIONS / "zz.actions").unlink()
-
-    def enter(self, *command, user=0, check=True):
-        """/proc is mounted in a namespace that ends with the command."""
-        namespace = "unshare", "--pid", "--fork", "--mount-proc", f"--root={self.root}"
-        who = f"--setuid={user}", f"--setgid={user}"
-        home = "/tmp" if user else "/root"
-        env = {"PATH": "/usr/bin:/usr/sbin", "HOME": home, "LC_ALL": "C.UTF-8"}
-        return run(*namespace, *who, *command, env=env, check=check)
+        self.write("tmp/meddle", "")
 
     def run(self, *args, gitmeta=False, **options):
         return self.enter("dnf5", "-y", *["--enablerepo=gitmeta"] * gitmeta, *args, **options)
+
+    def programs_started_by(self, *command, **options):
+        """Run dnf5 with these arguments, and return the programs that it started."""
+        log = self.root.parent / "strace.log"
+        tracer = "strace", "-f", "--seccomp-bpf", "-e", "trace=execve", "-o", log
+        run(*tracer, *self.command("/usr/bin/dnf5", *command, **options))
+        programs = re.findall(r'execve\("(.*?)"', log.read_text())
+        return programs[programs.index("/usr/bin/dnf5") + 1 :]
+
+    def ask_daemon(self, *args, **options):
+        """Start dnf5daemon on a bus of its own, and run its client once."""
+        return self.enter("sh", "-ec", _DAEMON, "daemon", *args, **options)

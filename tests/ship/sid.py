@@ -35,9 +35,12 @@ class SidMachine:
     def write_section(self, path, name, options):
         self.write(path, f"[{name}]\n" + "".join(f"{k}={v}\n" for k, v in options.items()))
 
-    def enter(self, *command, user=0, check=True):
+    def command(self, *command, user=0):
+        """Return the host's command that runs this one inside."""
         namespace = "unshare", "--mount", "--pid", "--fork", "--kill-child"
         script = "sh", "-ec", _ENTER, "enter", self.sid, self.root.parent, str(user)
-        home = "/tmp" if user else "/root"
-        env = {"PATH": "/usr/bin:/usr/sbin", "HOME": home, "LC_ALL": "C.UTF-8"}
-        return run(*namespace, *script, *command, env=env, check=check)
+        env = "PATH=/usr/bin:/usr/sbin", f"HOME={'/tmp' if user else '/root'}", "LC_ALL=C.UTF-8"
+        return ["env", "-i", *env, *namespace, *script, *command]
+
+    def enter(self, *command, user=0, check=True):
+        return run(*self.command(*command, user=user), check=check)

@@ -4,14 +4,17 @@ import os
 import re
 import shutil
 import time
-from pathlib import Path
 
 import pytest
 
 from tests.dnf.conftest import World, repodata, shared_server  # noqa: F401
-from tests.ship.dnf5root import NOBODY, Dnf5Root
+from tests.promises.conftest import released  # noqa: F401
+from tests.ship.dnf5root import Dnf5Root
+from tests.ship.packages import SID_RPMS, built
+from tests.ship.sid import NOBODY
 from tests.support.liar import Liar
 from tests.support.repos import metalink
+from tests.support.server import run
 from tests.support.web import dead_url
 
 RPM = "hello-2-1.noarch.rpm"
@@ -19,8 +22,8 @@ CACHE = "/var/cache/libdnf5/main-repo-*"
 
 
 @pytest.fixture
-def world(shared_server, upstream, repodata):  # noqa: F811
-    return World(shared_server, upstream, Dnf5Root(Path(os.environ["GITMETA_DNF5_ROOT"])), repodata)
+def world(shared_server, upstream, repodata, tmp_path):  # noqa: F811
+    return World(shared_server, upstream, Dnf5Root(tmp_path / "machine"), repodata)
 
 
 @pytest.fixture
@@ -66,18 +69,14 @@ def primary(world):
     return path
 
 
-def starts_python(world, *args, **options):
-    """Run dnf5 with an interpreter that leaves a trace."""
-    hook, trace = world.dnf.root / "usr/libexec/gitmeta/before-load", world.dnf.root / "tmp/python"
-    hook.write_text(hook.read_text().replace("\nexec /usr/bin", "\n: >/tmp/python; exec /usr/bin"))
-    trace.unlink(missing_ok=True)
-    world.run(*args, **options)
-    return trace.exists()
+def starts_python(world, *args, gitmeta=True, **options):
+    args = "-y", *["--enablerepo=gitmeta"] * gitmeta, *args
+    return "/usr/bin/python3" in world.dnf.programs_started_by(*args, **options)
 
 
 def warm_up(world, **options):
-    """The first run after a pull records a memo; later ones replay it."""
-    assert not [starts_python(world, "repoquery", **options) for _ in range(3)][-1]
+    world.run("makecache", **options)
+    assert not starts_python(world, "repoquery", **options)
 
 
 def test_upgrade_asks_the_mirror_for_repomd_and_the_rpm_only(world):
@@ -104,8 +103,7 @@ def test_with_a_metalink_the_mirror_is_asked_for_the_rpm_only(world, make_site):
 
 
 def test_a_signed_repository_upgrades_and_gets_its_settings_back(world, signed):
-    for _ in range(3):
-        world.run("install", "hello", "--downloadonly")
+    world.run("install", "hello", "--downloadonly")
     assert not starts_python(world, "install", "hello")
     world.publish(2)
     world.run("upgrade", "--refresh")
@@ -115,7 +113,7 @@ def test_a_signed_repository_upgrades_and_gets_its_settings_back(world, signed):
     assert world.mirror.take_log() == []
 
 
-def test_a_package_downloads_after_a_replayed_seal(world, signed):
+def test_a_package_downloads_in_a_warm_run(world, signed):
     warm_up(world)
     assert not starts_python(world, "download", "--destdir=/tmp", "hello")
     assert world.mirror.take_log() == ["hello-1-1.noarch.rpm"]
@@ -172,13 +170,39 @@ def test_expiry_and_cache_only(world):
     assert (version(world), world.mirror.take_log()) == ("2", ["repomd.xml"])
 
 
-def test_a_memo_ends_before_the_cache_expires(world, signed):
-    world.add_repo(metadata_expire=3600, **signed)
-    world.run("makecache", "--refresh")
-    os.utime(world.dnf.root / "etc/yum.repos.d/main-repo.repo", (1, 1))
-    warm_up(world)
-    os.utime(primary(world), (time.time() - 3550,) * 2)
-    assert all(starts_python(world, "repoquery") for _ in range(3))
+def test_a_warm_run_starts_no_process(world, signed):
+    world.publish(2)
+    world.run("--refresh", "provides", "/usr/share/hello/version")
+    for command in ("repoquery", "--enablerepo=gitmeta search hello", "-C info hello", "repo list"):
+        assert world.dnf.programs_started_by(*command.split()) == []
+    assert world.mirror.take_log() == ["repomd.xml"]
+
+
+def test_a_machine_that_does_not_use_gitmeta_starts_it_once(world):
+    world.publish(1)
+    world.add_repo(gitmeta=None, metadata_expire=0)
+    world.run("makecache", gitmeta=False)
+    world.publish(2)
+    assert world.dnf.programs_started_by("--refresh", "provides", "/usr/share/hello/version") == []
+
+
+def test_a_memo_ends_when_the_cache_expires(world):
+    world.publish(1)
+    world.add_repo(metadata_expire=3)
+    world.run("makecache")
+    world.publish(2)
+    time.sleep(3)
+    assert (version(world), world.mirror.take_log()) == ("2", ["repomd.xml"])
+
+
+def test_tab_completion_asks_no_server_and_leaves_the_cache_whole(world, signed):
+    world.run("install", "hello")
+    os.utime(primary(world), (1, 1))
+    world.publish(2)
+    result = world.dnf.enter("dnf5", "--complete=2", "dnf5", "info", "hel")
+    assert (result.stdout.split(), result.stderr) == (["hello", "hello-0:1-1.noarch"], "")
+    assert (version(world, "-C"), world.mirror.take_log()) == ("1", [])
+    assert "TEST-2026-1" in world.run("-C", "advisory", "list", "--all").stdout
 
 
 def test_a_memo_ends_when_the_key_changes(world, signed, other_key):
@@ -242,34 +266,43 @@ def test_a_damaged_cache_is_written_again_from_the_store(world, signed):
 
 
 @pytest.mark.parametrize("warm", [False, True])
-@pytest.mark.parametrize("harm", ["rm repodata/*primary*", "mkdir -p attrs; touch attrs/expired"])
-def test_dnf5_cannot_download_while_the_check_is_off(world, forged, harm, warm):
-    if warm:
-        warm_up(world)
-    world.dnf.meddle(f"cd {CACHE}; {harm}")
-    assert "Maximum download speed" in refusal(world)
+def test_dnf5_cannot_download_while_the_check_is_off(world, forged, warm):
+    if not warm:
+        world.dnf.set_plugin(always=1)
+    world.dnf.meddle(f"cd {CACHE}; mkdir -p attrs; touch attrs/expired")
+    assert version(world) == "1"
+    next(world.dnf.cachedir.glob("main-repo-*/attrs/expired")).unlink()
+    world.dnf.meddle(f"rm {CACHE}/repodata/*primary*")
+    assert "Cache-only enabled but no cache" in refusal(world)
     assert world.mirror.take_log() == []
 
 
-def test_if_dnf5_downloads_all_the_same_it_is_stopped_and_the_download_is_not_used(world, forged):
-    world.dnf.meddle(f"rm {CACHE}/repodata/*primary*; echo conf.main-repo.throttle=0")
+def test_a_cache_that_is_replaced_while_the_check_is_off_is_not_used(world, forged):
+    shutil.copytree(world.mirror.folder / "repodata", world.dnf.root / "tmp/forged")
+    world.dnf.meddle(f"cd {CACHE}; rm -r repodata; cp -r /tmp/forged repodata")
     assert "was replaced while dnf5 loaded it" in refusal(world)
-    assert world.metadata_requests()
     world.dnf.stop_meddling()
     assert "no cache" in refusal(world, "-C")
     assert "GPG signature verification error" in refusal(world)
 
 
 @pytest.mark.parametrize("setting", ["metadata_expire=0", "throttle=0", "repo_gpgcheck=1"])
-def test_a_command_line_that_outranks_the_seal_leaves_the_check_on(world, signed, setting):
-    warm_up(world)
-    result = world.run(f"--setopt=main-repo.{setting}", "install", "hello")
-    assert "the command line sets main-repo." + setting.partition("=")[0] in result.stderr
-    assert "repomd.xml.asc" in world.mirror.take_log()
+def test_settings_on_the_command_line_cost_no_download(world, signed, setting):
+    world.run(f"--setopt=main-repo.{setting}", "install", "hello")
+    assert (world.installed(), world.metadata_requests()) == ("1", [])
 
 
-def test_reposync_is_left_to_dnf5_with_the_check_on(world, forged):
-    result = world.run("reposync", "--destdir=/tmp/copy", check=False)
+def test_reposync_gets_a_delta_unless_it_copies_the_metadata(world, signed):
+    world.publish(2)
+    world.run("reposync", "--destdir=/tmp/copy")
+    assert world.mirror.take_log() == ["repomd.xml", RPM]
+    world.run("reposync", "--destdir=/tmp/copy", "--download-metadata")
+    assert (world.dnf.root / "tmp/copy/main-repo/repodata/repomd.xml").read_bytes() == world.repomd
+
+
+@pytest.mark.parametrize("options", [(), ("--download-metadata",)])
+def test_reposync_refuses_a_forged_signature(world, forged, options):
+    result = world.run("reposync", "--destdir=/tmp/copy", *options, check=False)
     assert "GPG signature verification error" in result.stderr
     assert world.metadata_requests() == []
 
@@ -285,11 +318,34 @@ def test_refresh_under_an_installroot(world, signed):
 def test_a_pin_holds_with_or_without_the_switch(world, pinned):
     for switch in (False, True):
         assert version(world, "--refresh", gitmeta=switch) == "1"
-    assert "is pinned" in refusal(world, "--setopt=*.metadata_expire=0")
-    assert "is pinned" in world.run("reposync", "--destdir=/tmp/copy", check=False).stderr
+    assert version(world, "--setopt=*.metadata_expire=0") == "1"
+    copy = world.run("reposync", "--destdir=/tmp/copy", "--download-metadata", check=False)
+    assert (copy.returncode, "is pinned" in copy.stderr) == (1, True)
     world.dnf.meddle(f"rm {CACHE}/repodata/*primary*")
-    assert "Maximum download speed" in refusal(world)
+    assert "no cache" in refusal(world, "--setopt=*.skip_if_unavailable=1")
     assert world.mirror.take_log() == []
+
+
+@pytest.mark.parametrize("form", ["--setopt=main-repo.gitmeta={}", "--setopt main-*.gitmeta={}"])
+def test_a_pin_on_the_command_line_holds_for_that_run(world, pinned, form):
+    world.add_repo(gitmeta_trust=1)
+    warm_up(world)
+    assert version(world, *form.format(f"{world.source}@approved").split(), gitmeta=False) == "1"
+    assert version(world) == "2"
+
+
+def test_a_pin_holds_in_a_section_whose_name_has_a_variable(world, pinned):
+    file = world.dnf.root / "etc/yum.repos.d/main-repo.repo"
+    file.write_text(file.read_text().replace("[main-repo]", "[a-$releasever]"))
+    assert (version(world, gitmeta=False), world.mirror.take_log()) == ("1", [])
+
+
+def test_if_the_client_cannot_run_only_commands_that_load_repositories_stop(world, pinned):
+    world.run("makecache")
+    world.dnf.write("usr/bin/python3", "")
+    assert "--disable-plugin=gitmeta" in refusal(world, "--refresh")
+    world.run("repoquery", "--installed")
+    assert version(world, "--disable-plugin=gitmeta") == "2"
 
 
 def test_a_pinned_package_that_the_mirror_dropped_comes_from_the_server(world, server):
@@ -309,7 +365,13 @@ def test_a_pinned_package_that_the_mirror_dropped_comes_from_the_server(world, s
 def test_a_pin_that_cannot_be_had_stops_only_commands_that_load_it(world, pinned):
     world.add_repo(gitmeta=f"{world.source}@no-such-tag", gitmeta_trust=1, skip_if_unavailable=1)
     assert "is pinned" in refusal(world, gitmeta=False)
-    for command in ("clean all", "repo list", "list --installed", "remove hello"):
+    for command in (
+        "clean all",
+        "repo list",
+        "list --installed",
+        "repoquery --installed",
+        "remove hello",
+    ):
         assert "gitmeta:" not in world.run(*command.split(), check=False).stderr
     assert world.mirror.take_log() == []
 
@@ -346,3 +408,49 @@ def test_bad_settings_are_named_and_no_repository_at_all_is_no_error(world):
     assert world.metadata_requests() == []
     shutil.rmtree(world.dnf.root / "etc/yum.repos.d")
     assert version(world, gitmeta=False) == ""
+
+
+def test_dnf5daemon_reads_the_systems_copy_and_then_gets_deltas(world, signed):
+    world.dnf.ask_daemon("-y", "install", "hello")
+    assert (world.installed(), world.mirror.take_log()) == ("1", ["hello-1-1.noarch.rpm"])
+    world.publish(2)
+    os.utime(primary(world), (1, 1))
+    world.dnf.ask_daemon("-y", "upgrade")
+    assert (world.installed(), world.mirror.take_log()) == ("2", ["repomd.xml", RPM])
+
+
+def test_dnf5daemon_keeps_a_pin(world, pinned):
+    assert world.dnf.ask_daemon("repoquery").stdout.split() == ["hello-0:1-1.noarch"]
+    world.add_repo(gitmeta=f"{world.source}@no-such-tag", gitmeta_trust=1)
+    refused = world.dnf.ask_daemon("-y", "install", "hello", check=False)
+    assert (refused.returncode, "is pinned" in refused.stderr) == (1, True)
+    assert world.mirror.take_log() == []
+
+
+def test_an_upgrade_from_the_released_packages_keeps_the_cache_and_no_old_hook(
+    world,
+    key,
+    released,  # noqa: F811
+    tmp_path,
+):
+    def install(folder):
+        for name in ("client", "dnf5"):
+            shutil.copy(built(name, folder), machine.root / f"tmp/{name}.rpm")
+            machine.enter("rpm", "-U", "--nodeps", f"/tmp/{name}.rpm")
+
+    machine = world.dnf = Dnf5Root(tmp_path / "upgraded", packages=())
+    run("make", "-C", released.folder, "rpm")
+    install(released.folder / "dist/rpm")
+    world.key = key
+    world.publish(1)
+    world.add_repo(repo_gpgcheck=1, gpgkey=machine.add_key(key))
+    assert (version(world), version(world), world.metadata_requests()) == ("1", "1", [])
+    (hook,) = machine.root.rglob("gitmeta.actions")
+    hook.write_text(hook.read_text() + "# An administrator's note.\n")
+
+    install(SID_RPMS)
+    assert [*machine.root.rglob("*.actions"), *machine.root.rglob("*-load")] == []
+    assert (version(world, "-C"), version(world), world.mirror.take_log()) == ("1", "1", [])
+    assert machine.programs_started_by("repoquery") == []
+    world.publish(2)
+    assert (version(world, "--refresh"), world.mirror.take_log()) == ("2", ["repomd.xml"])

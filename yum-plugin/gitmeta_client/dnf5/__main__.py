@@ -1,146 +1,112 @@
-"""The dnf5 adapter, run by dnf5/before-load as: python3 -m gitmeta_client.dnf5 PID MEMO KEY..."""
+"""The program that the dnf5 plugin runs: its question comes on stdin, the answer goes to stdout."""
 
-import contextlib
-import os
 import sys
 from pathlib import Path
-from typing import List, Optional
+from typing import List, Sequence, Union
 
 from gitmeta_client.cache.cached import read_cached
-from gitmeta_client.cache.output import Output
-from gitmeta_client.dnf5 import seal
-from gitmeta_client.dnf5.actions import GET_VARIABLES, Actions, get_option
-from gitmeta_client.dnf5.command import Command, read_command
-from gitmeta_client.dnf5.config import URL_OPTIONS, Config, repo_files
-from gitmeta_client.dnf5.memo import Memo
+from gitmeta_client.dnf5.answer import answer, refusal
+from gitmeta_client.dnf5.memo import memo_fields
+from gitmeta_client.dnf5.question import EXPIRED, Run
+from gitmeta_client.dnf5.records import Record, parse_records, render_records
 from gitmeta_client.host.repofiles import PLUGIN_CONF_DIR
-from gitmeta_client.host.session import SWITCH, Need, PinError, Repo, Session, Verdict
+from gitmeta_client.host.session import Need, PinError, Repo, Session, Verdict
 from gitmeta_client.host.settings import SETTINGS_FILE, Settings, read_settings
 from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.text import printable
 
-_EXPIRED = "attrs/expired"  # in a cache: dnf5's mark for --refresh and `clean expire-cache`
+Outcome = Union[Verdict, PinError]
 
 
 class Adapter:
-    def __init__(self, dnf: Actions, command: Command, memo: Memo) -> None:
-        self._dnf = dnf
-        self._command = command
-        self._memo = memo
-        self._plans: List[seal.Plan] = []
-        self._questions = [GET_VARIABLES]  # what a memo must ask again
-        self._had_work = False
-        self._cache_only = dnf.get("cacheonly") != "none"
-        self._system = Path(dnf.get("system_cachedir")) if os.geteuid() else None
-
-    def run(self, settings_file: Path, memo_file: Optional[Path]) -> None:
-        dnf, repo_sources = self._dnf, repo_files(self._dnf)
-        self._memo.watch([Path(__file__), settings_file, *repo_sources.paths])
+    def __init__(self, run: Run, settings_file: Path) -> None:
+        self.log: List[str] = []  # for dnf5's log
+        self._run = run
+        self._settings_file = settings_file
+        self._settings_are_good = True
         try:
-            settings = read_settings([settings_file])
+            self._settings = read_settings([settings_file])
         except UsageError as error:
             self._warn(f"gitmeta: {printable(error)}; using the default settings")
-            settings = Settings()
-        ids = dnf.enabled_repos() if settings.enabled else []
-        if ids:
-            config = Config(dnf, repo_sources)
-            session = Session(settings, SWITCH in ids, self._info, self._warn, self._system)
-            for id in sorted(set(ids) - {SWITCH}):  # dnf5 loads the switch, which is empty
-                self._prepare(session, config.repo(id))
-        dnf.call(seal.handover(self._plans))
-        if memo_file and not self._had_work:
-            replies = {line: dnf.heard[line] for line in self._questions if line in dnf.heard}
-            self._memo.save(memo_file, replies, seal.replay(self._plans))
+            self._settings = Settings()
+            self._settings_are_good = False
+        self._session = Session(
+            self._settings, run.switched_on, self._info, self._warn, run.system_cachedir
+        )
 
-    def _prepare(self, session: Session, repo: Repo) -> None:
-        if self._command.always_downloads:
-            _refuse_if_pinned(repo, "this command downloads upstream's newest metadata")
-            return
-        self._watch(repo)
-        verdict = session.prepare(repo, self._need(repo))
-        if _is_damaged(session, repo, verdict):
-            verdict = Verdict(stale=True) if self._cache_only else session.prepare(repo, Need.NOW)
-        if verdict.ready:
-            verdict = self._load_as_it_is(repo, verdict)
-        if verdict.stale:
-            _refuse_if_pinned(repo, "its cache is damaged, and -C forbids a download")
-            self._had_work = True
-            if repo.cache.is_dir() and not self._cache_only:
-                files.write_file(repo.cache / _EXPIRED, b"")
+    def answers(self, records: Sequence[Record]) -> List[Record]:
+        run = self._run
+        repos = [run.repo(record) for record in records]
+        if not self._settings.enabled:
+            return [Record(load=["usual"]) for _ in repos]
+        if not run.command.loads_repos:  # should it load them after all, no pin is passed over
+            return [refusal() if repo.is_pinned else Record(load=["usual"]) for repo in repos]
+        needs = [run.need(record) for record in records]
+        return [
+            self._answer(repo, need, self._prepare(repo, need)) for repo, need in zip(repos, needs)
+        ]
 
-    def _need(self, repo: Repo) -> Need:
-        if self._cache_only:
-            return Need.CACHE_ONLY
-        expired = self._command.refreshes or (repo.cache / _EXPIRED).exists()
-        return Need.NOW if expired else Need.FRESH
+    def _prepare(self, repo: Repo, need: Need) -> Outcome:
+        if self._run.command.copies_metadata:
+            return _left_to_dnf(repo, "this command copies upstream's newest metadata")
+        try:
+            verdict = self._session.prepare(repo, need)
+            if need is Need.NOW or not (verdict.verified and self._is_damaged(repo)):
+                return verdict
+            if need is Need.CACHE_ONLY:
+                return _left_to_dnf(repo, "its cache is damaged, and -C forbids a download")
+            return self._session.prepare(repo, Need.NOW)
+        except PinError as error:
+            return error
 
-    def _load_as_it_is(self, repo: Repo, verdict: Verdict) -> Verdict:
-        plan = seal.plan_load(self._dnf, repo, verdict)
-        outranked = seal.apply(self._dnf, plan)
-        if outranked and plan.receipt:
-            cause = f"the command line sets {outranked}"
-            _refuse_if_pinned(repo, cause)
-            self._warn(f"gitmeta: {repo.id}: {cause}; dnf downloads the metadata as usual")
-            return Verdict(stale=True)
-        if not self._cache_only:
-            files.remove(repo.cache / _EXPIRED)
-        self._plans.append(plan)
-        if plan.receipt:
-            self._questions += [get_option(f"{repo.id}.{name}") for name in URL_OPTIONS]
-        return verdict
+    def _is_damaged(self, repo: Repo) -> bool:
+        """dnf5 cannot mend a cache that it loads cache-only, but a pull can, from the store."""
+        request = self._session.request(repo)._replace(types=())
+        cached = read_cached(request)
+        return not (cached and cached.serves(request))
 
-    def _watch(self, repo: Repo) -> None:
-        for cache in (repo.cache, *([self._system / repo.cache.name] if self._system else [])):
-            repodata = cache / "repodata"
-            self._memo.watch([repodata, cache / _EXPIRED, cache / repo.upstream.list_file])
-            with contextlib.suppress(OSError):
-                self._memo.watch(repodata.iterdir())
-        self._memo.watch(repo.keys.local_paths if repo.keys else ())
-        if repo.metadata_expire >= 0:
-            self._memo.expire_at(Output(repo.cache).checked + repo.metadata_expire)
+    def _answer(self, repo: Repo, need: Need, outcome: Outcome) -> Record:
+        if isinstance(outcome, PinError):
+            self._warn(str(outcome))
+            return refusal()
+        record = answer(repo, outcome)
+        if need in (Need.FRESH, Need.NOW):
+            if outcome.ready:
+                files.remove(repo.cache / EXPIRED)
+            if self._settings_are_good and not self._run.command.copies_metadata:
+                record.update(memo_fields(self._run, self._settings, self._settings_file, repo))
+        return record
 
     def _info(self, message: str) -> None:
-        self._had_work = True
-        if not self._command.is_quiet:
-            print(message, file=sys.stderr)
+        if self._run.command.is_quiet:
+            self.log.append(message)
+        else:
+            self._warn(message)
 
     def _warn(self, message: str) -> None:
-        self._had_work = True
-        print(message, file=sys.stderr)
+        self.log.append(message)
+        if not self._run.command.is_completion:
+            print(message, file=sys.stderr)
 
 
-def _is_damaged(session: Session, repo: Repo, verdict: Verdict) -> bool:
-    """dnf5 cannot mend a sealed cache, so it is checked here, where a pull still can."""
-    if not seal.needs_seal(repo, verdict):
-        return False
-    request = session.request(repo)._replace(types=())
-    held = read_cached(request)
-    return not (held and held.serves(request))
-
-
-def _refuse_if_pinned(repo: Repo, cause: str) -> None:
+def _left_to_dnf(repo: Repo, cause: str) -> Outcome:
     if repo.is_pinned:
-        raise PinError(f"gitmeta: {repo.id} is pinned, and cannot be had: {cause}")
+        return PinError(f"gitmeta: {repo.id} is pinned, and cannot be had: {cause}")
+    return Verdict(stale=True)
 
 
-def main(pid: str, memo_file: str, *key: str) -> None:
-    dnf, command = Actions(sys.stdin.buffer, sys.stdout.buffer), read_command(pid)
+def main() -> None:
+    run, *repos = parse_records(sys.stdin.buffer.read())
     try:
-        if command.loads_repos:
-            adapter = Adapter(dnf, command, Memo(list(key)))
-            adapter.run(
-                Path(PLUGIN_CONF_DIR, SETTINGS_FILE), Path(memo_file) if memo_file else None
-            )
-        else:
-            dnf.call(seal.handover([]))
-    except PinError as error:
-        dnf.stop(str(error))
-    except (GitmetaError, OSError) as error:  # going on could pass over a pin
-        dnf.stop(f"gitmeta: {printable(error)}")
+        adapter = Adapter(Run(run, repos), Path(PLUGIN_CONF_DIR, SETTINGS_FILE))
+        answers = adapter.answers(repos)
+    except (GitmetaError, OSError) as error:  # with no answer, the plugin refuses to load anything
+        sys.exit(f"gitmeta: {printable(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
+    sys.stdout.buffer.write(render_records([Record(log=adapter.log), *answers]))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

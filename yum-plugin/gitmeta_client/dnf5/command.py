@@ -1,17 +1,19 @@
-"""What dnf5's command line says, and its actions plugin does not pass on."""
+"""What dnf5's command line says, and libdnf5 does not tell a plugin."""
 
+import fnmatch
 import os
-from pathlib import Path
-from typing import List, NamedTuple, Tuple
+import re
+from typing import Dict, List, NamedTuple, Sequence, Tuple
 
-from gitmeta_format.files import read_file
-
+_PROGRAMS = ("dnf5", "dnf", "yum", "microdnf")
 _FLAGS = ("-y", "--assumeyes", "--assumeno", "-q", "--quiet", "-C", "--cacheonly", "--refresh")
 _WITH_VALUE = ("--enablerepo", "--enable-repo", "--installroot", "--releasever", "--setopt")
 _LOCAL = (
     *("autoremove", "check", "clean", "config-manager", "copr", "leaves", "mark", "offline"),
     *("history info", "history list", "remove", "rm", "repo list", "repolist"),
 )
+_QUERIES = ("list", "ls", "info", "if", "repoquery", "rq")
+_WITH_AVAILABLE = ("--available", "--duplicates", "--extras", "--upgrades", "--providers-of")
 
 
 class Command(NamedTuple):
@@ -22,22 +24,38 @@ class Command(NamedTuple):
         return "--refresh" in self.args
 
     @property
+    def is_completion(self) -> bool:
+        """Whether a shell is asking what TAB should offer."""
+        return any(arg.startswith("--complete=") for arg in self.args[:1])
+
+    @property
     def is_quiet(self) -> bool:
         return "-q" in self.args or "--quiet" in self.args
 
     @property
-    def always_downloads(self) -> bool:
-        """It takes no cache for fresh, whatever the settings."""
-        return self._words()[:1] == ["reposync"]
+    def copies_metadata(self) -> bool:
+        """Whether the command saves upstream's own metadata files, or lists their URLs."""
+        return "--download-metadata" in self.args
 
     @property
     def loads_repos(self) -> bool:
-        """True when in doubt, so that no pin is passed over."""
+        """Whether the command needs more than the installed packages. It is true when in doubt."""
         words = self._words()
-        if words[:1] in (["list"], ["info"]):
+        if self.is_completion or any(arg.startswith(_WITH_AVAILABLE) for arg in self.args):
+            return True
+        if words and words[0] in _QUERIES:
             return "--installed" not in self.args
-        is_local = " ".join(words[:1]) in _LOCAL or " ".join(words[:2]) in _LOCAL
-        return not is_local or "--duplicates" in self.args
+        return " ".join(words[:1]) not in _LOCAL and " ".join(words[:2]) not in _LOCAL
+
+    def gitmeta_options(self, repo_id: str) -> Dict[str, str]:
+        """Return the gitmeta keys that --setopt gives this repository. The last one holds."""
+        options = {}
+        for before, arg in zip(("", *self.args), self.args):
+            setting = f"--setopt={arg}" if before == "--setopt" else arg
+            match = re.fullmatch(r"--setopt=([^=]+)\.(gitmeta\w*)=(.*)", setting, re.DOTALL)
+            if match and fnmatch.fnmatchcase(repo_id, match.group(1)):
+                options[match.group(2)] = match.group(3)
+        return options
 
     def _words(self) -> List[str]:
         """The arguments that are not options, up to an option that may or may not take a value."""
@@ -52,11 +70,6 @@ class Command(NamedTuple):
         return words
 
 
-def parse_command(cmdline: bytes) -> Command:
-    program, *args = os.fsdecode(cmdline).rstrip("\0").split("\0")
-    is_dnf = os.path.basename(program) in ("dnf5", "dnf", "yum", "microdnf")
-    return Command(tuple(args) if is_dnf else ())
-
-
-def read_command(pid: str) -> Command:
-    return parse_command(read_file(Path("/proc", pid, "cmdline")))
+def parse_command(argv: Sequence[str]) -> Command:
+    is_dnf = bool(argv) and os.path.basename(argv[0]) in _PROGRAMS
+    return Command(tuple(argv[1:]) if is_dnf else ())

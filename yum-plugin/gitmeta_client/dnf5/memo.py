@@ -1,68 +1,46 @@
-"""What a dnf5 run with nothing to do rested on, so that the next one need not start Python.
+"""Saying what an answer rests on, so that the plugin can use it again without starting Python.
 
-A memo's mtime is when it expires. Until then, dnf5/before-load replays it, line by line:
+dnf5/memo.cpp keeps an answer that has these fields, for as long as dnf5's settings stay the same:
 
-    ask REQUEST     put this to dnf5, and keep the reply
-    watch PATH      a file or folder, which need not exist
-    digest BLAKE2   give up unless the script's arguments, the replies and the files still give this
-    tell REQUEST    put this to dnf5
+    input    a file or folder that was read for the answer; any change to it ends the memo
+    cache    the same, for one that the pull or the load may still change in this run
+    covers   what a later run may want: type:NAME, switch, --refresh or --download-metadata
+    ages     1 if the memo also ends when the cache reaches metadata_expire
 """
 
-import contextlib
-import hashlib
-import os
-import time
 from pathlib import Path
-from typing import Dict, Iterable, List, Mapping
+from typing import List
 
-from gitmeta_format import files
+from gitmeta_client.cache.output import Output
+from gitmeta_client.dnf5.question import EXPIRED, Run, wanted_types
+from gitmeta_client.dnf5.records import Record
+from gitmeta_client.host.session import Repo
+from gitmeta_client.host.settings import Settings
 
-_LIFE_SECONDS = 86400
-_MARGIN_SECONDS = 60  # dnf5 looks at the clock a little later than the script does
-
-
-class Memo:
-    def __init__(self, arguments: List[str]) -> None:
-        self._arguments = arguments
-        self._started = time.time()
-        self._until = self._started + _LIFE_SECONDS
-        self._files: Dict[str, str] = {}
-
-    def watch(self, paths: Iterable[Path]) -> None:
-        """Call this before reading them, so that a change in between voids the memo."""
-        for path in map(str, paths):
-            self._files.setdefault(path, _stat_line(path))
-
-    def expire_at(self, moment: float) -> None:
-        """A moment already past has had its effect on this run."""
-        if moment > self._started:
-            self._until = min(self._until, moment - _MARGIN_SECONDS)
-
-    def save(self, path: Path, replies: Mapping[str, bytes], tells: List[str]) -> None:
-        if any("\n" in name for name in self._files):
-            return
-        arguments = os.fsencode("".join(f"{argument}\n" for argument in self._arguments))
-        stats = os.fsencode("".join(self._files.values()))
-        # b2sum starts in half the time of sha256sum, which loads OpenSSL.
-        digest = hashlib.blake2b(arguments + b"".join(replies.values()) + stats).hexdigest()
-        lines = [
-            *(f"ask {request}" for request in replies),
-            *(f"watch {name}" for name in self._files),
-            f"digest {digest}",
-            *(f"tell {request}" for request in tells),
-        ]
-        with contextlib.suppress(OSError):  # a cache that is read-only costs only time
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)  # a baseurl may hold a password
-            with files.temporary(path.parent) as draft:
-                draft.write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))
-                os.utime(str(draft), (self._started, self._until))
-                draft.replace(path)
+_OPTIONAL_TYPES = ("all", "appstream", "comps", "filelists", "other", "presto", "updateinfo")
 
 
-def _stat_line(path: str) -> str:
-    """What `stat -Lc '%n %i %.9Z'` prints. No program can change a file and keep its ctime."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return ""
-    return "{} {} {}.{:09}\n".format(path, status.st_ino, *divmod(status.st_ctime_ns, 10**9))
+def memo_fields(run: Run, settings: Settings, settings_file: Path, repo: Repo) -> Record:
+    inputs = [Path(__file__), settings_file, *run.repo_files.paths]
+    receipt = Output(repo.cache).receipt
+    is_on = run.switched_on or settings.always or repo.is_pinned or repo.store.exists()
+    has_source = bool(repo.gitmeta or settings.server or repo.upstream.list_url)
+    covers = ["switch"] if is_on or not has_source else []
+    types = [*run.optional_types]
+    if receipt or (is_on and has_source) or run.system_cachedir:
+        inputs += repo.keys.local_paths if repo.keys else []
+        types += [t for t in _OPTIONAL_TYPES if receipt and receipt.covers(wanted_types([t]))]
+        record = Record(ages=["1"], cache=_cache_paths(run, repo))
+    else:  # gitmeta leaves this repository alone, whatever becomes of its cache
+        covers += ["--refresh", "--download-metadata"]
+        types += _OPTIONAL_TYPES
+        record = Record(cache=[str(repo.store)])
+    record["input"] = [str(path) for path in inputs]
+    record["covers"] = covers + [f"type:{name}" for name in types]
+    return record
+
+
+def _cache_paths(run: Run, repo: Repo) -> List[str]:
+    caches = [repo.cache, *([run.system_cachedir / repo.cache.name] if run.system_cachedir else [])]
+    names = ("repodata", EXPIRED, repo.upstream.list_file)
+    return [str(repo.store), *(str(cache / name) for cache in caches for name in names)]

@@ -1,0 +1,11 @@
+# Builds the libdnf5 plugin. gitmeta.spec calls this.
+
+PYTHON = /usr/bin/python3
+CXXFLAGS ?= -O2
+
+gitmeta.so: $(patsubst %.cpp,%.o,$(wildcard *.cpp))
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -shared -o $@ $^ $$(pkg-config --libs libdnf5)
+
+%.o: %.cpp $(wildcard *.hpp)
+	$(CXX) $(CXXFLAGS) -std=c++20 -Wall -Wextra -fPIC -fvisibility=hidden \
+		-DGITMETA_PYTHON='"$(PYTHON)"' $$(pkg-config --cflags libdnf5) -c $<

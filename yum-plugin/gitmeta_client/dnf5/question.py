@@ -1,0 +1,110 @@
+"""What the plugin says of a run and its repositories, in the terms that a Session takes.
+
+dnf5/question.cpp writes it: one record for the run, then one for each enabled repository. Most
+fields are dnf5's options, under their own names.
+"""
+
+import os
+from pathlib import Path
+from typing import Iterable, Optional, Sequence, Tuple
+
+from gitmeta_client.dnf5.command import parse_command
+from gitmeta_client.dnf5.records import Record
+from gitmeta_client.host.repofiles import DNF_CONF, RepoFiles, under
+from gitmeta_client.host.session import Need, Repo
+from gitmeta_client.keys import Keys
+from gitmeta_client.network import Network
+from gitmeta_client.request import UpstreamConfig
+from gitmeta_format.repofile import substitute
+from gitmeta_format.urls import with_login
+
+EXPIRED = "attrs/expired"  # in a cache: dnf5's mark for --refresh and `clean expire-cache`
+
+_SYNC_LAZY, _SYNC_ONLY_CACHE = "1", "2"  # libdnf5's Repo::SyncStrategy
+_ICONS = (f"-icons-{size}x{size}{scale}" for size in (48, 64, 128) for scale in ("", "@2"))
+_TYPES = {
+    "comps": ["group", "group_gz"],
+    "presto": ["prestodelta"],
+    "appstream": [
+        name + part for part in ("", "-icons", *_ICONS) for name in ("appstream", "appdata")
+    ],
+}
+
+
+def wanted_types(optional: Iterable[str]) -> Optional[Tuple[str, ...]]:
+    """Return the types in repomd.xml that optional_metadata_types stands for, or None for all."""
+    types = [type for name in optional for type in _TYPES.get(name, [name])]
+    return None if "all" in types else ("primary", "modules", *types)
+
+
+class Run:
+    def __init__(self, run: Record, repos: Sequence[Record]) -> None:
+        self.command = parse_command(run["argument"])
+        self.switched_on = "switch" in run["wants"]
+        self.optional_types = [want[5:] for want in run["wants"] if want.startswith("type:")]
+        self.system_cachedir = Path(run.text("system_cachedir")) if os.geteuid() else None
+        self.repo_files = _repo_files(run, repos)
+        self._run = run
+        self._variables = dict(variable.partition("=")[::2] for variable in run["variable"])
+        self._sections = self.repo_files.read(self._variables)
+
+    def need(self, record: Record) -> Need:
+        strategy = record.text("sync_strategy")
+        if strategy == _SYNC_ONLY_CACHE:
+            return Need.CACHE_ONLY
+        if strategy == _SYNC_LAZY:
+            return Need.ANY
+        # --refresh marks the caches before dnf5 has read where they are, so it misses some.
+        asked = self.command.refreshes or "--refresh" in record["wants"]
+        return Need.NOW if asked or Path(record.text("cachedir"), EXPIRED).exists() else Need.FRESH
+
+    def repo(self, record: Record) -> Repo:
+        run, id, cache = self._run, record.text("id"), Path(record.text("cachedir"))
+        section = self._sections.get(id) if record.text("file") else None
+        custom = {**(section.options if section else {}), **self.command.gitmeta_options(id)}
+        assume_yes = run.flag("assumeyes") and not run.flag("assumeno")
+        keys = Keys(tuple(record["gpgkey"]), assume_yes, cache / "pubring")
+        has_age = run.flag("check_config_file_age")
+        return Repo(
+            id=id,
+            cache=cache,
+            upstream=UpstreamConfig(
+                tuple(record["baseurl"]),
+                record.text("mirrorlist"),
+                record.text("metalink"),
+                _network(record),
+                tuple(self._variables.items()),
+            ),
+            types=wanted_types(self.optional_types),
+            gitmeta=substitute(custom.get("gitmeta", ""), self._variables),
+            gitmeta_trust=custom.get("gitmeta_trust", ""),
+            keys=keys if record.flag("repo_gpgcheck") else None,
+            metadata_expire=int(record.text("metadata_expire")),
+            changed=section.file.stat().st_mtime if section and has_age else 0,
+        )
+
+
+def _repo_files(run: Record, repos: Sequence[Record]) -> RepoFiles:
+    root = Path("/" if run.flag("use_host_config") else run.text("installroot"))
+    named = run.text("config_file_path")
+    conf = under(root, named) if named == DNF_CONF else Path(named)
+    reposdirs = [Path(folder) for folder in run["reposdir"]]
+    # A program may have libdnf5 read .repo files from anywhere.
+    used = {Path(repo.text("file")).parent for repo in repos if repo.text("file").endswith(".repo")}
+    return RepoFiles(conf, reposdirs + sorted(used - set(reposdirs)), root)
+
+
+def _network(record: Record) -> Network:
+    get = record.text
+    headers = (header.partition(":") for header in record["header"])
+    return Network(
+        proxy=with_login(get("proxy"), get("proxy_username"), get("proxy_password")),
+        sslcacert=get("sslcacert"),
+        sslclientcert=get("sslclientcert"),
+        sslclientkey=get("sslclientkey"),
+        sslverify=record.flag("sslverify"),
+        timeout=max(int(get("timeout")), 0) or 30,
+        minrate=int(get("minrate")),
+        login=(get("username"), get("password")) if get("username") else None,
+        headers=tuple((name, value.strip()) for name, _, value in headers),
+    )
