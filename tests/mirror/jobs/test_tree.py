@@ -13,7 +13,7 @@ from gitmeta_format.errors import UsageError
 from gitmeta_format.names import check_name, parse_channel
 from gitmeta_mirror.jobs.driver import SyncOptions
 from gitmeta_mirror.jobs.rename import rename
-from gitmeta_mirror.jobs.tree import names, scan
+from gitmeta_mirror.jobs.tree import names, run, scan
 from gitmeta_mirror.jobs.tree.run import sync_tree
 from gitmeta_mirror.settings import TreeSettings
 from gitmeta_mirror.store.status import read_status
@@ -248,12 +248,15 @@ def test_lost_files_come_back(tree, tmp_path, lost):
     assert times(tree.folder).keys() == before
 
 
-def test_watching_keeps_the_status_of_unchanged_channels_fresh(tree):
+@pytest.mark.parametrize("polling", [True, False])
+def test_unchanged_channels_do_not_go_stale(tree, monkeypatch, polling):
     tree.put("r/a")
     tree.run()
     channel = tree.data.channel(parse_channel("r/a"))
     checked, published = read_status(channel).checked, times(tree.folder)
-    tree.run(polling=True)
+    if not polling:
+        monkeypatch.setattr(run, "_CONFIRM_SECONDS", 0)
+    tree.run(polling=polling)
     assert read_status(channel).checked > checked
     assert times(tree.folder) == published
 

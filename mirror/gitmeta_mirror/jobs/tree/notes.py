@@ -17,6 +17,7 @@ class Note(NamedTuple):
     name: ChannelName
     fingerprint: str = ""  # of the repodata that was last synced; a twin has none
     stamp: str = ""  # of the files that were last published
+    confirmed: float = 0  # when the channel's status was last told that it is current
 
 
 _NOTES = TypeAdapter(dict[str, Note])

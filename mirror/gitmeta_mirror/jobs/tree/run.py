@@ -28,6 +28,7 @@ from gitmeta_mirror.store.status import read_status, update_status
 
 State = Literal["new", "unchanged", "waiting", "left", "failed"]
 
+_CONFIRM_SECONDS = 12 * 3600
 _LOG_LEVELS = {"new": logging.INFO, "unchanged": logging.DEBUG, "failed": logging.ERROR}
 _log = logging.getLogger(__name__)
 
@@ -94,21 +95,30 @@ class _Run:
             return self._visit_twin(repository, repository.twin_of)
         name, seen = self._name(repository), fingerprint(folder, self._limits)
         note = self._notes.get(path)
-        if self._options.polling and note and note.fingerprint == seen:
-            self._update_status(name, checked=time.time(), attempted=time.time())
-        if note == (name, seen, beside.stamp(self._data, name, folder)):
+        if note and note[:3] == (name, seen, beside.stamp(self._data, name, folder)):
+            self._confirm(path, note)
             return Visit(path, "unchanged")
 
         beside.check_names_are_free(Path(folder))
         visit, channel = Visit(path, "unchanged"), self._synced_channel(name)
-        if not (channel and note and note[:2] == (name, seen)):
+        if channel and note and note[:2] == (name, seen):
+            confirmed = note.confirmed
+        else:
+            confirmed = time.time()
             types = channel.tree(channel.latest).types if channel else ()
             if lack := still_arriving(folder, types, self._limits):
                 return Visit(path, "waiting", f"left for the next run: {lack}")
             visit = self._sync(repository, name)
         beside.publish_beside(self._data, name, Path(folder))
-        self._notes[path] = Note(name, seen, beside.stamp(self._data, name, folder))
+        self._notes[path] = Note(name, seen, beside.stamp(self._data, name, folder), confirmed)
         return visit
+
+    def _confirm(self, path: str, note: Note) -> None:
+        """Keep an unchanged channel from looking stale. Most runs skip this, as it takes time."""
+        now = time.time()
+        if self._options.polling or now - note.confirmed > _CONFIRM_SECONDS:
+            self._update_status(note.name, checked=now, attempted=now)
+            self._notes[path] = note._replace(confirmed=now)
 
     def _sync(self, repository: Repository, name: ChannelName) -> Visit:
         folder = Path(repository.folder)

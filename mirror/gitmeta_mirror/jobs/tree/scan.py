@@ -84,7 +84,8 @@ class Scan:
             with os.scandir(self.folder(path)) as listing:
                 entries = [entry for entry in listing if not entry.is_file(follow_symlinks=False)]
             for entry in entries:
-                self._enter(path, entry)
+                with contextlib.suppress(FileNotFoundError):
+                    self._enter(path, entry)
         except (FileNotFoundError, NotADirectoryError):
             pass  # rsync removed it meanwhile
         except OSError as error:
@@ -175,8 +176,7 @@ def _is_another_file(path: Path, record: Record) -> bool:
 
 def _read_start(path: str, limits: Limits) -> bytes:
     """Read a small file. rsync also copies pipes, on which `open` would wait for ever."""
-    with contextlib.suppress(FileNotFoundError):
-        if os.path.isfile(path):
-            with open(path, "rb", buffering=0) as file:
-                return file.read(min(os.path.getsize(path), limits.repomd_bytes))
-    return b""
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        return file.read(min(os.path.getsize(path), limits.repomd_bytes))
