@@ -35,10 +35,12 @@ LAYERS = {
     "yum-plugin/gitmeta_client": """
         __main__
         cli
-        dnf5 zypper yum3
+        dnf4 dnf5 zypper yum3
         host
         exact report
         pull
+        writing
+        fetcher
         transport
         solv
         cache
@@ -66,7 +68,7 @@ def test_imports(folder):
     packages -= sys.stdlib_module_names
     if folder in ("mirror", "service"):  # only these may use libraries
         packages = {name for name in packages if name.startswith("gitmeta")}
-    assert packages == MAY_IMPORT[folder]
+    assert packages - {"yum"} == MAY_IMPORT[folder]
 
 
 @pytest.mark.parametrize("folder", LAYERS)
@@ -77,7 +79,9 @@ def test_imports_run_downwards_within_a_package(folder):
     for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
         part = path.relative_to(root).parts[0].removesuffix(".py")
         assert part in depth, f"give {part} a line in LAYERS"
-        targets = {name.split(".")[1] for name in imported(path) if name.startswith(root.name)}
+        targets = {
+            name.split(".")[1] for name in imported(path) if name.startswith(f"{root.name}.")
+        }
         upwards += [f"{path.name}: {to}" for to in targets - {part} if depth[to] <= depth[part]]
     assert upwards == []
 

@@ -1,37 +1,35 @@
 """The dnf 4 plugin: fills dnf's metadata cache from a gitmeta server. See dnf-gitmeta(8).
 
-All use of dnf's private API (the names with an underscore) is in this file.
+dnf's private API (the names with an underscore) is used here and in gitmeta_client/dnf4.
 """
 
 import contextlib
+import functools
 import logging
+import operator
 import os
 from pathlib import Path
-from typing import Any, Callable, Iterator, Set
+from typing import Any, Callable, Dict, Iterator, List, Optional, Set
 
 import dnf
 import dnf.exceptions
 import dnf.repo
 
-from gitmeta_client.host.session import SWITCH, Need, PinError, Repo, Session, Verdict
+from gitmeta_client.dnf4.config import Setopts, describe
+from gitmeta_client.host.repo import SWITCH, Need, PinError, Repo, Verdict
+from gitmeta_client.host.repofiles import may_hold_a_pin
+from gitmeta_client.host.session import Answer, Session
 from gitmeta_client.host.settings import SETTINGS_FILE, Settings, read_settings
-from gitmeta_client.keys import Keys
-from gitmeta_client.network import Network
-from gitmeta_client.request import UpstreamConfig
-from gitmeta_format.errors import UsageError
-from gitmeta_format.repofile import substitute
-from gitmeta_format.urls import with_login
+from gitmeta_format.errors import GitmetaError
 
 logger = logging.getLogger("dnf.plugin")
 
-_ALWAYS_LOADED = (
-    "primary",
-    "updateinfo",
-    "modules",
-    "prestodelta",
-    "group",
-    "group_gz",
-    "productid",
+# Without one of these, the plugin could not hold a pin.
+_BASE_HOOKS = ("_download_remote_payloads",)
+_REPO_HOOKS = (
+    *("load", "remote_location", "_metadata_expire_in", "_pubring_dir", "_repo.downloadMetadata"),
+    *("_repo.loadCache", "_repo.expire", "_repo.getCachedir", "_repo.getTimestamp"),
+    *("_repo.getSyncStrategy", "_repo.setSyncStrategy"),
 )
 
 
@@ -44,28 +42,53 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
         switched_on = bool(switch and switch.enabled)
         if switched_on:
             switch.disable()
-        try:
-            settings = read_settings(Path(path, SETTINGS_FILE) for path in base.conf.pluginconfpath)
-        except UsageError as error:
-            logger.warning("gitmeta: %s; using the default settings", error)
-            settings = Settings()
+        repos = [repo for repo in base.repos.values() if repo is not switch]
+        options = getattr(self.cli and self.cli.command, "opts", None)
+        self._setopts: Setopts = getattr(options, "repo_setopts", {})
+        with _as_error(dnf.exceptions.Error):
+            paths = (Path(path, SETTINGS_FILE) for path in base.conf.pluginconfpath)
+            settings = read_settings(paths, _say(logging.WARNING))
+        if not self._has_hooks(repos, settings):
+            return
         system = Path(base.conf.system_cachedir) if os.geteuid() else None
-        self._session = Session(
-            settings, switched_on, _say(logging.INFO), _say(logging.WARNING), system
-        )
+        is_timer = bool(getattr(options, "timer", None) or getattr(options, "timer_opt", None))
+        info, warn = _say(logging.INFO), _say(logging.WARNING)
+        self._session = Session(settings, switched_on, info, warn, system, is_timer)
+        self._prepared: Dict[str, Answer] = {}  # for repositories that dnf has yet to load
+        self._loaded: Dict[str, Verdict] = {}
         self._refreshed: Set[str] = set()
+        self._mirrors: Dict[str, List[str]] = {}
         # Wrapping `load` puts the work after dnf's root check, inside its metadata lock, and only
         # in commands that need metadata.
-        for repo in base.repos.values():
-            if repo is not switch:
-                _wrap(repo, "load", self._load, repo)
-                _wrap(repo, "_metadata_expire_in", self._peek, repo)
-        _wrap(base, "fill_sack_from_repos_in_cache", self._fill_from_cache)
-        _wrap(base._repo_persistor, "save", self._save_expired)
+        for repo in repos:
+            _wrap(repo, "load", self._load, repo)
+            _wrap(repo, "_metadata_expire_in", self._peek, repo)
+        _wrap(base, "_download_remote_payloads", self._download)
+        if hasattr(base, "fill_sack_from_repos_in_cache"):  # new in dnf 4.6
+            _wrap(base, "fill_sack_from_repos_in_cache", self._fill_from_cache)
+        if getattr(base, "_repo_persistor", None):
+            _wrap(base._repo_persistor, "save", self._save_expired)
+
+    def _has_hooks(self, repos: List[Any], settings: Settings) -> bool:
+        """With a dnf that lacks something, stand aside, or fail if that would lift a pin."""
+        try:
+            operator.attrgetter(*_BASE_HOOKS)(self.base)
+            for repo in repos[:1]:
+                operator.attrgetter(*_REPO_HOOKS, *["cfg"] * bool(repo.repofile))(repo)
+        except AttributeError as error:
+            cause = f"gitmeta: the plugin cannot work with this dnf: {error}"
+            repofiles = {Path(repo.repofile) for repo in repos if repo.enabled and repo.repofile}
+            has_setopt = any("gitmeta" in options for options in self._setopts.values())
+            if settings.pin or has_setopt or any(map(may_hold_a_pin, repofiles)):
+                hint = "a repository is pinned, and --disableplugin=gitmeta would lift its pin"
+                raise dnf.exceptions.Error(f"{cause}; {hint}") from None
+            logger.warning("%s", cause)
+            return False
+        return True
 
     def _load(self, load: Callable[[], bool], repo: Any) -> bool:
         for _ in range(2):
-            verdict = self._prepare(repo, _need(repo))
+            verdict = self._verdict(repo)
             if not verdict.ready:
                 break
             with _as_verified(repo, verdict):
@@ -74,18 +97,36 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
             if not verdict.verified:
                 break
             repo._repo.expire()  # a file is damaged; the next pull finds out which
+        if verdict.pinned:
+            raise dnf.exceptions.RepoError(f"gitmeta: dnf cannot load the pinned {repo.id}")
         if verdict.stale or verdict.ready:
-            if self._describe(repo).is_pinned:
-                raise dnf.exceptions.RepoError(f"gitmeta: dnf cannot load the pinned {repo.id}")
             repo._repo.expire()
         return load()
+
+    def _verdict(self, repo: Any) -> Verdict:
+        """When dnf loads the first repository, prepare all that it will load, side by side."""
+        if repo.id not in self._prepared:
+            enabled = self.base.repos.iter_enabled() if repo.id not in self._loaded else ()
+            waiting = [r for r in enabled if r is not repo and r.id not in self._loaded]
+            self._prepared = self._prepare_all([repo, *waiting], _need)
+        answer = self._prepared.pop(repo.id)
+        self._loaded[repo.id] = Verdict() if isinstance(answer, PinError) else answer
+        return _verdict_or_error(answer)
+
+    def _prepare_all(self, repos: List[Any], need: Callable[[Any], Need]) -> Dict[str, Answer]:
+        answers = self._session.prepare_all([(self._describe(r), need(r)) for r in repos])
+        return {repo.id: answer for repo, answer in zip(repos, answers)}
 
     def _load_cache(self, load: Callable[[], bool], repo: Any, verdict: Verdict) -> bool:
         strategy = repo._repo.getSyncStrategy()
         if _need(repo) is Need.NOW:
             self._refreshed.add(repo.id)
-        if verdict.packages and verdict.packages not in repo.baseurl:
-            repo.baseurl = [*repo.baseurl, verdict.packages]
+        if (
+            verdict.verified
+            and not self._session.request(self._describe(repo)).terms.follows_upstream
+        ):
+            _wrap(repo, "remote_location", self._locate, repo)
+            _wrap(repo._repo, "downloadMetadata", self._copy_metadata, repo)
         repo._repo.setSyncStrategy(dnf.repo.SYNC_ONLY_CACHE)
         try:
             return load()
@@ -102,49 +143,60 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
 
     def _fill_from_cache(self, fill: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Offline upgrades load the cache without calling `load`."""
+        repos = list(self.base.repos.iter_enabled())
+        answers = self._prepare_all(repos, lambda _: Need.CACHE_ONLY)
         with contextlib.ExitStack() as stack:
-            for repo in self.base.repos.iter_enabled():
-                stack.enter_context(_as_verified(repo, self._prepare(repo, Need.CACHE_ONLY)))
+            for repo in repos:
+                self._loaded[repo.id] = _verdict_or_error(answers[repo.id])
+                stack.enter_context(_as_verified(repo, self._loaded[repo.id]))
             return fill(*args, **kwargs)
+
+    def _download(self, download: Callable[..., Any], payloads: Any, *args: Any, **kw: Any) -> Any:
+        """Ask the server for kept packages. dnf's cache is named after these options, so they
+        change only while it downloads."""
+        packages = [payload.pkg for payload in payloads if hasattr(payload, "pkg")]
+        with contextlib.ExitStack() as stack:
+            for id in {package.reponame for package in packages} & set(self._loaded):
+                verdict, repo = self._loaded[id], self.base.repos[id]
+                # A package with an xml:base comes from that host, which must not get the login.
+                is_elsewhere = any(p.baseurl for p in packages if p.reponame == id)
+                if verdict.packages and not (is_elsewhere and verdict.packages_login):
+                    from gitmeta_client.host.packages import download_options
+
+                    options = download_options(self._session.request(self._describe(repo)), verdict)
+                    stack.enter_context(_with_options(repo, options))
+            return download(payloads, *args, **kw)
+
+    def _locate(
+        self, locate: Callable[..., Any], repo: Any, location: str, *args: Any, **kw: Any
+    ) -> Optional[str]:
+        """Give a package's URL also where upstream's mirror list was never downloaded."""
+        kept = self._loaded[repo.id].packages
+        found: Optional[str] = None if kept else locate(location, *args, **kw)
+        if found or not location:
+            return found
+        if not kept and repo.id not in self._mirrors:
+            from gitmeta_client.host.packages import package_mirrors
+
+            with _as_error(dnf.exceptions.RepoError):
+                self._mirrors[repo.id] = package_mirrors(
+                    self._session.request(self._describe(repo))
+                )
+        bases = [kept] if kept else self._mirrors[repo.id]
+        return os.path.join(bases[0], location.lstrip("/")) if bases else None
+
+    def _copy_metadata(self, _from_upstream: object, repo: Any, folder: str) -> None:
+        """reposync must get the metadata of the snapshot whose packages it copies."""
+        with _as_error(dnf.exceptions.RepoError):
+            self._session.export(self._describe(repo), Path(folder))
 
     def _save_expired(self, save: Callable[[], Any]) -> Any:
         """dnf cannot tell that these were refreshed, and would list them as expired for good."""
         self.base._repo_persistor.expired_to_add -= self._refreshed
         return save()
 
-    def _prepare(self, repo: Any, need: Need) -> Verdict:
-        try:
-            return self._session.prepare(self._describe(repo), need)
-        except PinError as error:
-            raise dnf.exceptions.RepoError(str(error)) from None
-
     def _describe(self, repo: Any) -> Repo:
-        conf = self.base.conf
-        variables = {name: value for name, value in conf.substitutions.items() if value}
-        optional = getattr(conf, "optional_metadata_types", ["filelists"])  # new in dnf 4.19
-        types = [*_ALWAYS_LOADED, *optional, *(["other"] if repo.load_metadata_other else [])]
-        keys = Keys(
-            tuple(repo.gpgkey), conf.assumeyes and not conf.assumeno, Path(repo._pubring_dir)
-        )
-        has_age = conf.check_config_file_age and repo.repofile and os.path.exists(repo.repofile)
-        return Repo(
-            id=repo.id,
-            cache=Path(repo._repo.getCachedir()),
-            upstream=UpstreamConfig(
-                tuple(repo.baseurl),
-                repo.mirrorlist or "",
-                repo.metalink or "",
-                _network(repo),
-                tuple(variables.items()),
-            ),
-            types=tuple(types),
-            gitmeta=substitute(_custom(repo, "gitmeta"), variables),
-            gitmeta_trust=_custom(repo, "gitmeta_trust"),
-            keys=keys if repo.repo_gpgcheck else None,
-            metadata_expire=repo.metadata_expire,
-            changed=os.path.getmtime(repo.repofile) if has_age else 0,
-            unsupported="sslverifystatus" if getattr(repo, "sslverifystatus", False) else "",
-        )
+        return describe(repo, self.base.conf, self._setopts)
 
 
 def _say(level: int) -> Callable[[str], None]:
@@ -152,10 +204,10 @@ def _say(level: int) -> Callable[[str], None]:
 
 
 def _wrap(owner: Any, name: str, wrapper: Callable[..., Any], *extra: Any) -> None:
-    """Have owner.name(...) call wrapper(original, *extra, ...), if this dnf has that method."""
-    original = getattr(owner, name, None)
-    if original:
-        setattr(owner, name, lambda *args, **kwargs: wrapper(original, *extra, *args, **kwargs))
+    """Have owner.name(...) call wrapper(original, *extra, ...). It keeps its signature."""
+    original = getattr(owner, name)
+    wrapped = functools.wraps(original)(lambda *args, **kw: wrapper(original, *extra, *args, **kw))
+    object.__setattr__(owner, name, wrapped)
 
 
 def _need(repo: Any) -> Need:
@@ -167,35 +219,36 @@ def _need(repo: Any) -> Need:
     return Need.NOW if repo._repo.getTimestamp() == 0 else Need.FRESH  # expire() sets it to 0
 
 
-def _custom(repo: Any, key: str) -> str:
-    """A key of the .repo file that dnf does not know."""
-    parser = getattr(repo, "cfg", None)
-    section = getattr(repo, "_section", repo.id)
-    return str(parser.getValue(section, key)) if parser and parser.hasOption(section, key) else ""
-
-
-def _network(repo: Any) -> Network:
-    proxy = "" if repo.proxy in (None, "_none_") else repo.proxy
-    headers = (header.partition(":") for header in repo.get_http_headers())
-    return Network(
-        proxy=with_login(proxy, repo.proxy_username, repo.proxy_password),
-        sslcacert=repo.sslcacert or "",
-        sslclientcert=repo.sslclientcert or "",
-        sslclientkey=repo.sslclientkey or "",
-        sslverify=repo.sslverify,
-        timeout=repo.timeout or 30,
-        minrate=repo.minrate,
-        login=(repo.username, repo.password or "") if repo.username else None,
-        headers=tuple((name, value.strip()) for name, _, value in headers),
-    )
+def _verdict_or_error(answer: Answer) -> Verdict:
+    if isinstance(answer, PinError):
+        raise dnf.exceptions.RepoError(str(answer))
+    return answer
 
 
 @contextlib.contextmanager
-def _as_verified(repo: Any, verdict: Verdict) -> Iterator[None]:
-    """Upstream's signature does not fit the local repomd.xml. It is off only while that loads."""
-    checked = repo.repo_gpgcheck
-    repo.repo_gpgcheck = checked and not verdict.verified
+def _as_error(kind: Callable[[str], Exception]) -> Iterator[None]:
+    """dnf stops for its own errors, and only logs any other that a plugin raises."""
     try:
         yield
+    except (GitmetaError, OSError) as error:
+        raise kind(str(error)) from None
+
+
+def _as_verified(repo: Any, verdict: Verdict) -> Any:
+    """Upstream's signature does not fit the local repomd.xml. It is off only while that loads."""
+    return _with_options(repo, {"repo_gpgcheck": False} if verdict.verified else {})
+
+
+@contextlib.contextmanager
+def _with_options(repo: Any, options: Dict[str, Any]) -> Iterator[None]:
+    before = {name: getattr(repo, name) for name in options if hasattr(repo, name)}
+    before = {name: list(old) if name == "baseurl" else old for name, old in before.items()}
+    if "baseurl" in options:
+        repo.pkgdir = repo.pkgdir
+    try:
+        for name in before:
+            setattr(repo, name, options[name])
+        yield
     finally:
-        repo.repo_gpgcheck = checked
+        for name, old in before.items():
+            setattr(repo, name, "" if old is None else old)

@@ -20,6 +20,7 @@ class UpstreamConfig(NamedTuple):
     metalink: str = ""
     network: Network = Network()
     variables: Tuple[Tuple[str, str], ...] = ()  # a mirrorlist may use $basearch and the like
+    countme: Optional[Path] = None  # dnf's cookie file, if the repository has countme=1
 
     @property
     def list_url(self) -> str:
@@ -46,6 +47,16 @@ class SolvFiles(NamedTuple):
     filelists: Path
     updateinfo: Path
 
+    @classmethod
+    def of_dnf4(cls, cachedir: Path, id: str) -> "SolvFiles":
+        parts = (".solv", "-filenames.solvx", "-updateinfo.solvx")
+        return cls(*(cachedir / (id + part) for part in parts))
+
+    @classmethod
+    def of_dnf5(cls, cache: Path, id: str) -> "SolvFiles":
+        parts = (".solv", "-filelists.solvx", "-updateinfo.solvx")
+        return cls(*(cache / "solv" / (id + part) for part in parts))
+
 
 class Request(NamedTuple):
     folder: Path  # gets repodata/
@@ -62,12 +73,19 @@ class Request(NamedTuple):
     allow_rollback: bool = False
     is_dnf_cache: bool = False  # leave dnf's own download in `folder` while it is current
     solv: Optional[SolvFiles] = None  # caches to bring up to date along with `folder`
+    discover: bool = False  # with no source configured, look for one on upstream's mirrors
+    server_pin: str = ""  # the pin for the source that `server` names
+    step: str = ""  # a move of the pinned tag, or a snapshot id, to fetch wherever that is now
+    wait: float = 30.0  # seconds to wait for a server that is polling upstream for this client
+    on_miss: str = "download"  # or listed, keep or auto: see KeptOutdated in pull.py
+    clone_below: Optional[int] = None  # with nothing to start from, leave larger ones to dnf
 
     @property
     def terms(self) -> Policy:
-        pins = {source.pin for source in self.sources} or {""}
+        """The policy under which this request accepts a snapshot."""
+        pins = {source.pin for source in self.sources} or {self.server_pin}
         if len(pins) > 1:
             raise UsageError("the gitmeta URLs of one repository must all have the same pin")
         # A source that the user did not name is never the authority.
-        trust = bool(self.sources) and (self.trust or self.upstream is None)
+        trust = bool(self.sources or self.server_pin) and (self.trust or self.upstream is None)
         return Policy(pins.pop(), trust, self.keys.digest() if self.keys else "")

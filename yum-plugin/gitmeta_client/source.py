@@ -1,10 +1,12 @@
 """A gitmeta URL: http://HOST/git/RELEASE.git#CHANNEL, and with a pin, #CHANNEL@TAG_DATE_OR_ID."""
 
+import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from gitmeta_format.errors import UsageError
 from gitmeta_format.names import LATEST, ChannelName, check_name, check_selector
+from gitmeta_format.repofile import split_list
 from gitmeta_format.urls import join_url, redact
 
 
@@ -44,5 +46,20 @@ def parse_source(text: str) -> Source:
     return Source(url, check_name(channel, "channel"), "" if pin == LATEST else pin)
 
 
-def source_at(server: str, name: ChannelName) -> Source:
-    return Source(join_url(server, f"git/{name.release}.git"), name.channel)
+def source_at(server: str, name: ChannelName, pin: str = "") -> Source:
+    return Source(join_url(server, f"git/{name.release}.git"), name.channel, pin)
+
+
+def may_be_pinned(text: str) -> bool:
+    """Whether a gitmeta= value has a pin, or a mistake that may be meant as one.
+
+    A typing error must not lift a pin, so that is any stray @, and anything after a channel's name
+    that is not another URL.
+    """
+    try:
+        return any(
+            source.pin or ".git@" in source.url for source in map(parse_source, split_list(text))
+        )
+    except UsageError:
+        bare = re.sub(rf"(?<=://)[^/\s]*@|@{LATEST}(?![^\s,])", "", text)
+        return bool(re.search(r"@|#[\w.-]*([^\w\s.,-]|[\s,]+[^\s,#/]+([\s,]|$))", bare))

@@ -1,76 +1,196 @@
-"""The rules that a snapshot must pass. They do no I/O.
+"""Whether a snapshot may be used. This is the one place that decides it, and it does no I/O.
 
 Filling dnf's cache skips dnf's own checks, so they are made here. Upstream says what is current;
-the gitmeta server only delivers it.
+the gitmeta server only delivers it. Every rule that applies must hold, both for a snapshot that
+is offered and for the one that is cached:
+
+1. A pin needs something to vouch for it: a signature, a trusted server, or being the SHA-256 of
+   repomd.xml. A pin that is a hash must match.
+2. Without a pin or a trusted server, repomd.xml must be in upstream's metalink, and equal that of
+   the mirror, whichever of the two were asked.
+3. Where keys are demanded, one of them must have signed repomd.xml.
+4. Without a pin, a snapshot older than the newest that the machine has seen is taken only if
+   upstream lists it as current. Only the user's choice of another channel starts that count anew.
+5. When no source can deliver, an outdated cache stays only if the user has chosen that, or if the
+   user allows it where the metalink still lists it, so that dnf would accept it too.
+
+The checksums in repomd.xml then vouch for the files, which are checked as they are joined.
 """
 
-from typing import NamedTuple, Optional
+import enum
+from typing import Iterable, NamedTuple, Optional
 
-from gitmeta_format.errors import BadData, UsageError
+from gitmeta_format.errors import UsageError
 from gitmeta_format.mirrorlist import MirrorList
 from gitmeta_format.names import is_hash
 from gitmeta_format.repomd import Repomd
 
 
 class Policy(NamedTuple):
-    """The settings under which a snapshot was accepted. Under others it must be checked again."""
+    """The settings under which a snapshot is accepted. Under others it must be checked again."""
 
     pin: str = ""
-    trust: bool = False
+    trust: bool = False  # the server says what is current
     keys: str = ""  # a digest of the keys that must have signed it; empty if none must
+
+    @property
+    def follows_upstream(self) -> bool:
+        """Whether upstream, and not the server or a pin, says what is current."""
+        return not (self.trust or self.pin)
 
 
 class UpstreamClaim(NamedTuple):
-    """What upstream says. At least one of the two is there."""
+    """What upstream says is current. At least one of the two fields is there."""
 
     metalink: Optional[MirrorList]
     mirrored: Optional[Repomd]  # what the client's own mirror has
 
     @property
     def sha256(self) -> Optional[str]:
-        """The repomd.xml to look for."""
+        """The SHA-256 of the repomd.xml to look for."""
         if self.mirrored:
             return self.mirrored.sha256
         current = self.metalink.repomds[0] if self.metalink else ()
         return next((hash.digest for hash in current if hash.kind == "sha256"), None)
 
     def is_current(self, repomd: Repomd) -> bool:
-        """As against being one of a metalink's alternates."""
+        """Whether upstream lists this as its current repomd.xml, not as an alternate."""
         if self.metalink:
             return self.metalink.rank(repomd.raw) == 0
         return self.mirrored is not None and self.mirrored.raw == repomd.raw
 
+    def allows(self, repomd: Repomd) -> bool:
+        """Whether plain dnf would accept this repomd.xml from a mirror that lags."""
+        return self.metalink is not None and self.metalink.rank(repomd.raw) is not None
 
-def check_terms(terms: Policy) -> None:
-    if terms.pin and not (terms.trust or terms.keys or _is_sha256(terms.pin)):
+
+class Candidate(NamedTuple):
+    """A snapshot, with what the caller has found out about it."""
+
+    repomd: Repomd
+    snapshot: str  # its id; empty for dnf's own download
+    signature_fault: str = ""  # why the demanded keys do not vouch for it
+
+
+class Holdings(NamedTuple):
+    """What the machine already has."""
+
+    cached: Optional[Candidate] = None  # what the folder holds, if that has every wanted file
+    accepted_under: Optional[Policy] = None  # None for dnf's own download
+    newest_seen: Optional[Repomd] = None  # the later of the folder's and the store's
+
+
+class Action(enum.Enum):
+    TAKE = "take"  # the offered snapshot
+    KEEP = "keep"  # the cached one
+    REFUSE = "refuse"
+
+
+class Decision(NamedTuple):
+    action: Action
+    reason: str
+    upstream_may_overrule: bool = False  # upstream was not asked, and its claim could change this
+
+
+def decide(
+    policy: Policy, claim: Optional[UpstreamClaim], held: Holdings, offered: Optional[Candidate]
+) -> Decision:
+    """With nothing offered, the question is whether the cache can stay without asking a source."""
+    check_policy(policy)
+    cached = held.cached
+    if cached and _is_wanted(policy, claim, held, offered) and not _fault(policy, claim, cached):
+        return Decision(Action.KEEP, "the cached snapshot is current")
+    if offered is None:
+        return Decision(Action.REFUSE, "the cached snapshot is not known to be current")
+    fault = _fault(policy, claim, offered)
+    if fault:
+        return Decision(Action.REFUSE, fault)
+    seen = held.newest_seen
+    if seen and _is_rollback(policy, claim, seen, offered.repomd):
+        reason = (
+            f"the snapshot is a rollback: its timestamp is {offered.repomd.timestamp}, this "
+            f"machine has seen {seen.timestamp}, and upstream does not list it as current"
+        )
+        return Decision(Action.REFUSE, reason, upstream_may_overrule=claim is None)
+    return Decision(Action.TAKE, "the offered snapshot passes every rule")
+
+
+def decide_on_miss(
+    policy: Policy, claim: Optional[UpstreamClaim], held: Holdings, on_miss: str
+) -> Decision:
+    """Say whether an outdated cache can stay. `on_miss` is "download", "listed" or "keep"."""
+    cached = held.cached
+    if (
+        policy.pin
+        or not cached
+        or cached.signature_fault
+        or held.accepted_under not in (None, policy)
+    ):
+        return Decision(Action.REFUSE, "nothing is cached that these settings accept")
+    if on_miss == "keep":
+        return Decision(Action.KEEP, "on_miss=keep")
+    if on_miss == "listed" and claim and claim.allows(cached.repomd):
+        return Decision(Action.KEEP, "the metalink still lists it")
+    return Decision(Action.REFUSE, "the cached snapshot is outdated")
+
+
+def check_policy(policy: Policy) -> None:
+    """Raise if no snapshot could be accepted under these settings."""
+    if policy.pin and not (policy.trust or policy.keys or _is_sha256(policy.pin)):
         raise UsageError(
-            f"nothing vouches for the pin @{terms.pin}: it needs repo_gpgcheck=1 or "
+            f"nothing vouches for the pin @{policy.pin}: it needs repo_gpgcheck=1 or "
             "gitmeta_trust=1, unless it is the SHA-256 of repomd.xml"
         )
 
 
-def check_pin(pin: str, repomd: Repomd, snapshot: str) -> None:
-    got = repomd.sha256 if _is_sha256(pin) else snapshot
-    if is_hash(pin) and not got.startswith(pin):
-        raise BadData(f"the pin is {pin}, but the server sent {got}")
+def is_another_channel(earlier: Iterable[str], configured: Iterable[str]) -> bool:
+    """Whether the user has chosen another channel. Failing over to a second source is not that."""
+    before, now = set(earlier), set(configured)
+    return bool(before and now) and before.isdisjoint(now)
 
 
-def check_word(word: UpstreamClaim, repomd: Repomd) -> None:
-    if word.metalink and word.metalink.rank(repomd.raw) is None:
-        raise BadData(f"the snapshot's repomd.xml ({repomd.sha256:.12}) is not in the metalink")
-    if word.mirrored and word.mirrored.raw != repomd.raw:
-        raise BadData(
-            f"the snapshot's repomd.xml is not the mirror's: "
-            f"expected sha256 {word.mirrored.sha256:.12}, got {repomd.sha256:.12}"
-        )
+def _is_wanted(
+    policy: Policy, claim: Optional[UpstreamClaim], held: Holdings, offered: Optional[Candidate]
+) -> bool:
+    """Whether the cached snapshot is the one that the policy asks for."""
+    assert held.cached
+    repomd = held.cached.repomd
+    if policy.pin and held.accepted_under is None:  # dnf's own download has no snapshot id
+        return False
+    if offered:
+        return offered.repomd.raw == repomd.raw
+    if policy.follows_upstream:
+        return claim is not None and (claim.sha256 == repomd.sha256 or claim.is_current(repomd))
+    return held.accepted_under == policy and is_hash(policy.pin)
 
 
-def check_order(word: Optional[UpstreamClaim], repomd: Repomd, newest_seen: int) -> None:
-    if repomd.timestamp < newest_seen and not (word and word.is_current(repomd)):
-        raise BadData(
-            f"the snapshot is a rollback: its timestamp is {repomd.timestamp}, this machine has "
-            f"seen {newest_seen}, and upstream does not list it as current"
-        )
+def _fault(policy: Policy, claim: Optional[UpstreamClaim], candidate: Candidate) -> str:
+    """Return which of rules 1 to 3 a snapshot breaks; nothing if it breaks none."""
+    repomd = candidate.repomd
+    got = repomd.sha256 if _is_sha256(policy.pin) else candidate.snapshot
+    if is_hash(policy.pin) and not got.startswith(policy.pin):
+        return f"the pin is {policy.pin}, but the server sent {got}"
+    if policy.follows_upstream:
+        if claim is None:
+            return "upstream has not said what is current"
+        if claim.metalink and claim.metalink.rank(repomd.raw) is None:
+            return f"the snapshot's repomd.xml ({repomd.sha256:.12}) is not in the metalink"
+        if claim.mirrored and claim.mirrored.raw != repomd.raw:
+            return (
+                f"the snapshot's repomd.xml is not the mirror's: "
+                f"expected sha256 {claim.mirrored.sha256:.12}, got {repomd.sha256:.12}"
+            )
+    return candidate.signature_fault
+
+
+def _is_rollback(
+    policy: Policy, claim: Optional[UpstreamClaim], seen: Repomd, offered: Repomd
+) -> bool:
+    if policy.pin or offered.timestamp >= seen.timestamp or (claim and claim.is_current(offered)):
+        return False
+    # Removing the newest record lowers the timestamp too. Where keys are demanded, that could also
+    # be the replay of a state that was signed before the record was added.
+    return not (policy.trust and not policy.keys and offered.is_part_of(seen))
 
 
 def _is_sha256(pin: str) -> bool:

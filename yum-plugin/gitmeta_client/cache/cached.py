@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from gitmeta_client.cache.output import Output
+from gitmeta_client.cache.seed import Seed
 from gitmeta_client.request import Request
 from gitmeta_format import files
 from gitmeta_format.checksum import Digest
@@ -15,6 +16,10 @@ class CachedSnapshot(NamedTuple):
     repomd: Repomd  # upstream's
     signature: Optional[bytes]
     output: Output
+
+    @property
+    def seed(self) -> Seed:
+        return Seed(self.repomd, parse_repomd(self.output.repomd), self.output.repodata)
 
     def serves(self, request: Request) -> bool:
         """Whether it has all the wanted types, undamaged."""

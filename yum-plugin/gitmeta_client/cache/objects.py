@@ -4,6 +4,7 @@ import hashlib
 import re
 import zlib
 from pathlib import Path
+from typing import Dict, Tuple
 
 from gitmeta_format import files
 from gitmeta_format.errors import BadData
@@ -13,6 +14,7 @@ OBJECT_BYTES = 32 * MIB  # well above a shard; nothing larger is inflated
 
 _HEADER = re.compile(rb"([a-z]+) ([0-9]+)\0")
 _LONGEST_HEADER = 32
+_ENTRY = re.compile(rb"([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
 
 
 class LooseObjects:
@@ -43,3 +45,27 @@ class LooseObjects:
         if not self.path(id).exists():
             files.write_file(self.path(id), zlib.compress(raw, 1))
         return id
+
+    def entries(self, tree_id: str) -> Dict[str, Tuple[str, bool]]:
+        """Return the id of each name in a tree, and whether it is a folder."""
+        return {
+            name.decode("latin-1"): (id.hex(), mode == b"40000")
+            for mode, name, id in _ENTRY.findall(self.read(tree_id, "tree"))
+        }
+
+    def write_folder(self, blobs: Dict[str, str]) -> str:
+        """Store a tree of plain files, given as ids by name, and return its id."""
+        entries = (b"100644 %s\0%s" % (n.encode(), bytes.fromhex(blobs[n])) for n in sorted(blobs))
+        return self.write("tree", b"".join(entries))
+
+    def paths(self) -> Dict[str, Path]:
+        """Return every object's file by its id. What a killed writer left is among them."""
+        return {path.parent.name + path.name: path for path in self.git_dir.glob("objects/??/*")}
+
+    def is_intact(self, id: str) -> bool:
+        """Whether an object's content has the hash that it is stored under."""
+        try:
+            raw = zlib.decompressobj().decompress(self.path(id).read_bytes(), 2 * OBJECT_BYTES)
+        except zlib.error:
+            return False
+        return hashlib.sha1(raw).hexdigest() == id

@@ -8,7 +8,7 @@ import contextlib
 import json
 import os
 from pathlib import Path
-from typing import Dict, Iterable, List, NamedTuple, Optional
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence
 
 from gitmeta_client.trust import Policy
 from gitmeta_format.checksum import sha256
@@ -18,6 +18,8 @@ _VERSION = 1
 
 
 class Receipt(NamedTuple):
+    """What gitmeta wrote into a folder, and on what grounds."""
+
     terms: Policy
     source: str  # without secrets
     snapshot: str
@@ -26,9 +28,12 @@ class Receipt(NamedTuple):
     packages: bool  # whether the server keeps this channel's packages
     repomd: str  # upstream's, a character for each byte
     signature: Optional[str]
+    step: str = ""  # the move of a release-wide tag that this is
+    absent: Sequence[str] = ()  # types that upstream lists and does not have
 
     def covers(self, types: Optional[Iterable[str]]) -> bool:
-        return not (self.left_out if types is None else set(self.left_out) & set(types))
+        """Whether the folder has each of these types that it could have; None stands for all."""
+        return not (self.left_out if types is None else {*self.left_out, *self.absent} & {*types})
 
 
 def receipt_name(repomd: bytes) -> str:
@@ -40,6 +45,8 @@ def render_receipt(receipt: Receipt) -> bytes:
 
 
 class Output:
+    """The repodata that a folder holds at the moment when this is made."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.repodata = folder / "repodata"
@@ -50,9 +57,9 @@ class Output:
     def _read_receipt(self) -> Optional[Receipt]:
         try:
             fields = json.loads(read_file(self.receipt_path).decode())
-            receipt = Receipt(*(fields[name] for name in Receipt._fields))
+            receipt = Receipt(**{name: fields[name] for name in Receipt._fields if name in fields})
             return receipt._replace(terms=Policy(*receipt.terms))
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, TypeError):
             return None
 
     def is_whole(self) -> bool:

@@ -1,31 +1,56 @@
 """What the client remembers of a repository between runs. It holds no secrets."""
 
+import contextlib
 import json
+import time
 from pathlib import Path
-from typing import Dict, NamedTuple, Optional
+from typing import Dict, List
 
 from gitmeta_format import files
 
+_NO_DISCOVERY_SECONDS = 7 * 86400
 
-class State(NamedTuple):
-    channel: str = ""  # RELEASE/CHANNEL of the snapshot in the store
-    server_checked: int = 0  # when that server last heard from upstream, if it said
-    fetched_bytes: int = 0  # by all pulls
-    full_bytes: int = 0  # what the full downloads that they replaced would have been
-    error: str = ""  # why the last pull failed
-    # How to ask one mirror whether it still has one repomd.xml.
-    mirror: str = ""
-    mirror_repomd: str = ""
-    mirror_conditions: Optional[Dict[str, str]] = None
+
+class State:
+    """The content of state.json. A pull changes it as it learns, and writes it at its end."""
+
+    def __init__(self) -> None:
+        self.channel = ""  # RELEASE/CHANNEL of the snapshot in the store
+        self.configured: List[str] = []  # the channels that gitmeta= named when that was taken
+        self.server_checked = 0  # when that server last heard from upstream, if it said
+        self.error = ""  # why the last pull failed
+
+        self.fetched_bytes = 0  # by all pulls
+        self.full_bytes = 0  # what the full downloads that they replaced would have been
+        self.fallbacks = 0  # how often a pull failed and dnf had to download the metadata
+        self.fallback_bytes = 0  # the size of those downloads, as repomd.xml states it
+
+        self.server_channel = ""  # the channel that server= last named for this repository
+        self.server_lacks = False  # whether server= last said that it has no such channel
+        self.discovery = ""  # the discovery file that a mirror last had
+        self.no_discovery_at = 0  # when the mirror was last found to have none
+
+        # How to ask one mirror whether it still has one repomd.xml.
+        self.mirror = ""
+        self.mirror_repomd = ""
+        self.mirror_conditions: Dict[str, str] = {}
+
+    @property
+    def may_discover(self) -> bool:
+        """Whether it is worth asking a mirror for its discovery file."""
+        return not 0 <= time.time() - self.no_discovery_at < _NO_DISCOVERY_SECONDS
 
 
 def read_state(store: Path) -> State:
-    try:
-        fields = json.loads(files.read_file(store / "state.json").decode())
-        return State(**{name: fields[name] for name in State._fields if name in fields})
-    except (ValueError, TypeError):
-        return State()
+    """A field that is absent or of the wrong type has its default."""
+    state = State()
+    with contextlib.suppress(ValueError, AttributeError):
+        saved = json.loads(files.read_file(store / "state.json").decode())
+        for name, default in vars(State()).items():
+            if isinstance(saved.get(name), type(default)):
+                setattr(state, name, saved[name])
+    return state
 
 
 def write_state(store: Path, state: State) -> None:
-    files.write_file(store / "state.json", json.dumps(state._asdict(), indent=1).encode())
+    files.write_file(store / "state.json", json.dumps(vars(state), indent=1).encode())

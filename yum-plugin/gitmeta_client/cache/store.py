@@ -1,4 +1,7 @@
-"""The client's git store: the loose objects of one commit, and no history."""
+"""The client's git store: the loose objects of one commit, and no history.
+
+A store that was cut from dnf's cache lacks the types that dnf did not download.
+"""
 
 import contextlib
 import os
@@ -6,20 +9,20 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any, Iterable, Iterator, Optional
+from typing import Dict, Iterable, Optional, Set
 
+from gitmeta_client.cache.objects import OBJECT_BYTES, LooseObjects
 from gitmeta_format import files
 from gitmeta_format.errors import BadData, GitmetaError
-from gitmeta_format.limits import MIB
-from gitmeta_format.tree import ReadObject
+from gitmeta_format.tree import read_commit
 
 _REF = "refs/heads/current"
-_OBJECT_BYTES = 32 * MIB  # well above a shard; git refuses to inflate anything larger
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self._git_dir = folder / "git"
+        self.objects = LooseObjects(self._git_dir)
         self.incoming = folder / "incoming"  # downloaded packs, kept until they have been used
 
     @property
@@ -27,64 +30,57 @@ class Store:
         """The last commit that was verified."""
         return files.read_file(self._git_dir / _REF).decode("latin-1").strip() or None
 
-    def _git(self, *args: str, **streams: Any) -> "subprocess.Popen[bytes]":
+    def unpack(self, pack: Iterable[bytes]) -> None:
+        """Add the objects of a pack. Nothing is trusted for being here."""
+        for name in ("objects", "refs"):
+            (self._git_dir / name).mkdir(parents=True, exist_ok=True)
+        files.write_file(self._git_dir / "HEAD", f"ref: {_REF}\n".encode())
+        files.write_file(self._git_dir / "config", b"[core]\n\tbare = true\n")
         # A fresh environment, so that none of the user's configuration, hooks or GIT_* applies.
         env = {
             "PATH": os.environ.get("PATH", os.defpath),
             "GIT_DIR": str(self._git_dir),
             "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_ALLOC_LIMIT": str(_OBJECT_BYTES),
+            "GIT_ALLOC_LIMIT": str(OBJECT_BYTES),
         }
-        try:
-            return subprocess.Popen(
-                ["git", "-c", "core.looseCompression=1", *args], env=env, **streams
-            )
-        except FileNotFoundError:
-            raise GitmetaError("the git program is not installed") from None
-
-    def _run(self, *args: str, feed: Iterable[bytes] = ()) -> None:
+        command = ["git", "-c", "core.looseCompression=1", "unpack-objects", "-q"]
         with tempfile.TemporaryFile() as log:
-            git = self._git(*args, stdin=subprocess.PIPE, stdout=log, stderr=log)
+            try:
+                git = subprocess.Popen(
+                    command, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log
+                )
+            except FileNotFoundError:
+                raise GitmetaError("the git program is not installed") from None
             assert git.stdin
             try:
                 with contextlib.suppress(BrokenPipeError), git.stdin as pipe:  # git has said why
-                    pipe.writelines(feed)
+                    pipe.writelines(pack)
             finally:
                 git.wait()
-            if git.returncode:
-                log.seek(0)
-                cause = " ".join(log.read(400).decode(errors="replace").split())
-                raise BadData(f"git {args[0]} failed: {cause}")
+            log.seek(0)
+            cause = " ".join(log.read(400).decode(errors="replace").split())
+        # Git ends so, having stored all else, if the pack changes a type that the store lacks.
+        if git.returncode and "unresolved deltas" not in cause:
+            raise BadData(f"git unpack-objects failed: {cause}")
 
-    def unpack(self, commit: str, pack: Iterable[bytes]) -> None:
-        """Add the objects of a pack that ends at `commit`. Nothing is trusted for being here."""
-        for name in ("objects", "refs"):
-            (self._git_dir / name).mkdir(parents=True, exist_ok=True)
-        files.write_file(self._git_dir / "HEAD", f"ref: {_REF}\n".encode())
-        files.write_file(self._git_dir / "config", b"[core]\n\tbare = true\n")
-        self._cut_history(commit, *filter(None, [self.current]))
-        self._run("unpack-objects", "-q", "--strict", feed=pack)
+    def lacking(self, commit: str, types: Optional[Iterable[str]]) -> Dict[str, str]:
+        """Return the folder id of each of these types that the commit has and the store lacks.
 
-    def _cut_history(self, *commits: str) -> None:
-        files.write_file(self._git_dir / "shallow", "".join(f"{id}\n" for id in commits).encode())
+        Raises BadData if the commit, its root tree or one of the files in that is not here.
+        """
+        root = self.objects.entries(read_commit(self.objects.read, commit).tree)
+        for name, (id, is_folder) in root.items():
+            if not (is_folder or self.objects.path(id).exists()):
+                raise BadData(f"the snapshot's {name!r} is missing")
+        wanted = root.keys() if types is None else root.keys() & set(types)
+        return {type: root[type][0] for type in sorted(wanted) if not self._has(*root[type])}
 
-    @contextlib.contextmanager
-    def reader(self) -> Iterator[ReadObject]:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        with self._git("cat-file", "--batch", **pipes) as git:
-
-            def read(id: str, kind: str) -> bytes:
-                assert git.stdin and git.stdout
-                with contextlib.suppress(BrokenPipeError):
-                    os.write(git.stdin.fileno(), f"{id}\n".encode())
-                header = git.stdout.readline().split()
-                if header[1:2] == [kind.encode()] and int(header[2]) <= _OBJECT_BYTES:
-                    data = git.stdout.read(int(header[2]))
-                    if git.stdout.read(1) == b"\n":
-                        return data
-                raise BadData(f"the {kind} {id} is missing, damaged or too large")
-
-            yield read
+    def _has(self, id: str, is_folder: bool) -> bool:
+        try:
+            ids = [child for child, _ in self.objects.entries(id).values()] if is_folder else []
+        except BadData:
+            return False
+        return all(self.objects.path(child).exists() for child in ids)
 
     def keep(self, commit: str) -> None:
         """Make a verified commit the current one, and drop all else."""
@@ -97,22 +93,27 @@ class Store:
         if current is None:
             self.wipe()
             return
-        self._cut_history(current)
-        files.remove(self._git_dir / "shallow.lock")  # ours is the only git that runs here
+        files.write_file(self._git_dir / "shallow", f"{current}\n".encode())
         with contextlib.suppress(BadData):  # a damaged store shows at its next use
-            self._run("prune", "--expire=now")
+            needed = self._reachable(current)
+            for id, path in self.objects.paths().items():
+                if id not in needed:
+                    files.remove(path)
+
+    def _reachable(self, commit: str) -> Set[str]:
+        tree = read_commit(self.objects.read, commit).tree
+        found = {commit, tree}
+        for id, is_folder in self.objects.entries(tree).values():
+            found.add(id)
+            if is_folder and self.objects.path(id).exists():
+                found.update(child for child, _ in self.objects.entries(id).values())
+        return found
 
     def drop_incoming(self) -> None:
         shutil.rmtree(str(self.incoming), ignore_errors=True)
 
     def is_damaged(self) -> bool:
-        if self.current is None:
-            return False
-        try:
-            self._run("fsck", "--no-dangling", "--no-progress")
-        except BadData:
-            return True
-        return False
+        return not all(map(self.objects.is_intact, self.objects.paths()))
 
     def wipe(self) -> None:
         files.remove(self._git_dir / _REF)  # first, so that a crash leaves an empty store

@@ -4,6 +4,7 @@ import fnmatch
 from pathlib import Path
 from typing import Dict, Iterable, Iterator, List, Mapping, NamedTuple, Tuple
 
+from gitmeta_client.source import may_be_pinned
 from gitmeta_format.errors import UsageError
 from gitmeta_format.repofile import read_ini, substitute
 
@@ -66,6 +67,16 @@ def read_sections(path: Path) -> Dict[str, Dict[str, str]]:
             raise
         return {}
     return {name: dict(ini[name]) for name in ini.sections()}
+
+
+def may_hold_a_pin(path: Path) -> bool:
+    """Whether any gitmeta= line of a .repo file has a pin, or cannot be read."""
+    try:
+        return any(
+            may_be_pinned(options.get("gitmeta", "")) for options in read_sections(path).values()
+        )
+    except UsageError:
+        return True
 
 
 def _sections(paths: Iterable[Path]) -> Iterator[Tuple[str, Section]]:

@@ -1,74 +1,33 @@
 """One run of dnf 4 or dnf5: for each repository, use the cache, pull, or leave it to dnf."""
 
 import contextlib
-import enum
-import re
+import os
 import shutil
 import time
 from pathlib import Path
-from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
+from typing import TYPE_CHECKING, Callable, Dict, List, Optional, Sequence, Set, Tuple, Union
 
 from gitmeta_client.cache.borrow import borrow
 from gitmeta_client.cache.output import Output
+from gitmeta_client.cache.state import read_state
+from gitmeta_client.host.repo import STORES, SWITCH, Need, PinError, Repo, Verdict
+from gitmeta_client.host.requests import machine_pin, request_for
 from gitmeta_client.host.settings import Settings
-from gitmeta_client.keys import Keys
+from gitmeta_client.host.verdicts import cache_verdict, is_usable
 from gitmeta_client.report import describe, staleness
-from gitmeta_client.request import Request, UpstreamConfig
-from gitmeta_client.source import parse_source
+from gitmeta_client.request import Request
 from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError, UsageError
-from gitmeta_format.names import LATEST
-from gitmeta_format.repofile import parse_flag, split_list
 from gitmeta_format.text import printable
 
-SWITCH = "gitmeta"  # the id of the repository that turns gitmeta on
-STORES = "gitmeta"  # the folder in dnf's cachedir; `dnf clean all` leaves it
+if TYPE_CHECKING:
+    from gitmeta_client.host.pulls import Ending
 
+__all__ = ["STORES", "SWITCH", "Need", "PinError", "Repo", "Session", "Verdict"]
 
-class Need(enum.Enum):
-    """How recent the command wants its metadata."""
+TIMER_VARIABLE = "GITMETA_TIMER"  # set by gitmeta-refresh.service
 
-    CACHE_ONLY = enum.auto()  # -C
-    ANY = enum.auto()  # search: what is there, however old
-    FRESH = enum.auto()  # within metadata_expire
-    NOW = enum.auto()  # --refresh, makecache
-
-
-class Repo(NamedTuple):
-    """A repository as dnf is configured for it, with variables expanded."""
-
-    id: str
-    cache: Path  # CACHEDIR/ID-HASH
-    upstream: UpstreamConfig
-    types: Optional[Tuple[str, ...]]  # None: all
-    gitmeta: str = ""
-    gitmeta_trust: str = ""
-    keys: Optional[Keys] = None  # set if repo_gpgcheck is on
-    metadata_expire: float = -1  # negative: never
-    changed: float = 0  # the mtime of its .repo file; a cache from before that has expired
-    unsupported: str = ""  # a setting of it that the client could not honour
-
-    @property
-    def is_pinned(self) -> bool:
-        """Also if the URL is malformed: a typing error must not lift a pin."""
-        return bool(re.search(rf"#[^\s,]*@(?!{LATEST}([\s,]|$))", self.gitmeta))
-
-    @property
-    def store(self) -> Path:
-        return self.cache.parent / STORES / self.cache.name
-
-
-class Verdict(NamedTuple):
-    """What the adapter must tell dnf. With no field set: nothing, and dnf goes its usual way."""
-
-    ready: bool = False  # load the cache as it is, and ask no mirror
-    verified: bool = False  # and skip repo_gpgcheck, which was made here on upstream's repomd.xml
-    stale: bool = False  # do not take the cache for fresh
-    packages: str = ""  # one more baseurl for packages
-
-
-class PinError(GitmetaError):
-    """A pinned repository could not be had. dnf must not download the newest in its place."""
+Answer = Union[Verdict, PinError]
 
 
 class Session:
@@ -79,120 +38,190 @@ class Session:
         info: Callable[[str], None],
         warn: Callable[[str], None],
         system_cachedir: Optional[Path] = None,
+        is_timer: bool = False,
     ) -> None:
-        """Give `system_cachedir` for a user other than root, who may then read root's copy."""
+        """Give `system_cachedir` for a user other than root, who may then read root's copy.
+
+        Nobody waits for a timer's run, so that is where dnf rebuilds much-patched caches.
+        """
+        self._is_timer = is_timer or bool(os.environ.get(TIMER_VARIABLE))
         self._settings = settings
-        self._on = switched_on or settings.always
+        self._switched_on = switched_on or settings.always
         self._info = info
         self._warn = warn
         self._system_cachedir = system_cachedir
-        self._down: Dict[Any, Any] = {}
-        self._warned: List[BaseException] = []
+        self._warned: Set[str] = set()
 
     def prepare(self, repo: Repo, need: Need) -> Verdict:
-        try:
-            return self._prepare(repo, need)
-        except Exception as error:  # not even a fault of gitmeta's own may stop an update
-            cause = printable(error if isinstance(error, (GitmetaError, OSError)) else repr(error))
-            if repo.is_pinned:
-                raise PinError(
-                    f"gitmeta: {repo.id} is pinned, and cannot be had: {cause}"
-                ) from None
-            if error not in self._warned and self._on:
-                self._warned.append(error)
-                self._warn(f"gitmeta: {repo.id}: {cause}; dnf downloads the metadata as usual")
-            return Verdict(stale=True)
+        """Do as `prepare_all` for one repository, but raise its PinError."""
+        (answer,) = self.prepare_all([(repo, need)])
+        if isinstance(answer, PinError):
+            raise answer
+        return answer
 
-    def _prepare(self, repo: Repo, need: Need) -> Verdict:
-        # A pin holds without the switch too, or a plain `dnf upgrade` would leave it silently.
-        active = (self._on or repo.is_pinned) and self.may_have_source(repo)
-        opted_in = active or repo.gitmeta or self._settings.server
-        if opted_in and self._system_cachedir and need is not Need.CACHE_ONLY:
-            borrow(self._system_cachedir / repo.cache.name, repo.cache, repo.id, bool(repo.keys))
-        output = Output(repo.cache)
-        if not (active or output.receipt):
-            return Verdict()
-        request = self.request(repo)
-        receipt, terms = output.receipt, request.terms
-        if receipt:
-            whole = receipt.covers(repo.types) or need is Need.CACHE_ONLY
-            usable = whole and receipt.terms == terms and output.is_whole()
-        else:
-            usable = output.checked > 0 and not terms.pin
-        if usable and not _has_expired(repo, output, need):
-            return _verdict(request, output) if receipt else Verdict()
-        if terms.pin and need is Need.CACHE_ONLY:
-            raise UsageError("the cache does not hold it, and -C forbids a download")
-        if need is Need.CACHE_ONLY or not active:
-            return Verdict(stale=True)
-        if repo.unsupported:
-            raise UsageError(f"gitmeta cannot honour {repo.unsupported}")
-        return self._pull(repo, request)
+    def prepare_all(self, needs: Sequence[Tuple[Repo, Need]]) -> List[Answer]:
+        """Bring the caches up to date, side by side, and say for each what dnf must do."""
+        answers: Dict[Repo, Answer] = {}
+        due: Dict[Repo, Request] = {}
+        for repo, need in needs:
+            try:
+                plan = self._plan(repo, need)
+            except Exception as error:  # not even a fault of gitmeta's own may stop an update
+                plan = self._failed(repo, error)
+            if isinstance(plan, Request):
+                due[repo] = plan
+            else:
+                answers[repo] = plan
+        answers.update(self._pull(due))
+        for group in self._out_of_step(answers):
+            may_download = all(need is not Need.CACHE_ONLY for repo, need in needs if repo in group)
+            answers.update(self._align(group, set(due), may_download))
+        return [answers[repo] for repo, _ in needs]
 
-    def may_have_source(self, repo: Repo) -> bool:
-        if repo.gitmeta or (self._settings.server and repo.upstream.is_remote):
-            return True
-        if not repo.upstream.list_url:
-            return False
-        # dnf's copy of the mirror list shows whether asking for a new one is worth a request.
-        copy = files.read_file(repo.cache / repo.upstream.list_file)
-        return not copy or b"gitmeta" in copy
+    def is_pinned(self, repo: Repo) -> bool:
+        """Whether a pin holds for the repository, be it its own or the machine's."""
+        if repo.is_pinned or not machine_pin(repo, self._settings):
+            return repo.is_pinned
+        return bool(repo.gitmeta) or not read_state(self._nearest_store(repo)).server_lacks
 
     def request(self, repo: Repo) -> Request:
-        settings = self._settings
-        # The repository's login and headers are for its own mirrors.
-        network = repo.upstream.network._replace(
-            login=None, headers=(), timeout=settings.timeout, minrate=settings.minrate
-        )
-        return Request(
-            folder=repo.cache,
-            store=repo.store,
-            sources=tuple(map(parse_source, split_list(repo.gitmeta))),
-            types=repo.types,
-            upstream=repo.upstream,
-            trust=parse_flag(repo.gitmeta_trust or "0"),
-            keys=repo.keys,
-            server=settings.server,
-            network=network,
-            is_dnf_cache=True,
-        )
+        return request_for(repo, self._settings)
 
-    def _pull(self, repo: Repo, request: Request) -> Verdict:
-        from gitmeta_client.pull import NotMirrored, pull  # most runs need none of this
+    def export(self, repo: Repo, folder: Path) -> None:
+        """Write every type of the snapshot that the repository's cache holds to FOLDER/repodata."""
+        from gitmeta_client.host.pulls import pull_all
 
-        try:
-            result = pull(request, self._down)
-        except NotMirrored:
+        receipt = Output(repo.cache).receipt
+        assert receipt
+        request = self.request(repo)._replace(
+            folder=folder, types=None, is_dnf_cache=False, solv=None
+        )
+        (ending,) = pull_all([request._replace(step=receipt.snapshot, on_miss="download")])
+        if isinstance(ending, Exception):
+            raise ending
+
+    def may_have_source(self, repo: Repo) -> bool:
+        """Whether looking for a source is worth a request, judged from files alone."""
+        settings, upstream = self._settings, repo.upstream
+        if repo.gitmeta or not upstream.is_remote:
+            return bool(repo.gitmeta)
+        if settings.server or (settings.discover and read_state(repo.store).may_discover):
+            return True
+        saved_list = files.read_file(repo.cache / upstream.list_file)
+        return bool(upstream.list_url) and (not saved_list or b"gitmeta" in saved_list)
+
+    def _nearest_store(self, repo: Repo) -> Path:
+        """Return this user's store or, if there is none yet, root's."""
+        if self._system_cachedir is None or repo.store.exists():
+            return repo.store
+        return self._system_cachedir / STORES / repo.cache.name
+
+    def is_on(self, repo: Repo) -> bool:
+        """Whether gitmeta looks after the repository in this run. A pin needs no switch."""
+        if self._switched_on or repo.is_pinned or machine_pin(repo, self._settings):
+            return True
+        return self._settings.stay_on and self._nearest_store(repo).is_dir()
+
+    def _plan(self, repo: Repo, need: Need) -> Union[Answer, Request]:
+        """Return the verdict, or the request if a pull must come first."""
+        is_on = self.is_on(repo)
+        is_set_up = is_on or repo.gitmeta or self._settings.server
+        if self._system_cachedir and is_set_up and need is not Need.CACHE_ONLY:
+            borrow(self._system_cachedir / repo.cache.name, repo.cache, repo.id, bool(repo.keys))
+        output = Output(repo.cache)
+        if not (is_on or output.receipt):
+            return Verdict()
+        if self._switched_on and need is not Need.CACHE_ONLY and repo.upstream.is_remote:
+            repo.store.mkdir(parents=True, exist_ok=True)  # so that gitmeta stays on
+        request, is_pinned = self.request(repo), self.is_pinned(repo)
+        if is_usable(repo, request, output, need, is_pinned):
+            return cache_verdict(request, output) if output.receipt else Verdict()
+        if is_pinned and need is Need.CACHE_ONLY:
+            raise UsageError("the cache does not hold it, and -C forbids a download")
+        if need is not Need.CACHE_ONLY and is_on and self.may_have_source(repo):
+            return request
+        if is_on and need is not Need.CACHE_ONLY:
+            with contextlib.suppress(OSError):
+                os.utime(str(repo.store))  # what it remembers is still in use
+        return Verdict(stale=output.receipt is not None)
+
+    def _pull(self, requests: Dict[Repo, Request]) -> Dict[Repo, Answer]:
+        if not requests:
+            return {}
+        from gitmeta_client.host.pulls import pull_all  # most runs need none of this
+
+        endings = pull_all(list(requests.values()))
+        for stores in {repo.store.parent for repo in requests}:
+            drop_unused_stores(stores, self._settings.keep_unused)
+        return {
+            repo: self._answer(repo, request, ending)
+            for (repo, request), ending in zip(requests.items(), endings)
+        }
+
+    def _answer(self, repo: Repo, request: Request, ending: "Ending") -> Answer:
+        from gitmeta_client.pull import KeptOutdated, LeftToDnf
+        from gitmeta_client.solv.state import discard_untidy
+
+        if isinstance(ending, LeftToDnf) and not self.is_pinned(repo):
+            if request.server_pin:
+                self._warn(f"gitmeta: {repo.id} is not on the server, so the pin does not cover it")
             return Verdict(stale=True)
-        drop_unused_stores(repo.store.parent, self._settings.keep_unused)
-        self._info(f"gitmeta: {repo.id}: {describe(result)}")
-        warning = request.terms.trust and staleness(result, self._settings.max_age)
-        if warning:
-            self._warn(f"gitmeta: {repo.id}: {warning}")
-        return _verdict(request, Output(repo.cache))
+        if isinstance(ending, KeptOutdated):
+            self._warn(f"gitmeta: {repo.id}: {printable(ending)}")
+        elif isinstance(ending, Exception):
+            return self._failed(repo, ending)
+        else:
+            self._info(f"gitmeta: {repo.id}: {describe(ending)}")
+            if self._is_timer and repo.solv:
+                discard_untidy(repo.solv)
+            warning = request.terms.trust and staleness(ending, self._settings.max_age)
+            if warning:
+                self._warn(f"gitmeta: {repo.id}: {warning}")
+        return cache_verdict(request, Output(repo.cache))
 
+    def _failed(self, repo: Repo, error: Exception) -> Answer:
+        cause = printable(error if isinstance(error, (GitmetaError, OSError)) else repr(error))
+        if self.is_pinned(repo):
+            return PinError(f"gitmeta: {repo.id} is pinned, and cannot be had: {cause}")
+        if cause not in self._warned and self.is_on(repo):
+            self._warned.add(cause)
+            self._warn(f"gitmeta: {repo.id}: {cause}; dnf downloads the metadata as usual")
+        return Verdict(stale=True)
 
-def _has_expired(repo: Repo, output: Output, need: Need) -> bool:
-    if need is not Need.FRESH or repo.metadata_expire < 0:
-        return need is Need.NOW
-    checked = output.checked
-    return time.time() - checked > repo.metadata_expire or int(repo.changed) > int(checked)
+    def _out_of_step(self, answers: Dict[Repo, Answer]) -> List[Dict[Repo, str]]:
+        """Return each group that follows one release-wide tag but is not at one step of it."""
+        groups: Dict[Tuple[str, str], Dict[Repo, str]] = {}
+        for repo, answer in answers.items():
+            receipt = (
+                Output(repo.cache).receipt
+                if isinstance(answer, Verdict) and answer.pinned
+                else None
+            )
+            if receipt and receipt.step:
+                release = receipt.source.partition("#")[0].rstrip("/").rpartition("/")[2]
+                groups.setdefault((release, receipt.terms.pin), {})[repo] = receipt.step
+        return [group for group in groups.values() if len(set(group.values())) > 1]
 
-
-def _verdict(request: Request, output: Output) -> Verdict:
-    receipt = output.receipt
-    if receipt is None:
-        return Verdict(ready=True)
-    keepers = [
-        s for s in request.sources if s.pin and receipt.packages and str(s) == receipt.source
-    ]
-    packages = keepers[0].baseurl(receipt.snapshot) if keepers else ""
-    return Verdict(ready=True, verified=True, packages=packages)
+    def _align(
+        self, steps: Dict[Repo, str], fresh: Set[Repo], may_download: bool
+    ) -> Dict[Repo, Answer]:
+        """Bring repositories that have different steps of one tag to the same step."""
+        if not may_download:
+            mixed = UsageError(
+                "the caches hold different moves of its tag, and -C forbids a download"
+            )
+            return {repo: self._failed(repo, mixed) for repo in steps}
+        leader = next((repo for repo in steps if repo in fresh), next(iter(steps)))
+        answers = {} if leader in fresh else self._pull({leader: self.request(leader)})
+        receipt = Output(leader.cache).receipt
+        step = receipt.step if receipt else steps[leader]
+        behind = [repo for repo in steps if repo != leader and steps[repo] != step]
+        return {**answers, **self._pull({r: self.request(r)._replace(step=step) for r in behind})}
 
 
 def drop_unused_stores(stores: Path, seconds: float) -> None:
     """After a system upgrade, nothing asks for the old release's repositories any more."""
-    for store in stores.iterdir():
+    for store in stores.glob("*"):
         with contextlib.suppress(OSError):
             if store.is_dir() and time.time() - store.stat().st_mtime > seconds:
                 with files.locked(store, wait=False):

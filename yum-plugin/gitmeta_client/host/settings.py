@@ -2,14 +2,19 @@
 
 import re
 from pathlib import Path
-from typing import Callable, Dict, Iterable, NamedTuple
+from typing import Callable, Dict, Iterable, Iterator, NamedTuple, Optional, Tuple
 
-from gitmeta_client.network import Network
+from gitmeta_client.host.repo import PinError
+from gitmeta_client.network import NO_PROXY, Network
 from gitmeta_format.errors import UsageError
-from gitmeta_format.repofile import ini_line, parse_flag, read_ini
+from gitmeta_format.names import LATEST, check_selector
+from gitmeta_format.repofile import ini_line, parse_flag, read_ini, split_list
 from gitmeta_format.text import parse_seconds, read_text
 
 SETTINGS_FILE = "gitmeta.conf"
+
+_ON_MISS = ("auto", "download", "listed", "keep")
+_PIN_LINE = re.compile(r"^[^#;a-z]*pin\b(?![ \t]*=[ \t\r]*$)", re.MULTILINE | re.IGNORECASE)
 
 
 class Settings(NamedTuple):
@@ -20,6 +25,20 @@ class Settings(NamedTuple):
     minrate: int = Network().minrate
     max_age: float = 2 * 86400.0
     keep_unused: float = 45 * 86400.0
+    stay_on: bool = True
+    discover: bool = True
+    wait: float = 30.0
+    on_miss: str = "auto"
+    clone_below: int = 256 * 1024
+    patch_solv: bool = True
+    pin: str = ""
+    gitmeta_trust: bool = False
+    gpgkey: Tuple[str, ...] = ()
+    proxy: str = ""
+    sslcacert: str = ""
+    sslclientcert: str = ""
+    sslclientkey: str = ""
+    bandwidth: int = 0
 
 
 def _parse_server(text: str) -> str:
@@ -28,10 +47,28 @@ def _parse_server(text: str) -> str:
     return text
 
 
-def _parse_count(text: str) -> int:
-    if not text.isdecimal():
-        raise UsageError(f"{text!r} is not a whole number")
-    return int(text)
+def _parse_proxy(text: str) -> str:
+    if text not in ("", NO_PROXY) and not re.fullmatch(r"(https?|socks[45][ah]?)://\S+", text):
+        raise UsageError(f"expected a URL such as http://proxy.example.org:3128, or {NO_PROXY}")
+    return text
+
+
+def parse_size(text: str) -> int:
+    """Parse a number of bytes as dnf writes one: 4000, 256k or 1.5M."""
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?)([kmg]?)", text.lower())
+    if not match:
+        raise UsageError(f"{text!r} is not a size such as 4000, 256k or 2M")
+    return int(float(match[1]) * (1 << {"k": 10, "m": 20, "g": 30}.get(match[2], 0)))
+
+
+def _parse_on_miss(text: str) -> str:
+    if text.lower() not in _ON_MISS:
+        raise UsageError(f"{text!r} is not one of {', '.join(_ON_MISS)}")
+    return text.lower()
+
+
+def _parse_pin(text: str) -> str:
+    return "" if text in ("", LATEST) else check_selector(text)
 
 
 def parse_timeout(text: str) -> float:
@@ -40,31 +77,58 @@ def parse_timeout(text: str) -> float:
     return parse_seconds(text)
 
 
+_FLAGS = ("enabled", "always", "stay_on", "discover", "patch_solv", "gitmeta_trust")
 _PARSERS: Dict[str, Callable[[str], object]] = {
-    "enabled": parse_flag,
-    "always": parse_flag,
+    **dict.fromkeys(_FLAGS, parse_flag),
+    **dict.fromkeys(("max_age", "keep_unused", "wait"), parse_seconds),
+    **dict.fromkeys(("minrate", "clone_below", "bandwidth"), parse_size),
+    **dict.fromkeys(("sslcacert", "sslclientcert", "sslclientkey"), str),
     "server": _parse_server,
     "timeout": parse_timeout,
-    "minrate": _parse_count,
-    "max_age": parse_seconds,
-    "keep_unused": parse_seconds,
+    "on_miss": _parse_on_miss,
+    "pin": _parse_pin,
+    "gpgkey": lambda text: tuple(split_list(text)),
+    "proxy": _parse_proxy,
 }
 
 
-def read_settings(paths: Iterable[Path]) -> Settings:
-    """Later files win, and absent ones are skipped."""
+def read_settings(paths: Iterable[Path], warn: Optional[Callable[[str], None]] = None) -> Settings:
+    """Later files win, and absent ones are skipped.
+
+    A mistake raises UsageError or, given `warn`, is reported there and costs only its own line.
+    One that would lift the machine's pin raises PinError.
+    """
     values = Settings()._asdict()
     for path in filter(Path.is_file, paths):
+        for key, mistake in _read_into(values, path):
+            if key in ("", "pin", "server") and _has_pin_line(path):
+                raise PinError(f"gitmeta: this machine is pinned, but {mistake}")
+            if warn is None:
+                raise UsageError(mistake)
+            warn(f"gitmeta: {mistake}; {'that line' if key else 'the file'} is ignored")
+    return Settings(**values)
+
+
+def _read_into(values: Dict[str, object], path: Path) -> Iterator[Tuple[str, str]]:
+    """Yield each mistake with its key. One that spoils the whole file has no key."""
+    try:
         text = read_text(path)
         ini = read_ini(text, str(path))
-        if ini.sections() and "main" not in ini:
-            raise UsageError(f"{path}, line {ini_line(text, '[')}: expected the section [main]")
-        for key, value in ini["main"].items() if "main" in ini else ():
-            try:
-                if key not in _PARSERS:
-                    raise UsageError("unknown setting")
-                values[key] = _PARSERS[key](value)
-            except UsageError as error:
-                line = ini_line(text, "[main]", key)
-                raise UsageError(f"{path}, line {line}: {key}: {error}") from None
-    return Settings(**values)
+    except UsageError as error:
+        yield "", str(error)
+        return
+    for name in ini.sections():
+        if name != "main":
+            yield "", f"{path}, line {ini_line(text, f'[{name}]')}: expected the section [main]"
+    for key, value in ini["main"].items() if "main" in ini else ():
+        try:
+            if key not in _PARSERS:
+                raise UsageError("unknown setting")
+            values[key] = _PARSERS[key](value)
+        except UsageError as error:
+            yield key, f"{path}, line {ini_line(text, '[main]', key)}: {key}: {error}"
+
+
+def _has_pin_line(path: Path) -> bool:
+    """This reads the bytes loosely, since the file may be in any encoding."""
+    return bool(_PIN_LINE.search(path.read_bytes().replace(b"\0", b"").decode("latin-1")))

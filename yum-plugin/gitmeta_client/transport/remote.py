@@ -1,19 +1,44 @@
 """One view of one source: finding a snapshot there, and getting it into the store cheaply."""
 
-from typing import Callable, List, Optional
+import contextlib
+import time
+from typing import Callable, Dict, Iterable, List, Optional
 
+from gitmeta_client.cache.seed import Seed, plant
 from gitmeta_client.cache.store import Store
 from gitmeta_client.source import Source
 from gitmeta_client.transport import smart
 from gitmeta_client.transport.packs import apply_pack
-from gitmeta_client.transport.web import Unreachable, Web
+from gitmeta_client.transport.web import NotYet, Unreachable, Web
 from gitmeta_format import static
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, NewerFormat
+from gitmeta_format.names import is_hash
 from gitmeta_format.static import Pointer
-from gitmeta_format.tree import Commit, tag_ref, view_ref
+from gitmeta_format.tree import Commit, read_commit, tag_ref, view_ref
 from gitmeta_format.urls import join_url
 
 TRANSPORTS = ("auto", "static", "git")
+POLL_HEADER = "Gitmeta-Poll"  # 1 asks the server to poll upstream on a miss, and 0 asks it not to
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 3.0
+_KEEP_BY_TAG = "a static mirror serves only recent snapshots, but a tag on the server would keep it"
+
+
+def read_patiently(
+    web: Web, url: str, seconds: float, headers: Optional[Dict[str, str]] = None
+) -> bytes:
+    """Return a small file, asking again for a time while the server says that it is on its way."""
+    deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            return web.read(url, headers)
+        except NotYet:
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise
+        time.sleep(min(pause, left))
+        pause = min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 class Remote:
@@ -26,32 +51,34 @@ class Remote:
         self._smart = transport != "static"
         self._head: Optional[Pointer] = None
 
-    def find(self, repomd: Optional[str] = None) -> Pointer:
-        """The pinned snapshot, or the one with this SHA-256 of repomd.xml, or the newest.
+    def find(self, repomd: Optional[str] = None, step: str = "", wait: float = 0) -> Pointer:
+        """Return the pinned snapshot, or the one with this SHA-256 of repomd.xml, or the newest.
 
         From a server with git alone, the pointer holds only a commit, and `repomd` is not heeded.
         """
-        pin = self._source.pin
-        if self._static:
-            try:
-                pointer = self._pointer(pin) if pin else self._read_head()
-            except (Missing, BadData) as error:
-                if isinstance(error, NewerFormat) or not self._smart:
-                    raise
-                return self._find_by_git(error)
-            if repomd in (None, pointer.repomd):
-                return pointer
-            try:
-                return self._pointer(repomd or "")
-            except Missing:
-                raise Missing(
-                    f"{self._source} has no snapshot with upstream's repomd.xml "
-                    f"(expected sha256 {repomd:.12}, its newest is {pointer.repomd:.12})"
-                ) from None
-        return self._find_by_git(None)
+        pin = step or self._source.pin
+        if not self._static:
+            return self._find_by_git(pin, None)
+        try:
+            pointer = self._pointer(pin, wait) if pin else self._read_head()
+        except (Missing, BadData) as error:
+            if isinstance(error, Missing) and is_hash(pin):
+                raise Missing(f"{error}; {_KEEP_BY_TAG}") from None
+            if isinstance(error, NewerFormat) or not self._smart:
+                raise
+            return self._find_by_git(pin, error)
+        if repomd is None or repomd == pointer.repomd:
+            return pointer
+        try:
+            return self._pointer(repomd, wait)
+        except Missing:
+            raise Missing(
+                f"{self._source} has no snapshot with upstream's repomd.xml "
+                f"(expected sha256 {repomd:.12}, its newest is {pointer.repomd:.12})"
+            ) from None
 
-    def _find_by_git(self, first_error: Optional[GitmetaError]) -> Pointer:
-        pin, self._static = self._source.pin, False
+    def _find_by_git(self, pin: str, first_error: Optional[GitmetaError]) -> Pointer:
+        self._static = False
         ref = tag_ref(self._channel, pin) if pin else view_ref(self._channel, self._view)
         try:
             return Pointer(smart.find_ref(self._web, self._source.url, ref), 0, "")
@@ -61,9 +88,10 @@ class Remote:
     def _url(self, path: str) -> str:
         return join_url(self._source.url, f"static/{path}")
 
-    def _pointer(self, selector: str) -> Pointer:
-        path = static.pointer_path(self._channel, self._view, selector)
-        return static.parse_pointer(self._web.read(self._url(path)))
+    def _pointer(self, selector: str, wait: float = 0) -> Pointer:
+        url = self._url(static.pointer_path(self._channel, self._view, selector))
+        headers = None if wait else {POLL_HEADER: "0"}
+        return static.parse_pointer(read_patiently(self._web, url, wait, headers))
 
     def _read_head(self) -> Pointer:
         if self._head is None:
@@ -71,7 +99,43 @@ class Remote:
             self._head = static.parse_pointer(self._web.read(self._url(path)))
         return self._head
 
-    def fetch(self, store: Store, target: Pointer, have: Optional[Commit]) -> None:
+    def start_from(
+        self, seed: Seed, store: Store, types: Optional[Iterable[str]]
+    ) -> Optional[Commit]:
+        """Put the seed's snapshot into the store. Returns None if that cannot be done."""
+        try:
+            commit_id = self._pointer(seed.repomd.sha256).commit
+            apply_pack(
+                self._web, store, self._url(static.root_path(self._channel, self._view, commit_id))
+            )
+            commit = read_commit(store.objects.read, commit_id)
+            store.objects.write("blob", seed.repomd.raw)
+            plant(seed, store.objects, store.lacking(commit_id, types), self._web.limits)
+        except Unreachable:
+            raise
+        except (DownloadError, BadData):
+            return None
+        return commit
+
+    def fetch(
+        self, store: Store, target: Pointer, have: Optional[Commit], types: Optional[Iterable[str]]
+    ) -> None:
+        """Get a snapshot into the store, with these of its types in full."""
+        self._fetch_commit(store, target, have)
+        if have and not self._complete(store, target.commit, types):
+            self._fetch_commit(store, target, None)
+
+    def _complete(self, store: Store, commit: str, types: Optional[Iterable[str]]) -> bool:
+        """Fetch the types that a seed or a damaged store lacked, and say whether that worked."""
+        with contextlib.suppress(DownloadError, BadData):
+            lacking = store.lacking(commit, types)
+            if lacking and self._smart:
+                smart.fetch_folders(self._web, self._source.url, store, list(lacking.values()))
+                lacking = store.lacking(commit, types)
+            return not lacking
+        return False
+
+    def _fetch_commit(self, store: Store, target: Pointer, have: Optional[Commit]) -> None:
         """Try each way in turn, the cheapest first."""
         if have and have.id == target.commit:
             return
@@ -102,12 +166,15 @@ class Remote:
                 raise
             except (DownloadError, BadData) as error:
                 errors.append(error)
-        raise next((error for error in errors if isinstance(error, BadData)), errors[0])
+        first = next((error for error in errors if isinstance(error, BadData)), errors[0])
+        if isinstance(first, Missing) and is_hash(self._source.pin):
+            raise Missing(f"{first}; {_KEEP_BY_TAG}")
+        raise first
 
-    def _spans(self, commit: str, sequence: int, target: Pointer) -> Optional[List[int]]:
-        """The steps to the target; None if a direct pack leads there."""
+    def _spans(self, commit: str, sequence: int, target: Pointer) -> List[int]:
+        """Return the steps to the target; none if a direct pack leads there."""
         if static.short(commit) in target.direct:
-            return None
+            return []
         spans = static.route(sequence, target.sequence)
         oldest = self._head.oldest if self._head else 0
         if spans is None or (spans and min(sequence, target.sequence) < oldest):
@@ -115,15 +182,23 @@ class Remote:
         return spans
 
     def _walk(self, store: Store, commit: str, sequence: int, target: Pointer) -> None:
-        spans = self._spans(commit, sequence, target)
-        if spans is None:
+        for span in self._spans(commit, sequence, target):
+            commit = self._step(store, commit, span)
+        if static.short(commit) in target.direct:  # a snapshot with holds or picks is reached so
             path = static.direct_path(self._channel, self._view, commit, target.commit)
-            commit = apply_pack(self._web, store, self._url(path))
-        for span in spans or ():
-            path = static.step_path(self._channel, self._view, commit, span)
             commit = apply_pack(self._web, store, self._url(path))
         if commit != target.commit:
             raise Missing(f"the static packs end at {commit:.12}, not at {target.commit:.12}")
+
+    def _step(self, store: Store, commit: str, span: int) -> str:
+        """A server makes its long steps after the short one, so two halves can stand in for one."""
+        try:
+            path = static.step_path(self._channel, self._view, commit, span)
+            return apply_pack(self._web, store, self._url(path))
+        except Missing:
+            if span <= 1:
+                raise
+        return self._step(store, self._step(store, commit, span // 2), span // 2)
 
     def _from_base(self, store: Store, target: Pointer, have: Optional[Commit]) -> None:
         base = self._read_head().base
@@ -138,7 +213,9 @@ class Remote:
         self._walk(store, commit, base.sequence, target)
 
     def _knows(self, have: Commit) -> bool:
+        """Whether the source has this very commit, as an ordinary snapshot with steps."""
         try:
-            return self._pointer(have.snapshot).commit == have.id
+            pointer = self._pointer(have.snapshot)
         except Missing:
             return False
+        return pointer.commit == have.id and not pointer.direct

@@ -61,10 +61,19 @@ def find_ref(web: Web, url: str, ref: str) -> str:
 
 
 def fetch(web: Web, url: str, store: Store, commit: str, have: Optional[str]) -> None:
-    """At depth 1, which gives the net change from `have`, in any direction and between views."""
+    """Fetch at depth 1: the net change from `have`, in any direction and between views."""
     arguments = ["thin-pack", "ofs-delta", "no-progress", "deepen 1", f"want {commit}"]
     arguments += [f"shallow {have}", f"have {have}"] if have else []
+    _fetch(web, url, store, arguments)
+
+
+def fetch_folders(web: Web, url: str, store: Store, folder_ids: List[str]) -> None:
+    """Fetch single types of a snapshot, whole."""
+    _fetch(web, url, store, ["ofs-delta", "no-progress", *(f"want {id}" for id in folder_ids)])
+
+
+def _fetch(web: Web, url: str, store: Store, arguments: List[str]) -> None:
     with _command(web, url, "fetch", [*arguments, "done"], web.limits.download_bytes) as lines:
         if b"packfile\n" not in lines:
             raise BadData("the git server's reply holds no pack")
-        store.unpack(commit, (line[1:] for line in lines if line.startswith(_PACK_DATA)))
+        store.unpack(line[1:] for line in lines if line.startswith(_PACK_DATA))

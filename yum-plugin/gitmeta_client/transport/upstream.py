@@ -1,16 +1,16 @@
 """Asking upstream what is current, with the same small requests that dnf makes."""
 
 from pathlib import Path
-from typing import List, Optional
+from typing import Iterator, List, Optional
 
 from gitmeta_client.cache.state import State
 from gitmeta_client.request import UpstreamConfig
+from gitmeta_client.transport.countme import counted
 from gitmeta_client.transport.web import Web
 from gitmeta_client.trust import UpstreamClaim
 from gitmeta_format import files
 from gitmeta_format.conditional import conditions
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError
-from gitmeta_format.limits import Limits
 from gitmeta_format.mirrorlist import MirrorList, parse_metalink, parse_mirrorlist
 from gitmeta_format.repofile import substitute
 from gitmeta_format.repomd import REPOMD_PATH, Repomd, parse_repomd
@@ -20,68 +20,105 @@ _MOST_MIRRORS = 10
 
 
 class Upstream:
-    """`held` is the repomd.xml that the client has. `state` gains the way to ask again."""
+    """One look at a repository's own mirrors. Each thing is asked for once, when it is needed.
+
+    `cached` is the repomd.xml that the client has, and `state` remembers how to ask whether a
+    mirror still has it.
+    """
 
     def __init__(
-        self, config: UpstreamConfig, limits: Limits, held: Optional[Repomd], state: State
+        self, config: UpstreamConfig, web: Web, cached: Optional[Repomd], state: State
     ) -> None:
-        self._config = config
-        self._web = Web(config.network, limits)
-        self._held = held
-        self.state = state
-        self._raw_list = self._web.read(config.list_url) if config.list_url else b""
-        parse = parse_metalink if config.has_metalink else parse_mirrorlist
-        self.listing = parse(self._raw_list)
+        self.config = config
+        self.web = web
+        self._cached = cached
+        self._state = state
+        self._raw_list = b""
+        self._listing: Optional[MirrorList] = None
+        self._claim: Optional[UpstreamClaim] = None
+        self._answering: List[str] = []  # the mirror that the claim came from, if one was asked
+
+    @property
+    def listing(self) -> MirrorList:
+        """The metalink or mirrorlist; an empty one for a repository with only baseurls."""
+        if self._listing is None:
+            if self.config.list_url:
+                self._raw_list = self.web.read(counted(self.config.list_url, self.config.countme))
+            self._listing = self.parse_list(self._raw_list)
+        return self._listing
+
+    def parse_list(self, raw: bytes) -> MirrorList:
+        return parse_metalink(raw) if self.config.has_metalink else parse_mirrorlist(raw)
 
     def save_list(self, cache: Path) -> None:
-        """dnf takes its package mirrors from this file."""
+        """Write the list where dnf takes its package mirrors from, if it was downloaded."""
         if self._raw_list:
-            files.write_file(cache / self._config.list_file, self._raw_list)
+            files.write_file(cache / self.config.list_file, self._raw_list)
 
-    def word(self) -> UpstreamClaim:
-        metalink = self.listing if self._config.has_metalink else None
-        metalink_alone = metalink is not None and not self._config.baseurls
+    def mirrors(self, listing: Optional[MirrorList] = None) -> List[str]:
+        """Return the mirrors in the order in which dnf tries them, after one that has answered."""
+        listed = [*self.config.baseurls, *(listing or self.listing).mirrors][:_MOST_MIRRORS]
+        expanded = (substitute(mirror, dict(self.config.variables)) for mirror in listed)
+        return list(dict.fromkeys([*self._answering, *expanded]))
+
+    def claim(self) -> UpstreamClaim:
+        """Return what upstream says is current."""
+        self._claim = self._claim or self._find_claim()
+        return self._claim
+
+    def current_repomd(self) -> Optional[Repomd]:
+        """Return the repomd.xml of the claim, also where a metalink gave only its hash."""
+        claim = self.claim()
+        return claim.mirrored or next((c.mirrored for c in self._claims(claim.metalink, [])), None)
+
+    def _find_claim(self) -> UpstreamClaim:
+        metalink = self.listing if self.config.has_metalink else None
+        metalink_alone = metalink is not None and not self.config.baseurls
         if metalink and metalink_alone and self._leaves_no_choice(metalink):
             return UpstreamClaim(metalink, None)
         errors: List[GitmetaError] = []
-        for mirror in [*self._config.baseurls, *self.listing.mirrors][:_MOST_MIRRORS]:
-            try:
-                word = self._ask(substitute(mirror, dict(self._config.variables)), metalink)
-            except (DownloadError, BadData) as error:
-                errors.append(error)
-                continue
-            if word:
-                return word
+        for claim in self._claims(metalink, errors):
+            return claim
         if metalink_alone:
             return UpstreamClaim(metalink, None)
         cause = errors[0] if errors else "none has a repomd.xml that can be used"
         raise DownloadError(f"no mirror says what is current: {cause}")
 
+    def _claims(
+        self, metalink: Optional[MirrorList], errors: List[GitmetaError]
+    ) -> Iterator[UpstreamClaim]:
+        for mirror in self.mirrors():
+            try:
+                claim = self._ask(mirror, metalink)
+            except (DownloadError, BadData) as error:
+                errors.append(error)
+                continue
+            if claim:
+                self._answering = [mirror]
+                yield claim
+
     def _leaves_no_choice(self, metalink: MirrorList) -> bool:
-        if self._held and metalink.rank(self._held.raw) == 0:
+        if self._cached and metalink.rank(self._cached.raw) == 0:
             return True
         return len(metalink.repomds) == 1 and UpstreamClaim(metalink, None).sha256 is not None
 
     def _ask(self, mirror: str, metalink: Optional[MirrorList]) -> Optional[UpstreamClaim]:
-        """None if dnf would pass over this mirror, or it would take the client back in time."""
-        repomd, held = self._repomd_at(mirror), self._held
+        """Return None if dnf would pass over this mirror, or it would take the client back."""
+        repomd, cached = self._repomd_at(mirror), self._cached
         rank = metalink.rank(repomd.raw) if metalink else 0
-        if metalink and rank and held and repomd.timestamp < held.timestamp:
-            return None if metalink.rank(held.raw) is None else UpstreamClaim(metalink, held)
+        if metalink and rank and cached and repomd.timestamp < cached.timestamp:
+            return None if metalink.rank(cached.raw) is None else UpstreamClaim(metalink, cached)
         return None if rank is None else UpstreamClaim(metalink, repomd)
 
     def _repomd_at(self, mirror: str) -> Repomd:
-        state, held = self.state, self._held
-        known = held and (state.mirror, state.mirror_repomd) == (redact(mirror), held.sha256)
+        state, cached = self._state, self._cached
+        known = cached and (state.mirror, state.mirror_repomd) == (redact(mirror), cached.sha256)
         headers = state.mirror_conditions if known else None
         url = join_url(mirror, REPOMD_PATH)
-        with self._web.open(url, self._web.limits.repomd_bytes, headers) as reply:
-            if held and reply.status == 304:
-                return held
+        with self.web.open(url, self.web.limits.repomd_bytes, headers) as reply:
+            if cached and reply.status == 304:
+                return cached
             repomd = parse_repomd(b"".join(reply.chunks))
-        self.state = state._replace(
-            mirror=redact(mirror),
-            mirror_repomd=repomd.sha256,
-            mirror_conditions=conditions(reply.header),
-        )
+        state.mirror, state.mirror_repomd = redact(mirror), repomd.sha256
+        state.mirror_conditions = conditions(reply.header)
         return repomd

@@ -1,28 +1,23 @@
-"""HTTP with the repository's proxy and TLS settings, counted and paced at the socket.
+"""HTTP with a repository's proxy and TLS settings: redirects, limits, errors and byte counts.
 
 No message made here holds a password or a query, and neither follows a redirect to another host.
 """
 
-import base64
 import contextlib
 import http.client
-import io
-import socket
-import ssl
-import time
-import urllib.error
-import urllib.request
+import os
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterator, NamedTuple, Optional, Tuple, Type
+from typing import Any, Dict, Iterator, Optional
 from urllib.parse import unquote, urljoin, urlsplit
 
-from gitmeta_client.network import Network
+from gitmeta_client.network import NO_PROXY, Network
+from gitmeta_client.transport.connections import Connections, basic_login
+from gitmeta_client.transport.exchange import Exchange, Pace, Reply
 from gitmeta_format import files
-from gitmeta_format.errors import DownloadError, Missing, UsageError
+from gitmeta_format.errors import DownloadError, Missing
 from gitmeta_format.limits import DEFAULT_LIMITS, Limits, capped, check_size
 from gitmeta_format.urls import origin, redact, split_login
 
-_CHUNK_BYTES = 256 * 1024
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -31,93 +26,27 @@ class Unreachable(DownloadError):
     """The connection failed, broke or was too slow: another request would fare no better."""
 
 
-class Reply(NamedTuple):
-    status: int
-    header: Callable[[str], Optional[str]]
-    chunks: Iterator[bytes]
-
-
-class _Meter(io.RawIOBase):
-    """The reading side of a socket. A server that drips bytes never trips a plain timeout."""
-
-    def __init__(self, web: "Web", connection: socket.socket) -> None:
-        self._web = web
-        self._file = connection.makefile("rb", buffering=0)
-        self._received = 0
-        self._waited = 0.0
-
-    def makefile(self, _mode: str) -> io.BufferedReader:  # all that HTTPResponse asks of a socket
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        started, network = time.monotonic(), self._web.network
-        count = self._file.readinto(buffer) or 0
-        self._waited += time.monotonic() - started
-        self._received += count
-        self._web.wire_bytes += count
-        if self._waited > network.timeout + self._received / max(network.minrate, 1):
-            raise OSError(f"slower than {network.minrate:,} bytes a second")
-        if self._waited > self._web.limits.seconds:
-            raise OSError(f"took longer than the limit of {self._web.limits.seconds:g} seconds")
-        return count
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-
-class _Handler(urllib.request.AbstractHTTPHandler):
-    def __init__(self, web: "Web") -> None:
-        super().__init__()
-        self._web = web
-
-    http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
-
-    def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(self._metered(http.client.HTTPConnection), request)
-
-    def https_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
-        network = self._web.network
-        context = ssl.create_default_context(cafile=network.sslcacert or None)
-        if not network.sslverify:
-            context.check_hostname = False
-            context.verify_mode = ssl.CERT_NONE
-        if network.sslclientcert:
-            context.load_cert_chain(network.sslclientcert, network.sslclientkey or None)
-        return self.do_open(self._metered(http.client.HTTPSConnection), request, context=context)
-
-    def _metered(self, kind: Type[http.client.HTTPConnection]) -> Any:
-        web = self._web
-
-        def send(self: Any, data: bytes) -> None:
-            web.wire_bytes += len(data)
-            kind.send(self, data)
-
-        def respond(_self: Any, connection: socket.socket, *args: Any, **kwargs: Any) -> Any:
-            meter: Any = _Meter(web, connection)
-            return http.client.HTTPResponse(meter, *args, **kwargs)
-
-        return type(kind.__name__, (kind,), {"send": send, "response_class": respond})
+class NotYet(Missing):
+    """The server lacks the file, but is looking for it and says to ask again."""
 
 
 class Web:
-    def __init__(self, network: Network, limits: Limits = DEFAULT_LIMITS) -> None:
+    """Requests under one set of settings. Without `connections`, each has its own."""
+
+    def __init__(
+        self,
+        network: Network,
+        limits: Limits = DEFAULT_LIMITS,
+        connections: Optional[Connections] = None,
+    ) -> None:
         self.network = network
         self.limits = limits
         self.wire_bytes = 0  # both ways, with HTTP's headers and without TLS's
-        proxies = dict.fromkeys(("http", "https"), network.proxy) if network.proxy else None
-        self._proxies = proxies or urllib.request.getproxies()
-        self._opener = urllib.request.OpenerDirector()
-        self._opener.addheaders = [("User-Agent", "gitmeta")]
-        self._opener.add_handler(urllib.request.ProxyHandler(self._proxies))
-        self._opener.add_handler(_Handler(self))
+        self._connections = connections
 
-    def read(self, url: str) -> bytes:
-        """A small file."""
-        with self.open(url, self.limits.repomd_bytes) as reply:
+    def read(self, url: str, headers: Optional[Dict[str, str]] = None) -> bytes:
+        """Return a small file."""
+        with self.open(url, self.limits.repomd_bytes, headers) as reply:
             return b"".join(reply.chunks)
 
     @contextlib.contextmanager
@@ -135,56 +64,94 @@ class Web:
                 raise Missing(f"{path}: no such file")
             yield Reply(200, lambda _: None, capped(files.read_chunks(path), limit, shown))
             return
-        with _errors(shown):
-            response = self._follow(url, headers, body)
-        with response:
-            status = response.status
-            if status != 200 and not (headers and status in (206, 304)):
-                error = Missing if status in (403, 404, 410) else DownloadError
-                raise error(f"{shown}: HTTP {status} {http.client.responses.get(status, '')}")
-            check_size(response.length or 0, limit, shown)
-            yield Reply(status, response.getheader, capped(_body(response, shown), limit, shown))
+        with contextlib.ExitStack() as stack:
+            connections = self._connections or stack.enter_context(
+                contextlib.closing(Connections())
+            )
+            with _errors(shown):
+                reply = self._follow(stack, connections, url, limit, headers, body)
+            if reply.status == 200 or (headers and reply.status in (206, 304)):
+                length = reply.header("Content-Length") or ""
+                check_size(int(length) if length.isdecimal() else 0, limit, shown)
+                yield reply._replace(chunks=capped(_guarded(reply.chunks, shown), limit, shown))
+                return
+        raise _refusal(reply, shown)
 
     def _follow(
-        self, url: str, headers: Dict[str, str], body: Optional[bytes]
-    ) -> http.client.HTTPResponse:
+        self,
+        stack: contextlib.ExitStack,
+        connections: Connections,
+        url: str,
+        limit: int,
+        headers: Dict[str, str],
+        body: Optional[bytes],
+    ) -> Reply:
+        """Return the reply at the end of the redirects. It stays open as long as `stack`."""
+        network = self.network
         url, login = split_login(url)
-        home, query = origin(url), urlsplit(url).query
-        private = dict(self.network.headers, **_basic(login or self.network.login))
+        home, query, login = origin(url), urlsplit(url).query, login or network.login
+        private = dict(network.headers, **({"Authorization": basic_login(login)} if login else {}))
+        pace = Pace(network, self.limits, self._count)
         for _ in range(_MOST_REDIRECTS + 1):
             parts, at_home = urlsplit(url), origin(url) == home
-            self._check_supported(parts.scheme)
+            if parts.scheme not in ("http", "https"):
+                raise OSError(f"gitmeta does not speak {parts.scheme}")
             if at_home:
                 url = parts._replace(query=parts.query or query).geturl()
-            request = urllib.request.Request(url, body, {**(private if at_home else {}), **headers})
-            timeout = self.network.timeout
-            response: http.client.HTTPResponse = self._opener.open(request, timeout=timeout)
-            location = response.getheader("Location")
-            if response.status not in _REDIRECTS or not location:
-                return response
-            response.close()
+            sent = {"User-Agent": network.user_agent, **(private if at_home else {}), **headers}
+            exchange = Exchange(url, sent, body, limit, _proxy_for(url, network), network, pace)
+            with contextlib.ExitStack() as hop:
+                reply: Reply = hop.enter_context(_send(exchange, connections))
+                location = reply.header("Location")
+                if reply.status not in _REDIRECTS or not location:
+                    stack.enter_context(hop.pop_all())
+                    return reply
             url = urljoin(url, location)
         raise OSError(f"more than {_MOST_REDIRECTS} redirects")
 
-    def _check_supported(self, scheme: str) -> None:
-        if scheme not in ("http", "https"):
-            raise OSError(f"gitmeta does not speak {scheme}")
-        proxy_scheme, given, _ = self._proxies.get(scheme, "").partition("://")
-        if given and proxy_scheme != "http":
-            raise UsageError(f"gitmeta can use an http:// proxy, but not a {proxy_scheme}:// one")
+    def _count(self, size: int) -> None:
+        self.wire_bytes += size
 
 
-def _basic(login: Optional[Tuple[str, str]]) -> Dict[str, str]:
-    if login is None:
-        return {}
-    return {"Authorization": "Basic " + base64.b64encode(":".join(login).encode()).decode()}
+def _proxy_for(url: str, network: Network) -> str:
+    """Return the repository's proxy or the environment's, unless no_proxy exempts the host."""
+    is_named = network.proxy or any(name.lower().endswith("_proxy") for name in os.environ)
+    if not is_named or network.proxy == NO_PROXY:
+        return ""
+    import urllib.request  # slow to import, and most machines have no proxy
+
+    parts, named = urlsplit(url), urllib.request.getproxies()
+    proxy = network.proxy or named.get(parts.scheme) or named.get("all", "")
+    if not proxy or urllib.request.proxy_bypass(parts.netloc):
+        return ""
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _body(response: http.client.HTTPResponse, shown: str) -> Iterator[bytes]:
+def _send(exchange: Exchange, connections: Connections) -> Any:
+    network, proxy = exchange.network, exchange.proxy
+    is_plain_proxy = proxy.startswith("http://") and network.proxy_auth_method in ("any", "basic")
+    if (
+        (proxy and not is_plain_proxy)
+        or (network.sslverifystatus and exchange.url.startswith("https:"))
+        or network.ip_resolve != "whatever"
+        or "pkcs11:" in network.sslclientcert + network.sslclientkey
+    ):
+        from gitmeta_client.transport import curl
+
+        return curl.send(exchange)
+    return connections.send(exchange)
+
+
+def _refusal(reply: Reply, shown: str) -> DownloadError:
+    message = f"{shown}: HTTP {reply.status} {http.client.responses.get(reply.status, '')}"
+    if reply.status == 404 and reply.header("Retry-After"):
+        return NotYet(message)
+    return Missing(message) if reply.status in (403, 404, 410) else DownloadError(message)
+
+
+def _guarded(chunks: Iterator[bytes], shown: str) -> Iterator[bytes]:
     with _errors(shown):
-        yield from iter(lambda: response.read1(_CHUNK_BYTES), b"")
-        if response.length:
-            raise OSError("the connection closed early")
+        yield from chunks
 
 
 @contextlib.contextmanager
@@ -192,7 +159,6 @@ def _errors(shown: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        cause = error.reason if isinstance(error, urllib.error.URLError) else error
-        raise Unreachable(f"{shown}: {getattr(cause, 'strerror', None) or cause}") from None
+        raise Unreachable(f"{shown}: {error.strerror or error}") from None
     except (http.client.HTTPException, ValueError) as error:  # their text may quote the URL
         raise Unreachable(f"{shown}: {type(error).__name__}") from None

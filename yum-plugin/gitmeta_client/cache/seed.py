@@ -1,0 +1,78 @@
+"""Making a store from the metadata that the package manager has already downloaded.
+
+Shards depend only on a file's bytes, so cutting that file here gives the server's own objects.
+A file that is absent or damaged gives others, which are dropped; its type is then fetched.
+"""
+
+import contextlib
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Dict, Iterable, Iterator, List, NamedTuple
+
+from gitmeta_client.cache.compression import decompressed, is_compressed
+from gitmeta_client.cache.objects import LooseObjects
+from gitmeta_format import files
+from gitmeta_format.errors import BadData
+from gitmeta_format.limits import Limits, capped
+from gitmeta_format.repomd import Repomd
+from gitmeta_format.shards import split
+from gitmeta_format.tree import OPEN, ORDER_FILE, VERBATIM, can_open, render_order
+
+_THREADS = 2
+_SHARDS_AHEAD = 6
+
+
+class Seed(NamedTuple):
+    """The metadata of one snapshot, as files on this machine."""
+
+    repomd: Repomd  # upstream's
+    listing: Repomd  # the repomd.xml that names the files; gitmeta writes one of its own
+    folder: Path  # where they are, under the last part of those names
+
+    def files_of(self, type: str) -> Iterator[Path]:
+        """Yield the files that hold a type, also in a second encoding such as primary_zck."""
+        for name, record in self.listing.records.items():
+            path = self.folder / record.href.rpartition("/")[2]
+            is_copy = name.startswith(f"{type}_") and name not in self.listing.stored
+            if (name == type or (is_copy and not name.endswith("_db"))) and path.is_file():
+                yield path
+
+
+def plant(seed: Seed, objects: LooseObjects, folders: Dict[str, str], limits: Limits) -> None:
+    """Cut the seed's files into the store. `folders` has the id that each type must get."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for type, folder_id in folders.items():
+            for chunks in _readings(seed, type):
+                with contextlib.suppress(BadData):
+                    blobs = _store_shards(
+                        pool, objects, type, capped(chunks, limits.open_bytes, type)
+                    )
+                    if _store_folder(objects, blobs, folder_id):
+                        break
+
+
+def _readings(seed: Seed, type: str) -> Iterator[Iterable[bytes]]:
+    """Yield each stream that the server may have cut for this type, the likeliest first."""
+    for path in seed.files_of(type):
+        readings = [decompressed(path), files.read_chunks(path)][: 1 + is_compressed(path)]
+        record = seed.repomd.records.get(type)
+        yield from readings if record and can_open(record) else reversed(readings)
+
+
+def _store_shards(
+    pool: ThreadPoolExecutor, objects: LooseObjects, type: str, chunks: Iterable[bytes]
+) -> Dict[str, str]:
+    """Return the blob ids by shard name, in file order."""
+    names: List[str] = []
+    jobs: List["Future[str]"] = []
+    for shard in split(type, chunks):
+        names.append(shard.name)
+        jobs.append(pool.submit(objects.write, "blob", shard.data))
+        if len(jobs) > _SHARDS_AHEAD:  # so that only a few shards are in memory
+            jobs[-_SHARDS_AHEAD].result()
+    return {name: job.result() for name, job in zip(names, jobs)}
+
+
+def _store_folder(objects: LooseObjects, blobs: Dict[str, str], wanted: str) -> bool:
+    orders = (objects.write("blob", render_order(kind, blobs)) for kind in (OPEN, VERBATIM))
+    return any(objects.write_folder({ORDER_FILE: order, **blobs}) == wanted for order in orders)

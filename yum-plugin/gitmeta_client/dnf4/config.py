@@ -1,0 +1,103 @@
+"""dnf 4's settings for a repository, in the client's terms."""
+
+import fnmatch
+import os
+from pathlib import Path
+from typing import Any, Dict, List, Optional
+
+from gitmeta_client.host.repo import Repo
+from gitmeta_client.keys import Keys
+from gitmeta_client.network import NO_PROXY, Network
+from gitmeta_client.request import SolvFiles, UpstreamConfig
+from gitmeta_format.repofile import substitute
+from gitmeta_format.urls import with_login
+
+_ALWAYS_LOADED = (
+    "primary",
+    "updateinfo",
+    "modules",
+    "prestodelta",
+    "group",
+    "group_gz",
+    "productid",
+)
+_TLS_FILES = ("sslcacert", "sslclientcert", "sslclientkey")
+
+# What --setopt gave: the values by key, by glob of repository ids.
+Setopts = Dict[str, Dict[str, List[str]]]
+
+
+def describe(repo: Any, conf: Any, setopts: Setopts) -> Repo:
+    """Return the client's view of a dnf.repo.Repo under dnf's main configuration."""
+    variables = {name: value for name, value in conf.substitutions.items() if value is not None}
+    custom = _custom_keys(repo, variables, setopts)
+    optional = getattr(conf, "optional_metadata_types", ["filelists"])  # new in dnf 4.19
+    types = [*_ALWAYS_LOADED, *optional, *(["other"] if repo.load_metadata_other else [])]
+    keys = Keys(tuple(repo.gpgkey), conf.assumeyes and not conf.assumeno, Path(repo._pubring_dir))
+    has_age = conf.check_config_file_age and repo.repofile and os.path.exists(repo.repofile)
+    cache = Path(repo._repo.getCachedir())
+    cookie = Path(conf.persistdir, "repos", cache.name, "countme")
+    return Repo(
+        id=repo.id,
+        cache=cache,
+        upstream=UpstreamConfig(
+            tuple(repo.baseurl),
+            repo.mirrorlist or "",
+            repo.metalink or "",
+            _network(repo),
+            tuple(variables.items()),
+            cookie if getattr(repo, "countme", False) else None,
+        ),
+        types=tuple(types),
+        gitmeta=substitute(custom.get("gitmeta", ""), variables),
+        gitmeta_trust=custom.get("gitmeta_trust", ""),
+        keys=keys if repo.repo_gpgcheck else None,
+        metadata_expire=repo.metadata_expire,
+        changed=os.path.getmtime(repo.repofile) if has_age else 0,
+        solv=SolvFiles.of_dnf4(Path(conf.cachedir), repo.id),
+    )
+
+
+def _custom_keys(repo: Any, variables: Dict[str, str], setopts: Setopts) -> Dict[str, str]:
+    """Return gitmeta's own keys, which dnf reads but does not pass on."""
+    found: Dict[str, str] = {}
+    section = _section(repo, variables)
+    for key in ("gitmeta", "gitmeta_trust"):
+        if section and repo.cfg.hasOption(section, key):
+            found[key] = str(repo.cfg.getValue(section, key))
+        for pattern, options in setopts.items():
+            if key in options and fnmatch.fnmatch(repo.id, pattern):
+                found[key] = options[key][-1]
+    return found
+
+
+def _section(repo: Any, variables: Dict[str, str]) -> Optional[str]:
+    """Return the name of the repository's section as it is written, which may hold variables."""
+    if getattr(repo, "cfg", None) is None:  # a program made it, or --repofrompath
+        return None
+    if repo.cfg.hasSection(repo.id):
+        return str(repo.id)
+    names = map(str, repo.cfg.getData())
+    return next((name for name in names if substitute(name, variables) == repo.id), None)
+
+
+def _network(repo: Any) -> Network:
+    """Older releases of dnf lack the settings that are read with a default here."""
+    proxy = "" if repo.proxy in (None, NO_PROXY) else repo.proxy
+    headers = (header.partition(":") for header in repo.get_http_headers())
+    names = [*_TLS_FILES, *(f"proxy_{name}" for name in _TLS_FILES)]
+    files: Dict[str, Any] = {name: getattr(repo, name, "") or "" for name in names}
+    return Network(
+        proxy=with_login(proxy, repo.proxy_username, repo.proxy_password),
+        sslverify=repo.sslverify,
+        timeout=repo.timeout or 30,
+        minrate=repo.minrate,
+        login=(repo.username, repo.password or "") if repo.username else None,
+        headers=tuple((name, value.strip()) for name, _, value in headers),
+        user_agent=getattr(repo, "user_agent", "libdnf"),
+        sslverifystatus=getattr(repo, "sslverifystatus", False),
+        ip_resolve=repo.ip_resolve or "whatever",
+        proxy_auth_method=repo.proxy_auth_method,
+        proxy_sslverify=getattr(repo, "proxy_sslverify", True),
+        **files,
+    )

@@ -1,0 +1,41 @@
+"""A run's pulls, side by side and over shared connections."""
+
+import contextlib
+import signal
+import threading
+from typing import Dict, List, Union
+
+from gitmeta_client.pull import Result, pull
+from gitmeta_client.request import Request
+from gitmeta_client.transport.connections import Connections
+from gitmeta_client.transport.finder import Down
+
+_MOST_AT_ONCE = 16
+
+Ending = Union[Result, Exception]
+
+
+def pull_all(requests: List[Request]) -> List[Ending]:
+    """Return each pull's result, or what it raised."""
+    endings: Dict[int, Ending] = {}
+    waiting = iter(list(enumerate(requests)))
+    down: Down = {}
+
+    def work(connections: Connections) -> None:
+        # dnf lets SIGPIPE end it, which a write to a closed connection or a dead git would raise.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
+        for number, request in waiting:
+            try:
+                endings[number] = pull(request, down, connections)
+            except Exception as error:
+                endings[number] = error
+
+    with contextlib.closing(Connections()) as shared:
+        # Daemon threads, unlike a pool's, let Ctrl-C end dnf at once. A pull may stop anywhere.
+        count = min(len(requests), _MOST_AT_ONCE)
+        threads = [threading.Thread(target=work, args=[shared], daemon=True) for _ in range(count)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    return [endings[number] for number in range(len(requests))]
