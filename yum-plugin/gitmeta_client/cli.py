@@ -1,11 +1,15 @@
 """The `gitmeta-client` command."""
 
 import argparse
+import json
 import sys
 from pathlib import Path
 from typing import List, Optional
 
-from gitmeta_client.host.settings import Settings, parse_timeout
+from gitmeta_client.cache.output import Output
+from gitmeta_client.exact.folder import pull_exact
+from gitmeta_client.host.repofiles import DNF_CONF, under
+from gitmeta_client.host.settings import Settings, parse_size, parse_timeout
 from gitmeta_client.host.status import status
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
@@ -14,10 +18,14 @@ from gitmeta_client.report import describe, staleness
 from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.source import parse_source
 from gitmeta_client.transport.remote import TRANSPORTS
+from gitmeta_client.yum3 import hook as yum3_hook
+from gitmeta_client.yum3 import status as yum3_status
+from gitmeta_client.zypper import hook as zypper_hook
+from gitmeta_client.zypper import status as zypper_status
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.repofile import split_list
 from gitmeta_format.repomd import parse_repomd
-from gitmeta_format.text import parse_seconds, printable
+from gitmeta_format.text import human_bytes, parse_seconds, printable
 
 
 def _add_pull(pull: argparse.ArgumentParser) -> None:
@@ -28,6 +36,8 @@ def _add_pull(pull: argparse.ArgumentParser) -> None:
     add("--types", help="such as primary,updateinfo (default: all)")
     add("--store", type=Path, metavar="DIR", help="the git store (default: DIR/.gitmeta)")
     add("--transport", choices=TRANSPORTS, default="auto", help="static files, git, or either")
+    add("--exact", action="store_true", help="write upstream's own files, as a mirror has them")
+    add("--bandwidth", metavar="RATE", help="upstream's, for --exact (default: as measured)")
 
     add = pull.add_argument_group(
         "trust (without an upstream, the server is believed)"
@@ -46,15 +56,14 @@ def _add_pull(pull: argparse.ArgumentParser) -> None:
     add("--timeout", metavar="TIME", help=f"default: {Network().timeout:g} seconds")
 
 
-def _pull(args: argparse.Namespace) -> None:
+def _request(args: argparse.Namespace) -> Request:
     network = Network(args.proxy, args.sslcacert, args.sslclientcert, args.sslclientkey)
     network = network._replace(timeout=parse_timeout(args.timeout)) if args.timeout else network
     upstream = UpstreamConfig(tuple(args.baseurl), args.mirrorlist, args.metalink, network)
-    max_age = parse_seconds(args.max_age) if args.max_age else Settings().max_age
     types = None if args.types is None else tuple(split_list(args.types))
     if types == ():
         raise UsageError("--types names no type")
-    request = Request(
+    return Request(
         folder=args.dir,
         store=args.store or args.dir / ".gitmeta",
         sources=tuple(map(parse_source, args.urls)),
@@ -65,20 +74,65 @@ def _pull(args: argparse.Namespace) -> None:
         transport=args.transport,
         allow_rollback=args.allow_rollback,
     )
-    result = pull(request)
-    print(f"{request.sources[0].name} {result.snapshot:.12} {describe(result)}")
-    written = parse_repomd((args.dir / "repodata/repomd.xml").read_bytes()).records
-    warnings = [f"the snapshot has no {name}" for name in types or () if name not in written]
-    warnings += [staleness(result, max_age)] if request.terms.trust else []
-    for warning in filter(None, warnings):
+
+
+def _pull(args: argparse.Namespace) -> int:
+    request = _request(args)
+    max_age = parse_seconds(args.max_age) if args.max_age else Settings().max_age
+    if args.exact:
+        warnings = _pull_exact(request, parse_size(args.bandwidth or "0"))
+    else:
+        result = pull(request)
+        print(f"{request.sources[0].name} {result.snapshot:.12} {describe(result)}")
+        warnings = [staleness(result, max_age)] if request.terms.trust else []
+        receipt = Output(request.folder).receipt
+        absent = receipt.absent if receipt else []
+        warnings += [f"left out {name}: upstream lists it, but lacked the file" for name in absent]
+    listed = parse_repomd((args.dir / "repodata/repomd.xml").read_bytes()).records
+    unknown = [f"the snapshot has no {name}" for name in request.types or () if name not in listed]
+    for warning in filter(None, unknown + warnings):
         print(f"warning: {printable(warning)}", file=sys.stderr)
+    return 0
+
+
+def _pull_exact(request: Request, bandwidth: int) -> List[str]:
+    """Print what was made and what was downloaded, and return the warnings."""
+    result = pull_exact(request, bandwidth)
+    made = result.made
+    parts = [] if made.records or result.downloaded else ["up to date"]
+    parts += [f"fetched {human_bytes(made.fetched_bytes)}"]
+    parts += [f"made {human_bytes(made.size)}"] if made.records else []
+    parts += [f"downloaded {human_bytes(result.downloaded_bytes)}"] if result.downloaded else []
+    print(*filter(None, [request.sources[0].name, made.snapshot[:12], ", ".join(parts)]))
+    for type, reason in result.downloaded.items():
+        print(printable(f"downloaded {type}: {reason}"))
+    return [f"left out {type}: {reason}" for type, reason in result.left_out.items()]
 
 
 def _add_status(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(run=lambda args: print(*status(args.installroot), sep="\n"))
+    parser.set_defaults(run=_status)
     parser.add_argument(
         "--installroot", type=Path, default="/", metavar="DIR", help="report on the system in DIR"
     )
+
+
+def _status(args: argparse.Namespace) -> int:
+    root = args.installroot
+    reports = [list(zypper_status.status(root)), list(yum3_status.status(root))]
+    if under(root, DNF_CONF).exists() or not any(reports):
+        reports.insert(0, list(status(root)))
+    print(*("\n".join(lines) for lines in reports if lines), sep="\n\n")
+    return 0
+
+
+def _add_zypper(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=lambda args: zypper_hook.run(args.file, args.ralias))
+    parser.add_argument("--file", type=Path, required=True, help="the new repomd.xml")
+    parser.add_argument("--ralias", required=True, help="the repository's alias")
+
+
+def _add_yum3(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=lambda args: yum3_hook.run(json.load(sys.stdin)))
 
 
 def main(argv: Optional[List[str]] = None) -> int:
@@ -88,10 +142,14 @@ def main(argv: Optional[List[str]] = None) -> int:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     commands.required = True
     _add_pull(commands.add_parser("pull", help="write a channel's snapshot to DIR/repodata"))
-    _add_status(commands.add_parser("status", help="show what gitmeta does for dnf's repositories"))
-    args = parser.parse_args(argv)
+    _add_status(commands.add_parser("status", help="show what gitmeta does for each repository"))
+    _add_zypper(commands.add_parser("zypper", help="for zypper's plugin; see zypper-gitmeta(8)"))
+    _add_yum3(commands.add_parser("yum3", help="for yum 3's plugin; see yum-gitmeta(8)"))
+    args, unknown = parser.parse_known_args(argv)
+    if unknown and args.command != "zypper":  # zypper passes more, and may add to that
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
-        args.run(args)
+        return int(args.run(args))
     except (GitmetaError, OSError) as error:
         print(f"error: {printable(error)}", file=sys.stderr)
         return 1
@@ -100,4 +158,3 @@ def main(argv: Optional[List[str]] = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0

@@ -1,0 +1,1 @@
+"""The work of the zypper plugin; see zypper-gitmeta(8)."""
