@@ -4,6 +4,7 @@ import collections
 import contextlib
 import os
 import re
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import (
@@ -185,9 +186,12 @@ class RepodataWriter:
             frame = os.pread(old.fileno(), length, offset)
             return frame, codec.open(frame)
 
-        def compress(blob_id: str, content: bytes) -> Tuple[bytes, bytes]:
+        def compress(blob_id: str) -> Tuple[bytes, bytes]:
+            with reading:  # the tree's reader may be a pipe to git
+                content = self._tree.read(blob_id, "blob")
             return codec.make(blob_id, content), content
 
+        reading = threading.Lock()
         pending: Deque["Future[Tuple[bytes, bytes]]"] = collections.deque()
         with previous.open("rb") as old, ThreadPoolExecutor(_THREADS) as pool:
             reusable = codec.find(old)
@@ -195,7 +199,7 @@ class RepodataWriter:
                 if blob_id in reusable:
                     pending.append(pool.submit(reuse, *reusable[blob_id]))
                 else:
-                    pending.append(pool.submit(compress, blob_id, self._tree.read(blob_id, "blob")))
+                    pending.append(pool.submit(compress, blob_id))
                 if len(pending) > _SHARDS_AHEAD:
                     yield pending.popleft().result()
             while pending:

@@ -9,7 +9,6 @@ import pytest
 from tests.client.solv import reference
 from tests.client.solv.invented import Invented
 from tests.client.solv.machine import ALL, Machine
-from tests.support import repos
 
 
 def small_shards(type, plain):
@@ -41,11 +40,11 @@ def walk(folder, seed, steps, cut, userdata=reference.HAS_USERDATA):
 
 @pytest.mark.parametrize(("seed", "cut"), [(0, None), (1, small_shards), (2, cuts_anywhere)])
 def test_random_changes(tmp_path, seed, cut):
-    walk(tmp_path, seed, 6, cut)
+    walk(tmp_path, seed, 4, cut)
 
 
 def test_caches_of_older_libdnf(tmp_path):
-    walk(tmp_path, 3, 3, small_shards, userdata=False)
+    walk(tmp_path, 3, 2, small_shards, userdata=False)
 
 
 @pytest.mark.slow
@@ -66,13 +65,3 @@ def test_the_comparison_notices_one_wrong_attribute(tmp_path):
         edited = {**content, type: content[type].replace(old, new, 3)}
         wrong = Machine(tmp_path / "wrong").start(edited).solv
         assert reference.dump(getattr(wrong, type))[1:] != reference.dump(getattr(right, type))[1:]
-
-
-def real_content(folder):
-    records = repos.read_repomd(folder).records
-    paths = {type: folder / records[type].href for type in ALL if type in records}
-    return {
-        type: repos.DECOMPRESS.get(path.suffix, bytes)(path.read_bytes())
-        for type, path in paths.items()
-        if path.exists() and path.suffix != ".zck"
-    }

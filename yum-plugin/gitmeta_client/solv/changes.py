@@ -5,7 +5,6 @@ compared in groups: one that starts with a record, and all that follow it and do
 """
 
 import collections
-import hashlib
 import re
 from typing import Callable, Counter, Deque, Dict, Iterator, List, NamedTuple, Tuple
 
@@ -25,6 +24,7 @@ _HEAD = re.compile(
 _TAIL = re.compile(rb"\s*>\s*(?:</(?:metadata|filelists|updates)\s*>\s*)?")
 
 _Group = Tuple[str, ...]  # blob ids
+_Fingerprint = Tuple[int, int]
 
 
 class Shards(NamedTuple):
@@ -44,6 +44,10 @@ class Changes(NamedTuple):
     head: bytes  # the new version up to its first record
     foot: bytes
 
+    @property
+    def is_empty(self) -> bool:
+        return self.order == list(range(self.old_count))
+
     def added_xml(self) -> bytes:
         """Return a whole document that holds only the added records."""
         return b"".join([self.head, *self.added, self.foot])
@@ -57,7 +61,7 @@ def compare(type: str, old: Shards, new: Shards, most_added_bytes: int) -> Chang
     # The numbers of the old records: by group where a group stays, and else by content.
     staying: Counter[_Group] = collections.Counter(new_groups[1:])
     by_group: Dict[_Group, Deque[range]] = collections.defaultdict(collections.deque)
-    by_content: Dict[bytes, Deque[int]] = collections.defaultdict(collections.deque)
+    by_content: Dict[_Fingerprint, Deque[int]] = collections.defaultdict(collections.deque)
     unmatched: Dict[int, bytes] = {}
     outlines, count = dict(old.outlines), 0
     for group in old_groups:
@@ -67,7 +71,7 @@ def compare(type: str, old: Shards, new: Shards, most_added_bytes: int) -> Chang
             count += outlines[group[0]].records
             continue
         for xml, start, end in _records(type, old, group):
-            by_content[_digest(xml, start, end)].append(count)
+            by_content[_fingerprint(xml, start, end)].append(count)
             unmatched[count] = xml[start : xml.index(b">", start) + 1]
             count += 1
 
@@ -79,7 +83,7 @@ def compare(type: str, old: Shards, new: Shards, most_added_bytes: int) -> Chang
             order += by_group[group].popleft()
             continue
         for xml, start, end in _records(type, new, group):
-            same = by_content.get(_digest(xml, start, end))
+            same = by_content.get(_fingerprint(xml, start, end))
             if same:
                 order.append(same.popleft())
                 del unmatched[order[-1]]
@@ -131,5 +135,6 @@ def _records(type: str, shards: Shards, group: _Group) -> Iterator[Tuple[bytes, 
         yield xml, start, xml.index(b">", at) + 1
 
 
-def _digest(xml: bytes, start: int, end: int) -> bytes:
-    return hashlib.sha256(memoryview(xml)[start:end]).digest()
+def _fingerprint(xml: bytes, start: int, end: int) -> _Fingerprint:
+    """Python's hash has 64 bits and a random key, and is several times quicker than SHA-256."""
+    return end - start, hash(memoryview(xml)[start:end])

@@ -6,7 +6,6 @@ removed packages stay behind as garbage.
 """
 
 import re
-import struct
 from pathlib import Path
 from typing import BinaryIO, Callable, Dict, List, NamedTuple, Optional, Tuple
 from xml.etree import ElementTree
@@ -16,16 +15,17 @@ from gitmeta_client.solv.folders import Folders
 from gitmeta_client.solv.job import Unpatchable
 from gitmeta_client.solv.layout import (
     ID_PATTERN,
+    IN_PAGES,
+    IN_RECORD,
     Key,
     Layout,
     Reader,
     decode_id,
     encode_element,
     encode_id,
-    mapped,
-    read_layout,
 )
 from gitmeta_client.solv.library import Repo
+from gitmeta_client.solv.pages import PAGE_BYTES, append_pages, read_cache
 from gitmeta_format.limits import MIB
 
 # Shares of garbage among the lists. Past the first an idle run rebuilds, past the second any run.
@@ -33,8 +33,7 @@ UNTIDY_SHARE = 0.25
 MOST_GARBAGE_SHARE = 0.5
 HARMLESS_GARBAGE_BYTES = MIB
 
-_PAGE_BYTES = 32768
-_IN_RECORD, _IN_PAGES = 2, 3  # where a key's values are stored
+_LONGEST_ID = 5  # libsolv counts the number of records as part of the first
 _NO_FILES = b"\0"  # the record of a package without a list
 _PKGID = re.compile(rb"""\spkgid\s*=\s*["']([0-9a-fA-F]+)["']""")
 
@@ -49,41 +48,36 @@ class Packages(NamedTuple):
 def write_filelists(cache: Path, changes: Changes, packages: Packages, draft: BinaryIO) -> bool:
     """Write the patched cache, and return whether it is untidy."""
     added = _added_lists(changes, packages)
-    with cache.open("rb") as file, Repo() as repo:
+    layout, pages = read_cache(cache)
+    with Repo() as repo:
         repo.load(cache, keep_ids=True)
         find_string, find_folder = repo.finders()
-        with mapped(cache) as buffer:
-            reader = Reader(buffer)
-            layout = read_layout(reader)
         schema = _list_schema(layout, find_string)
-        opening, records = _split_records(layout, schema)
-        if len(records) != len(packages.old):
-            raise Unpatchable("the cache has not as many packages as primary's")
         folders = Folders(layout, find_string, find_folder)
         lists = {pkgid: _encode_list(record, folders) for pkgid, record in added.items()}
+    opening, old_records = _split_records(layout, schema)
+    if len(old_records) != len(packages.old):
+        raise Unpatchable("the cache has not as many packages as primary's")
 
-        # New lists start on a page of their own.
-        size = layout.keys[1].size
-        padding = -size % _PAGE_BYTES if any(lists.values()) else 0
-        by_pkgid, end = dict(zip(packages.old, records)), size + padding
-        for pkgid, files in lists.items():
-            place = encode_id(end) + encode_id(len(files))
-            by_pkgid[pkgid] = schema + place if files else _NO_FILES
-            end += len(files)
-        records = [by_pkgid[pkgid] for pkgid in packages.new]
-        garbage = _garbage_share(records, end)
-        if garbage > MOST_GARBAGE_SHARE:
-            raise Unpatchable("the cache holds too much garbage")
+    padding = -pages.size % PAGE_BYTES if any(lists.values()) else 0  # new lists start a page
+    by_pkgid, end = dict(zip(packages.old, old_records)), pages.size + padding
+    for pkgid, files in lists.items():
+        by_pkgid[pkgid] = schema + encode_id(end) + encode_id(len(files)) if files else _NO_FILES
+        end += len(files)
+    records = [by_pkgid[pkgid] for pkgid in packages.new]
+    garbage = _garbage_share(records, end)
+    if garbage > MOST_GARBAGE_SHARE:
+        raise Unpatchable("the cache holds too much garbage")
 
-        folders.grown()._replace(
-            keys=[layout.keys[0], layout.keys[1]._replace(size=end)],
-            record_count=len(records),
-            longest_record=max(layout.longest_record, 5 + max(map(len, records))),
-            data=b"".join([opening, encode_id(len(records)), *records]),
-        ).write(draft)
-        file.seek(reader.at)
-        _copy_pages(file, size, padding, draft)
-    _append_pages(b"".join(lists.values()), draft)
+    patched = folders.grown()._replace(
+        keys=[layout.keys[0], layout.keys[1]._replace(size=end)],
+        record_count=len(records),
+        longest_record=max(layout.longest_record, _LONGEST_ID + max(map(len, records))),
+        data=b"".join([opening, encode_id(len(records)), *records]),
+    )
+    patched.write(draft)
+    pages.copy(padding, draft)
+    append_pages(b"".join(lists.values()), draft)
     return garbage > UNTIDY_SHARE
 
 
@@ -116,8 +110,8 @@ def _list_schema(layout: Layout, find_string: Callable[[bytes], int]) -> bytes:
         return Key(find_string(name), find_string(b"repokey:type:" + type), 0, storage)
 
     expected = [
-        key(b"repository:solvables", b"flexarray", _IN_RECORD),
-        key(b"solvable:filelist", b"dirstrarray", _IN_PAGES),
+        key(b"repository:solvables", b"flexarray", IN_RECORD),
+        key(b"solvable:filelist", b"dirstrarray", IN_PAGES),
     ]
     found = [each._replace(size=0) for each in layout.keys]
     if found != expected or sorted(layout.schemata) != [[1], [2]] or not layout.keys[1].size:
@@ -163,27 +157,3 @@ def _encode_list(record: bytes, folders: Folders) -> bytes:
         return b""
     parts[-1] = encode_element(folders.id(previous), is_last=True) + parts[-1][len(encoded) :]
     return b"\0".join(parts) + b"\0"
-
-
-def _copy_pages(old: BinaryIO, size: int, padding: int, draft: BinaryIO) -> None:
-    """Copy the pages that hold `size` bytes, and add zeros to the last.
-
-    A page starts with twice its length, plus one if it is compressed. A zero byte stands for
-    itself in either kind.
-    """
-    if old.read(4) != struct.pack(">I", _PAGE_BYTES):
-        raise Unpatchable("the cache has pages of an unknown size")
-    draft.write(struct.pack(">I", _PAGE_BYTES))
-    for offset in range(0, size, _PAGE_BYTES):
-        stated = int.from_bytes(old.read(4), "big")
-        page = old.read(min(stated // 2, _PAGE_BYTES))
-        zeros = padding if offset + _PAGE_BYTES > size else 0
-        if not 0 < len(page) == stated // 2 <= _PAGE_BYTES - zeros:
-            raise Unpatchable("the cache has a damaged page")
-        draft.write(struct.pack(">I", stated + 2 * zeros) + page + bytes(zeros))
-
-
-def _append_pages(lists: bytes, draft: BinaryIO) -> None:
-    for offset in range(0, len(lists), _PAGE_BYTES):
-        page = lists[offset : offset + _PAGE_BYTES]
-        draft.write(struct.pack(">I", 2 * len(page)) + page)

@@ -7,7 +7,7 @@ a block of siblings by giving their parent's id plus the number of strings.
 import re
 from typing import Callable, Dict, List
 
-from gitmeta_client.solv.layout import ID_PATTERN, Layout, decode_id, encode_id
+from gitmeta_client.solv.layout import ID_PATTERN, Layout, encode_id
 
 _ROOT = 1
 _CHUNK = re.compile(rb".{1,65536}(?<=[\x00-\x7f])", re.DOTALL)  # whole ids
@@ -66,18 +66,21 @@ class Folders:
 
 
 def _shift_parents(layout: Layout, shift: int) -> bytes:
-    """Encode the table for a file with `shift` more strings."""
+    """Encode the table for a file with `shift` more strings.
+
+    It has hundreds of thousands of entries, so all but an id's last byte is looked up in a table.
+    """
     if not shift:
         return layout.folders
-    first = encode_id(layout.string_count)
-    size = len(first)
+    first = layout.string_count
+    highest = (first + layout.folder_count + shift) // 128
+    starts = [encode_id(high * 128)[:-1] for high in range(highest + 1)]
+    values = {start: high * 128 for high, start in enumerate(starts)}
+    ends = [bytes([low]) for low in range(128)]
 
     def shifted(chunk: bytes) -> bytes:
-        return b"".join(
-            entry
-            if len(entry) < size or (len(entry) == size and entry < first)
-            else encode_id(decode_id(entry) + shift)
-            for entry in re.findall(ID_PATTERN, chunk)
-        )
+        numbers = [values[entry[:-1]] + entry[-1] for entry in re.findall(ID_PATTERN, chunk)]
+        numbers = [number if number < first else number + shift for number in numbers]
+        return b"".join([starts[number >> 7] + ends[number & 127] for number in numbers])
 
     return b"".join(map(shifted, _CHUNK.findall(layout.folders)))

@@ -5,21 +5,23 @@ package, and pages that hold the bulky values. Most numbers are "ids": big-endia
 a byte, with the high bit set on all bytes but the last.
 """
 
-import contextlib
 import hashlib
 import mmap
+import os
 import re
 import struct
 from pathlib import Path
-from typing import BinaryIO, Iterable, Iterator, List, NamedTuple, Sequence, Union
+from typing import BinaryIO, Iterable, List, NamedTuple, Sequence, Union
 
 from gitmeta_client.solv.job import Unpatchable
 
 ID_PATTERN = rb"[\x80-\xff]*[\x00-\x7f]"
+IN_RECORD, IN_PAGES = 2, 3  # where a key's values are stored
 
 _HEADER = struct.Struct(">4s8I")
 _PREFIX_POOL, _SIZE_BYTES, _USERDATA = 4, 8, 16  # flags
 _USERDATA_BYTES = 48
+_WHOLE_HEADER_BYTES = _HEADER.size + 4 + _USERDATA_BYTES
 _COOKIE_BYTES = 32
 _CONTINUED = bytes(range(128, 256))
 _ID_ARRAY = re.compile(rb"[\x40-\xff]*[\x00-\x3f]")
@@ -187,13 +189,6 @@ def read_layout(reader: Reader) -> Layout:
     )
 
 
-@contextlib.contextmanager
-def mapped(path: Path) -> Iterator[Buffer]:
-    """Give a file's bytes, of which only those that are touched are read."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
-        yield buffer
-
-
 def _cookie(repomd: bytes) -> bytes:
     """Return what libdnf looks for in a cache before it uses it with this repomd.xml."""
     return hashlib.sha256(b"H000" + repomd).digest()
@@ -202,17 +197,22 @@ def _cookie(repomd: bytes) -> bytes:
 def header_of(cache: Path, repomd: bytes) -> Header:
     """Return the header of a cache that belongs to this repomd.xml."""
     with cache.open("rb") as file:
-        header = read_header(Reader(file.read(_HEADER.size + 4 + _USERDATA_BYTES)))
-        file.seek(-_COOKIE_BYTES, 2)
+        header = read_header(Reader(file.read(_WHOLE_HEADER_BYTES)))
+        file.seek(-_COOKIE_BYTES, os.SEEK_END)
         if not (header.userdata or file.read()).endswith(_cookie(repomd)):
             raise Unpatchable("the cache belongs to another repomd.xml")
     return header
 
 
-def stamp(draft: BinaryIO, userdata: bytes, repomd: bytes) -> None:
+def copy_unstamped(cache: Path, userdata: bytes, draft: BinaryIO) -> None:
+    draft.write(memoryview(cache.read_bytes())[: None if userdata else -_COOKIE_BYTES])
+
+
+def stamp(draft: BinaryIO, repomd: bytes) -> None:
     """Make a finished draft belong to a repomd.xml. Without user data, the cookie goes last."""
-    if userdata:
-        draft.seek(_HEADER.size + 4 + _USERDATA_BYTES - _COOKIE_BYTES)
+    draft.seek(0)
+    if read_header(Reader(draft.read(_WHOLE_HEADER_BYTES))).userdata:
+        draft.seek(_WHOLE_HEADER_BYTES - _COOKIE_BYTES)
     else:
-        draft.seek(0, 2)
+        draft.seek(0, os.SEEK_END)
     draft.write(_cookie(repomd))

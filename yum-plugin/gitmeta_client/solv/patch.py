@@ -16,7 +16,7 @@ from gitmeta_client.cache.objects import LooseObjects
 from gitmeta_client.request import SolvFiles
 from gitmeta_client.solv import state
 from gitmeta_client.solv.job import Allowed, Job, Patched, Target, Unpatchable
-from gitmeta_client.solv.layout import header_of
+from gitmeta_client.solv.layout import header_of, stamp
 from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.repodata import VerifiedFile
@@ -85,7 +85,7 @@ class SolvPatch:
                 self._worker.send(repomd)
                 patched = self._worker.result()
             for type in patched.types:
-                _draft_path(self._targets[type].cache).replace(self._targets[type].cache)
+                _install(self._targets[type], repomd)
         except (Unpatchable, OSError) as error:
             patched = Patched((), dict.fromkeys(self._targets, str(error)))
         patched = patched._replace(skipped={**self._skipped, **patched.skipped})
@@ -127,6 +127,12 @@ class SolvPatch:
         return descriptor
 
 
+def _install(target: Target, repomd: bytes) -> None:
+    with open(target.draft, "r+b", closefd=False) as draft:
+        stamp(draft, repomd)
+    _draft_path(target.cache).replace(target.cache)
+
+
 def _draft_path(cache: Path) -> Path:
     """Keep the cache's suffix, so that `dnf clean` removes a draft that was left behind."""
     return cache.with_name(f".draft-{cache.name}")
@@ -159,9 +165,12 @@ class _Worker:
             output, errors = self._process.communicate(timeout=WORKER_SECONDS)
         except subprocess.TimeoutExpired:
             raise Unpatchable(f"patching took more than {WORKER_SECONDS} seconds") from None
-        if self._process.returncode:
+        status = self._process.returncode
+        if status:
             last_line = errors.decode("utf-8", "replace").strip().rpartition("\n")[2]
-            raise Unpatchable(f"patching failed ({last_line or self._process.returncode})")
+            raise Unpatchable(
+                f"patching failed ({f'signal {-status}' if status < 0 else last_line})"
+            )
         patched: Patched = pickle.loads(output)
         return patched
 

@@ -13,6 +13,7 @@ from gitmeta_client.solv.changes import Changes
 from gitmeta_client.solv.job import Unpatchable
 from gitmeta_client.solv.layout import Layout, Reader, read_layout
 from gitmeta_client.solv.library import FIRST_SOLVABLE, REPOSITORY, Repo
+from gitmeta_client.solv.pages import read_cache
 
 # A name that every pool has already, so that none is left behind, and that no repodata uses.
 _MARK_KEY = b"pubkey:keyid"
@@ -20,6 +21,7 @@ _MARK_KEY = b"pubkey:keyid"
 
 def add_records(repo: Repo, type: str, cache: Path, changes: Changes) -> None:
     """Fill an empty repository with a cache's records, and then the added ones."""
+    read_cache(cache)[1].check()
     repo.load(cache)
     if repo.count() != changes.old_count:
         raise Unpatchable("the cache and its XML have different numbers of records")
@@ -34,8 +36,8 @@ def checksums(repo: Repo, changes: Changes) -> List[Optional[bytes]]:
     return repo.checksums(_solvables(changes.old_count + len(changes.added)))
 
 
-def renew_repository(repo: Repo, changes: Changes, repomd: bytes) -> None:
-    """Replace what primary's cache holds besides primary: repomd.xml, and dnf's file provides.
+def clear_repository(repo: Repo, changes: Changes) -> None:
+    """Remove what primary's cache holds besides primary: repomd.xml, and dnf's file provides.
 
     dnf notes which paths it has added as provides, and would not look for them in new packages.
     """
@@ -43,7 +45,6 @@ def renew_repository(repo: Repo, changes: Changes, repomd: bytes) -> None:
     if repo.id(b"repository:addedfileprovides") in keys:
         repo.drop_file_provides(_solvables(changes.old_count))
     repo.unset_own([key for key in keys if key != repo.id(b"repository:filteredfilelist")])
-    repo.parse("repomd", repomd)
 
 
 def write_in_order(repo: Repo, changes: Changes, userdata: bytes, draft: BinaryIO) -> None:

@@ -1,15 +1,18 @@
 """The process that drafts the patched caches. If libsolv crashes, only this process ends."""
 
 import contextlib
+import gc
 import pickle
 import sys
-from typing import BinaryIO, Dict, Iterator, List, Optional
+import threading
+from pathlib import Path
+from typing import BinaryIO, Dict, Iterator, List
 
 from gitmeta_client.solv import library, splice
 from gitmeta_client.solv.changes import Changes, compare
 from gitmeta_client.solv.filelists import Packages, write_filelists
 from gitmeta_client.solv.job import Allowed, Job, Patched, Unpatchable
-from gitmeta_client.solv.layout import header_of, stamp
+from gitmeta_client.solv.layout import copy_unstamped, header_of
 from gitmeta_client.solv.sources import new_shards, old_shards, open_allowed
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.limits import MIB
@@ -55,28 +58,54 @@ class _Patcher:
     def __init__(self, job: Job, inbox: _Inbox) -> None:
         self._job = job
         self._inbox = inbox
-        self._drafts = {type: open(each.draft, "r+b") for type, each in job.targets.items()}  # noqa: SIM115
+        self._done: List[str] = []
         self._skipped: Dict[str, str] = {}
         self._is_untidy = False
 
     def run(self, libsolv: str) -> Patched:
-        if "updateinfo" in self._drafts:
-            with self._attempt("updateinfo"), library.Repo() as repo:
-                self._write(repo, "updateinfo", self._load(repo, "updateinfo"))
+        if "updateinfo" in self._job.targets:
+            self._patch_updateinfo()
+        self._patch_packages()
+        left = [type for type in self._job.targets if type not in self._done]
+        skipped = {type: self._skipped.get(type, "primary was not patched") for type in left}
+        return Patched(tuple(sorted(self._done)), skipped, libsolv, self._is_untidy)
+
+    def _patch_updateinfo(self) -> None:
+        type = "updateinfo"
+        with self._attempt(type), self._draft(type) as draft, library.Repo() as repo:
+            changes = self._changes(type)
+            if changes.is_empty:
+                copy_unstamped(self._cache(type), self._userdata(type), draft)
+            else:
+                splice.add_records(repo, type, self._cache(type), changes)
+                splice.write_in_order(repo, changes, self._userdata(type), draft)
+
+    def _patch_packages(self) -> None:
+        """Patch primary, and then filelists while libsolv writes primary on another core."""
         with self._attempt("primary"), library.Repo() as repo:
-            changes = self._load(repo, "primary")
-            if "filelists" in self._drafts:
-                with self._attempt("filelists"):
-                    self._patch_filelists(changes, splice.checksums(repo, changes))
-            splice.renew_repository(repo, changes, self._inbox.repomd())
-            self._write(repo, "primary", changes)
-        if "primary" in self._skipped and "filelists" in self._drafts:
-            self._skipped.setdefault("filelists", "it depends on primary")
-        done = sorted(set(self._drafts) - set(self._skipped))
-        for type in done:
-            with self._drafts[type] as draft:
-                stamp(draft, self._userdata(type), self._inbox.repomd())
-        return Patched(tuple(done), self._skipped, libsolv, self._is_untidy)
+            changes = self._changes("primary")
+            splice.add_records(repo, "primary", self._cache("primary"), changes)
+            splice.clear_repository(repo, changes)
+            checksums = splice.checksums(repo, changes) if "filelists" in self._job.targets else []
+            repo.parse("repomd", self._inbox.repomd())
+            writing = threading.Thread(target=self._write_primary, args=(repo, changes))
+            writing.start()
+            try:
+                if checksums:
+                    new = [checksums[number] for number in changes.order]
+                    self._patch_filelists(Packages(checksums[: changes.old_count], new))
+            finally:
+                writing.join()
+
+    def _write_primary(self, repo: library.Repo, changes: Changes) -> None:
+        with self._attempt("primary"), self._draft("primary") as draft:
+            splice.write_in_order(repo, changes, self._userdata("primary"), draft)
+
+    def _patch_filelists(self, packages: Packages) -> None:
+        type = "filelists"
+        with self._attempt(type), self._draft(type) as draft:
+            changes = self._changes(type)
+            self._is_untidy = write_filelists(self._cache(type), changes, packages, draft)
 
     @contextlib.contextmanager
     def _attempt(self, type: str) -> Iterator[None]:
@@ -85,8 +114,18 @@ class _Patcher:
         except (GitmetaError, OSError) as error:
             self._skipped[type] = str(error)
 
+    @contextlib.contextmanager
+    def _draft(self, type: str) -> Iterator[BinaryIO]:
+        """Give the draft to write. It counts as done only once it is closed without an error."""
+        with open(self._job.targets[type].draft, "r+b") as draft:
+            yield draft
+        self._done.append(type)
+
+    def _cache(self, type: str) -> Path:
+        return self._job.targets[type].cache
+
     def _userdata(self, type: str) -> bytes:
-        return header_of(self._job.targets[type].cache, self._job.old_repomd).userdata
+        return header_of(self._cache(type), self._job.old_repomd).userdata
 
     def _changes(self, type: str) -> Changes:
         share = int(self._job.targets[type].xml_size * MOST_ADDED_SHARE)
@@ -94,22 +133,10 @@ class _Patcher:
         with open_allowed(self._inbox.allowed(type)) as file:
             return compare(type, old, new_shards(file), max(share, ALWAYS_PATCHED_BYTES))
 
-    def _load(self, repo: library.Repo, type: str) -> Changes:
-        changes = self._changes(type)
-        splice.add_records(repo, type, self._job.targets[type].cache, changes)
-        return changes
-
-    def _write(self, repo: library.Repo, type: str, changes: Changes) -> None:
-        splice.write_in_order(repo, changes, self._userdata(type), self._drafts[type])
-
-    def _patch_filelists(self, primary: Changes, checksums: List[Optional[bytes]]) -> None:
-        packages = Packages(checksums[: primary.old_count], [checksums[n] for n in primary.order])
-        cache, draft = self._job.targets["filelists"].cache, self._drafts["filelists"]
-        self._is_untidy = write_filelists(cache, self._changes("filelists"), packages, draft)
-
 
 def main() -> None:
     """Read a job and its messages from standard input, and write the outcome to standard output."""
+    gc.disable()  # it would search many new objects for cycles, and there are none
     job: Job = pickle.load(sys.stdin.buffer)
     inbox, libsolv = _Inbox(sys.stdin.buffer), ""
     try:
