@@ -1,7 +1,6 @@
 """Turning upstream's files into a snapshot's tree."""
 
 import contextlib
-import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from gitmeta_format.limits import capped, check_size
 from gitmeta_format.repomd import DNF_TYPES, Record, Repomd
 from gitmeta_format.shards import split
 from gitmeta_mirror.progress import Progress
+from gitmeta_mirror.rpm import zchunk
 from gitmeta_mirror.rpm.compression import decompressed, first_bytes, is_compressed
 from gitmeta_mirror.store.release import Channel, Release
 
@@ -113,9 +113,12 @@ def _fetch_and_store(
     return _store_file(release, record, path, progress)
 
 
-def _opened(release: Release, record: Record, path: Path, progress: Progress) -> Iterator[bytes]:
+def _watched(
+    release: Release, record: Record, content: Iterable[bytes], progress: Progress
+) -> Iterator[bytes]:
+    """Pass on a file's decompressed content, within the limit and with progress."""
     what, done = f"{record.type}, decompressed,", 0
-    for chunk in capped(decompressed(path, record.href), release.limits.open_bytes, what):
+    for chunk in capped(content, release.limits.open_bytes, what):
         done += len(chunk)
         progress(f"store {record.type}", done, record.open_size)
         yield chunk
@@ -127,12 +130,16 @@ def _store_copy(release: Release, record: Record, path: Path, progress: Progress
     if record.open_checksum and record.open_checksum != expected and layout.can_open(record):
         encoding, expected = layout.OPEN, record.open_checksum
     bound = layout.open_size_bound(record, release.limits)
-    chunks = _as_stated(_opened(release, record, path, progress), expected, bound)
+    is_zchunk = first_bytes(path).startswith(zchunk.MAGIC)
+    content = zchunk.decompressed(path) if is_zchunk else decompressed(path)
+    chunks = _as_stated(_watched(release, record, content, progress), expected, bound)
     return _store_shards(release, record.type, encoding, chunks)
 
 
 def _store_file(release: Release, record: Record, path: Path, progress: Progress) -> _Folder:
-    opened = functools.partial(_opened, release, record, path, progress)
+    def opened() -> Iterator[bytes]:
+        return _watched(release, record, decompressed(path, record.href), progress)
+
     if not is_compressed(first_bytes(path)):
         return _store_shards(release, record.type, layout.VERBATIM, opened())
     if record.open_checksum and layout.can_open(record):

@@ -78,7 +78,7 @@ class Upstream:
             )
         raise BadData(f"{redact(url)} lists no HTTP mirror")
 
-    def newest(self, _is_behind: object = None) -> Offer:
+    def newest(self) -> Offer:
         """Return the offer of the first mirror that answers."""
         return try_in_turn(self.listing.mirrors, self.offer)
 

@@ -16,6 +16,7 @@ from gitmeta_mirror.store.status import read_status
 from gitmeta_mirror.sync import SyncOptions, sync
 from tests.support import repos
 from tests.support.repos import write_repo
+from tests.support.server import run
 from tests.support.syncing import NAME, exported, sync_from, sync_with
 from tests.support.web import dead_url
 
@@ -210,6 +211,19 @@ class TestSeveralCompressions:
         self.write(upstream.folder, suffix)
         sync_from(data, upstream.url)
         assert exported(data) == DAYS[0] | {"group": COMPS}
+
+    @pytest.mark.parametrize("with_dictionary", [False, True])
+    def test_zchunk_stands_in(self, data, upstream, tmp_path, with_dictionary):
+        plain, packed = tmp_path / "primary.xml", tmp_path / "primary.xml.zck"
+        plain.write_bytes(DAYS[0]["primary"])
+        options = ["--dict", plain] if with_dictionary else []
+        run("zck", *options, "--split", "<package ", "--manual-chunk", "-o", packed, plain)
+        only = write_repo(upstream.folder, {"primary_zck": packed.read_bytes()}, suffix="")
+        record = re.search(rb"<data.*</data>", repos.read_repomd(only).raw)[0]
+        write_repo(only, DAYS[0], edit=lambda raw: raw.replace(b"</rep", record + b"</rep"))
+        repos.file_of(only, "primary").unlink()
+        sync_from(data, upstream.url)
+        assert exported(data) == DAYS[0]
 
     def test_but_not_with_other_content(self, data, upstream):
         self.write(upstream.folder, "", copy=b"<comps/>")
