@@ -3,6 +3,9 @@
 PYTHON ?= python3
 VENV = .venv
 VENV36 = .venv36
+VENV_LOWEST = .venv-lowest
+SOURCES = format mirror service yum-plugin/gitmeta_client bench cli tests/support
+LOWEST_TESTS = tests/mirror tests/service tests/cli tests/bench/test_command.py
 
 # dnf installs only as root, even into a scratch root. A user namespace serves for that, but a
 # chroot and some containers allow none. sudo is the last resort, and writes nothing here.
@@ -13,38 +16,61 @@ PYTEST = $(FOR_DNF) $(VENV)/bin/pytest -q -p no:cacheprovider --numprocesses=aut
 RUN_PACKAGES = git gnupg python3-venv ca-certificates libglib2.0-0 rpm-common
 DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper \
-	chromium libatomic1 rsync
+	chromium libatomic1 rsync libsolv-tools
 
-.PHONY: demo test test-slow test-packages lint test-python36 soak setup clean
+.PHONY: demo test test-python311 test-python36 test-slow test-lowest test-packages bytecode lint \
+	soak setup clean
 
 demo: setup
 	scripts/install-packages $(DEMO_PACKAGES)
 	$(FOR_DNF) env PYTHONPATH=. $(VENV)/bin/python scripts/demo.py
 
-test: lint test-packages
-	$(PYTEST) -m "not slow"
-	$(MAKE) test-python36
+# Side by side, so that neither an install nor a test that waits leaves a core idle.
+test:
+	scripts/install-packages $(RUN_PACKAGES)
+	$(MAKE) -j4 lint test-python311 test-python36
 
-test-slow: test-packages
+test-python311: test-packages bytecode
+	$(PYTEST) -m "not slow"
+
+# Without a Python 3.6 this is skipped, except in CI.
+test-python36: test-packages bytecode
+	scripts/make-python36 $(CURDIR)/$(VENV36) || { [ $$? = 3 ] && [ -z "$$CI" ] && exit 0; exit 1; }; \
+	$(VENV36)/bin/python -m compileall -q format yum-plugin/gitmeta_client && \
+	PYTHONPATH=format:yum-plugin GITMETA_COMMAND=$(CURDIR)/$(VENV)/bin/gitmeta \
+		$(VENV36)/bin/python -m pytest -q -p no:cacheprovider -m "not corpus and not slow" \
+		tests/format tests/client
+
+test-slow: test-packages bytecode
 	$(PYTEST) -m slow
 
-# After `setup`, since two package managers cannot run at once; with -j, beside `lint`.
-test-packages: setup
+# The server's tests, with every library at the lowest version that setup.cfg allows.
+test-lowest: test-packages $(VENV_LOWEST)/installed
+	$(subst $(VENV)/,$(VENV_LOWEST)/,$(PYTEST)) -m "not slow and not corpus" $(LOWEST_TESTS)
+
+$(VENV_LOWEST)/installed: setup.cfg
+	scripts/install-packages $(RUN_PACKAGES)
+	$(PYTHON) -m venv --clear $(VENV_LOWEST)
+	sed -nE 's/^    ([A-Za-z0-9_-]+)>=/\1==/p' setup.cfg >$(VENV_LOWEST)/lowest.txt
+	$(VENV_LOWEST)/bin/pip install -q --disable-pip-version-check -c $(VENV_LOWEST)/lowest.txt -e '.[test]'
+	touch $@
+
+test-packages:
 	scripts/install-packages $(TEST_PACKAGES)
+
+# The tests start hundreds of processes. Where Python may write no bytecode, each would compile.
+bytecode: setup
+	$(VENV)/bin/python -m compileall -q $(SOURCES)
 
 lint: setup
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
-# Without a Python 3.6 this is skipped, except in CI.
-test-python36: setup
-	scripts/make-python36 $(CURDIR)/$(VENV36) || { [ $$? = 3 ] && [ -z "$$CI" ] && exit 0; exit 1; }; \
-	PYTHONPATH=format:yum-plugin GITMETA_COMMAND=$(CURDIR)/$(VENV)/bin/gitmeta \
-		$(VENV36)/bin/python -m pytest -q -p no:cacheprovider -m "not corpus" tests/format tests/client
-
-soak: setup
-	$(VENV)/bin/pytest -q -s tests/ship/test_soak.py
+# It fills a small file system, which it mounts in a namespace of its own.
+soak: bytecode
+	scripts/install-packages nginx-light
+	unshare --mount --map-root-user $(VENV)/bin/pytest -q -s tests/ship/test_soak.py
 
 setup: $(VENV)/installed
 
@@ -55,6 +81,6 @@ $(VENV)/installed: setup.cfg
 	touch $@
 
 clean:
-	rm -rf $(VENV) $(VENV36) build dist *.egg-info
+	rm -rf .venv* build dist *.egg-info
 
 include yum-plugin/targets.mk deploy/targets.mk

@@ -8,6 +8,6 @@ image: setup
 	scripts/install-packages buildah mmdebstrap
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" deploy/build-image "$(IMAGE_FOLDER)"
 
-test-image: image
+test-image: image bytecode
 	scripts/install-packages dnf rpm createrepo-c
 	IMAGE_FOLDER="$(IMAGE_FOLDER)" $(VENV)/bin/pytest -q tests/ship/test_image.py

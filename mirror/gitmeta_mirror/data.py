@@ -69,7 +69,7 @@ class Data:
         renames = self.renames
         folder = self.folder / "releases" / renames.current(check_name(name, "release"))
         for former in renames.former(folder.name):
-            if not folder.exists() and folder.with_name(former).exists():
+            if folder.with_name(former).exists():
                 raise Damaged(
                     f"a rename is unfinished; run `gitmeta rename {former} {folder.name}`"
                 )

@@ -15,6 +15,7 @@ from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.jobs.checksettings import settings_warnings
 from gitmeta_mirror.repos.waiting import MOST_WAITING
 from gitmeta_service.app import create_app
 
@@ -48,6 +49,8 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
             data = self._data.reopen()
             self._data, self._app = data, _application(data)
             _log.info("settings reloaded")
+            for warning in settings_warnings(data):
+                _log.warning("%s", printable(warning))
         except (GitmetaError, OSError) as error:
             _log.error("the settings stay as they were: %s", printable(error))
 

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -19,7 +20,7 @@ from gitmeta_mirror.data import open_data
 from gitmeta_mirror.sync import SyncOptions, sync
 from tests.dnf.conftest import World
 from tests.support.processes import descendants, wait_for
-from tests.support.repos import on_day, write_repo
+from tests.support.repos import on_day, read_repo, write_repo
 from tests.support.server import Server, run
 from tests.support.web import free_port
 
@@ -239,28 +240,62 @@ def test_a_newly_private_release_is_never_served_and_a_death_stops_all(stack):
     assert not any(Path(f"/proc/{pid}").exists() for pid in pids)
 
 
+def test_sighup_makes_a_release_private_and_starts_syncing_new_channels(stack):
+    stack.add("r/c", 1)
+    stack.start().get(f"{VIEW}/head")
+    pack, nginx = stack.pack(), stack.pids("nginx: master")
+    upstream = stack.log.with_name("upstream")
+    stack.configure(
+        f'server.request_bytes = 10\nreleases.r.tokens = "s3cret"\n'
+        f'channels."s/c".baseurl = "{upstream}"\n'
+    )
+    stack.signal(signal.SIGHUP)
+    wait_for(lambda: stack.get(pack).status == 401, ConnectionError)
+    wait_for(lambda: "s/c: snapshot" in stack.log.read_text())
+    (stack.data / "releases/r/public").touch()  # as a worker with the old settings would
+    assert (stack.get(pack).status, stack.get(pack, TOKEN).status) == (401, 200)
+    assert stack.get("/git/s.git/git-upload-pack", body=b"0000" * 3).status == 413
+
+    (stack.data / "gitmeta.toml").unlink()
+    stack.signal(signal.SIGHUP)
+    wait_for(lambda: "the settings stay as they were" in stack.log.read_text())
+    assert (stack.get(pack).status, stack.pids("nginx: master")) == (401, nginx)
+
+
+def test_a_client_goes_on_by_deltas_from_its_old_url_after_renames(shared, tmp_path):
+    pull = (
+        Path(sys.executable).with_name("gitmeta-client"),
+        "pull",
+        shared.source("old/a"),
+        tmp_path,
+    )
+    shared.add("old/a", 1)
+    run(*pull)
+    shared.run("rename", "old/a", "old/b")
+    shared.run("rename", "old", "new")
+    shared.add("new/b", 2)
+    shared.get("/git/new.git/static/b/core/head")
+    with shared.gunicorn_stopped():
+        run(*pull)
+    assert read_repo(tmp_path) == on_day(2)
+    wait_for(lambda: re.search(r'/old.git/static/a/\S*\.f1\.xz" 200', shared.log.read_text()))
+
+
 def test_a_setting_cannot_add_to_the_configuration(stack):
     env = ENV | {"GITMETA_LISTEN": "127.0.0.1:1; root /"}
     result = run(*ENTRYPOINT, f"--data={stack.data}", env=env, check=False)
     assert result.returncode == 2 and "expected an IP address and a port" in result.stderr
 
 
-def test_nginx_alone_passes_on_a_streamed_reply_as_it_comes(make_site, tmp_path):
-    """It is run as the first comment of nginx.conf says, before a stand-in for gunicorn."""
-    received = threading.Event()
-
-    def two_parts(handler):
-        handler.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n")
-        received.wait(60)
-        handler.wfile.write(b"3\r\ntwo\r\n0\r\n\r\n")
-
+@pytest.fixture
+def before(make_site, tmp_path):
+    """A stand-in for gunicorn and a client, with nginx between as nginx.conf's comment says."""
     service, port = make_site(), free_port()
-    service.on("git-upload-pack", two_parts)
     (tmp_path / "nginx.conf").symlink_to(DEPLOY / "nginx.conf")
     (tmp_path / "server.conf").write_text(f"listen 127.0.0.1:{port};")
     (tmp_path / "http.conf").write_text(
         f"upstream gitmeta {{ server {service.url.removeprefix('http://')}; }}"
-        "limit_req_zone $binary_remote_addr zone=service:10m rate=100r/s;"
+        "limit_req_zone $binary_remote_addr zone=service:10m rate=1r/s;"
     )
     user = ["-g", "user root;"] if os.geteuid() == 0 else []
     command = ["nginx", "-p", tmp_path, "-c", "nginx.conf", *user]
@@ -268,10 +303,33 @@ def test_nginx_alone_passes_on_a_streamed_reply_as_it_comes(make_site, tmp_path)
         try:
             wait_for(lambda: not socket.create_connection(("127.0.0.1", port)).close(), OSError)
             with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, 30)) as peer:
-                peer.request("POST", "/git/r.git/git-upload-pack", b"0000")
-                reply = peer.getresponse()
-                assert reply.read(3) == b"one"
-                received.set()
-                assert reply.read() == b"two"
+                yield service, peer
         finally:
             nginx.terminate()
+
+
+def test_nginx_passes_on_a_streamed_reply_as_it_comes(before):
+    (service, peer), received = before, threading.Event()
+
+    def two_parts(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n")
+        received.wait(60)
+        handler.wfile.write(b"3\r\ntwo\r\n0\r\n\r\n")
+
+    service.on("git-upload-pack", two_parts)
+    peer.request("POST", "/git/r.git/git-upload-pack", b"0000")
+    reply = peer.getresponse()
+    assert reply.read(3) == b"one"
+    received.set()
+    assert reply.read() == b"two"
+
+
+def test_a_fleet_that_waits_for_a_snapshot_is_not_rate_limited(before):
+    service, peer = before
+    service.answer("/at/", 404, headers={"Retry-After": "1", "Cache-Control": "no-store"})
+    for _ in range(1500):
+        peer.request("GET", f"{VIEW}/at/{'a' * 64}")
+        with peer.getresponse() as reply:
+            reply.read()
+        assert (reply.status, reply.headers["Retry-After"]) == (404, "1")
+    assert (len(service.log), reply.headers["Cache-Control"]) == (1500, "no-store")

@@ -13,6 +13,7 @@ from gitmeta_mirror.repos import baseurls
 from gitmeta_mirror.store.tags import record_move
 from tests.support.repos import metadata, package, read_repo
 from tests.support.timeline import Timeline, content
+from tests.support.web import dead_url
 
 ROOT = "/repos/r/c"
 REPOMD = "repodata/repomd.xml"
@@ -126,7 +127,10 @@ def test_packages_redirect_upstream_without_its_secrets(tmp_path, upstream):
     timeline.add([package("other")])
     client = timeline.client()
     reply = client.get(f"{ROOT}/2026-01-01/Packages/c%2b%2b%201.rpm")
-    assert (reply.status_code, reply.location) == (302, f"{upstream.url}/./Packages/c++%201.rpm")
+    assert (reply.status_code, reply.location) == (
+        302,
+        f"{upstream.url}/./Packages/c%2B%2B%201.rpm",
+    )
     for path in ("2026-01-02/Packages/c++ 1.rpm", "2026-01-01/other-1-1.noarch.rpm", "latest/x"):
         assert client.get(f"{ROOT}/{path}").status_code == 404
 
@@ -171,3 +175,28 @@ def test_a_damaged_snapshot_is_not_served(timeline):
     objects = channel.release.git_dir / "objects"
     shutil.move(objects / other[:2] / other[2:], objects / blob[:2] / blob[2:])
     assert timeline.client().get(f"{ROOT}/latest/{REPOMD}").status_code == 500
+
+
+@pytest.mark.parametrize("stray", [b"Andr\xe9", b"<unclosed>"])
+def test_yum3_is_served_whatever_other_holds(timeline, stray):
+    files = metadata({"a": 1})
+    files["other"] = files["other"].replace(b"a</changelog>", stray + b"</changelog>")
+    assert stray in files["other"]
+    timeline.add([], extra=files)
+    found = download(timeline.client(), "/yum3/r/c/latest")
+    assert (found["other"], "primary_db" in found) == (files["other"], True)
+    assert ("Andr\ufffd".encode() in found.get("other_db", b"")) == (stray == b"Andr\xe9")
+
+
+def test_a_redirect_passes_over_mirrors_that_are_down_or_lack_the_package(timeline, make_site):
+    lagging, whole = make_site(), make_site(timeline.upstream)
+    mirrors = [dead_url(), lagging.url, whole.url]
+    timeline.configure(f'[channels."r/c"]\nbaseurl = {mirrors!r}')
+    timeline.source = None
+    timeline.add([timeline.rpm("libstdc++", "1"), package("gone")])
+    client, name = timeline.client(), "libstdc%2B%2B-1-1.noarch.rpm"
+    whole.take_log()
+    for _ in range(2):
+        assert client.get(f"{ROOT}/latest/{name}").location == f"{whole.url}/{name}"
+    assert len(whole.take_log()) == 1
+    assert client.get(f"{ROOT}/latest/gone-1-1.noarch.rpm").location.startswith(f"{lagging.url}/")

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from gitmeta_bench.dnfroot import DnfRoot
+from gitmeta_bench.rpms import build_rpm, createrepo
 from tests.dnf import conftest
 from tests.support.processes import descendants, wait_for
 from tests.support.server import Server, run
@@ -21,7 +22,15 @@ BUILDAH = "buildah", f"--root={FOLDER}/storage", f"--runroot={FOLDER}/run", "--s
 UID = 10001
 PYTHON = "/opt/gitmeta/bin/python "  # how the entry point's command line starts
 
-repodata = conftest.repodata
+two_versions = conftest.repodata
+
+
+@pytest.fixture(scope="module")
+def repodata(two_versions, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("repository")
+    build_rpm(folder, "hello", "3")
+    createrepo(folder, "--revision", "3000", "--set-timestamp-to-revision")
+    return two_versions | {3: folder}
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +112,7 @@ def container(tmp_path, root, config):
     container.stop()
 
 
-def test_dnf_upgrades_through_it_and_a_restart_keeps_the_history(
+def test_dnf_upgrades_through_it_and_by_a_delta_after_a_restart(
     container, upstream, repodata, key, tmp_path
 ):
     world = conftest.World(container, upstream, DnfRoot(tmp_path / "dnf"), repodata)
@@ -137,10 +146,16 @@ def test_dnf_upgrades_through_it_and_a_restart_keeps_the_history(
     container.start()
     assert container.snapshots(world.name) == history
     assert "2 snapshots verified" in run(*container.inside("gitmeta", "check")).stdout
-    world.run("makecache", "--refresh")
-    assert (container.stop(), world.metadata_requests()) == (0, [])
+    world.publish(3, synced=False)
+    container.wait_for_snapshots(1)  # the log has started anew
+    assert container.snapshots(world.name)[1:] == history
+    assert world.metadata_requests()
+    world.run("upgrade", "--refresh")
+    assert (world.installed(), world.metadata_requests()) == ("3", [])
+    assert container.stop() == 0
     log = container.log.read_text()
-    assert '/head" 200' in log and "/packs/" not in log and "git-upload-pack" not in log
+    (pack,) = re.findall(r'/packs/(\S+)" 200', log)
+    assert pack.endswith(".f1.xz") and "git-upload-pack" not in log
 
 
 def test_a_settings_file_gives_more_channels_and_a_death_ends_it(

@@ -10,6 +10,7 @@ import time
 import urllib.request
 from pathlib import Path
 
+from tests.support import warm
 from tests.support.web import free_port
 
 COMMAND = os.environ.get("GITMETA_COMMAND") or str(Path(sys.executable).with_name("gitmeta"))
@@ -30,6 +31,10 @@ def run(*command, check=True, **options):
         universal_newlines=True,
         **options,
     )
+    return _checked(result, check)
+
+
+def _checked(result, check):
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
 
@@ -40,13 +45,20 @@ class Server:
         self._program = program
         self.data.mkdir(parents=True, exist_ok=True)
         self.url = f"http://127.0.0.1:{free_port()}"
+        self.log = self.data.with_name(f"{self.data.name}.log")
         self._process = None
 
     def command(self, *args):
         return [str(self._program or COMMAND), "--data", str(self.data), *map(str, args)]
 
-    def run(self, *args, **options):
-        return run(*self.command(*args), **options)
+    @property
+    def _warm(self):
+        return warm.AVAILABLE and not self._program
+
+    def run(self, *args, check=True, **options):
+        if self._warm and not options:
+            return _checked(warm.run(self.command(*args)), check)
+        return run(*self.command(*args), check=check, **options)
 
     def sync_all(self, name, folders):
         """Sync each folder in turn, in one process."""
@@ -64,17 +76,26 @@ class Server:
 
     def start(self, *options):
         bind = self.url.partition("//")[2]
-        log = self.data.with_name(f"{self.data.name}.log")
-        with log.open("a") as file:
-            command = self.command("serve", "--bind", bind, *options)
-            self._process = subprocess.Popen(command, stdout=file, stderr=file)
+        command = self.command("serve", "--bind", bind, *options)
+        with self.log.open("a") as file:
+            if self._warm:
+                self._process = warm.Process(command, self.log, self.log)
+            else:
+                self._process = subprocess.Popen(command, stdout=file, stderr=file)
         while self._process.poll() is None:
             try:
                 urllib.request.urlopen(f"{self.url}/healthz", timeout=30).close()
                 return self
             except OSError:
-                time.sleep(0.05)
-        raise AssertionError(f"gitmeta serve did not start:\n{log.read_text()}")
+                time.sleep(0.02)
+        raise AssertionError(f"gitmeta serve did not start:\n{self.log.read_text()}")
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def signal(self, number):
+        self._process.send_signal(number)
 
     def stop(self):
         if self._process:

@@ -9,17 +9,21 @@ from dataclasses import dataclass
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from gitmeta_format.errors import GitmetaError
-from gitmeta_format.names import ChannelName, parse_channel
+from gitmeta_format.names import ChannelName
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.index import Entry, connect
+from gitmeta_mirror.history.states import channel_names, channel_state
+from gitmeta_mirror.store.misses import Misses
 from gitmeta_mirror.store.release import Snapshot
-from gitmeta_mirror.store.status import Status, read_status
+from gitmeta_mirror.store.status import Status
 
 
 @dataclass
 class _State:
+    failing: bool
     status: Status
-    head: Snapshot | None = None
+    misses: Misses
+    head: Snapshot | None
     entry: Entry | None = None  # the newest that is indexed; a scrape never waits for the index
 
 
@@ -36,7 +40,10 @@ _METRICS: dict[str, tuple[str, Callable[[_State], float | None]]] = {
         "The time since the last success: the most by which the channel can be behind upstream.",
         lambda s: time.time() - s.status.checked,
     ),
-    "sync_failing": ("1 if the last sync failed.", lambda s: int(s.status.error is not None)),
+    "sync_failing": (
+        "1 if the last sync failed, or the channel is damaged.",
+        lambda s: int(s.failing),
+    ),
     "sync_duration_seconds": (
         "How long the last sync took to download and commit.",
         lambda s: s.status.seconds,
@@ -44,6 +51,14 @@ _METRICS: dict[str, tuple[str, Callable[[_State], float | None]]] = {
     "upstream_bytes_total": (
         "Metadata downloaded from upstream.",
         lambda s: s.status.downloaded_bytes,
+    ),
+    "misses_total": (
+        "Times that clients asked for a repomd.xml that upstream had and the channel lacked.",
+        lambda s: s.misses.total,
+    ),
+    "misses_refused_total": (
+        "Clients that did not get that repomd.xml in time, and so downloaded from upstream.",
+        lambda s: s.misses.refused,
     ),
     "snapshots": ("Snapshots in the channel.", lambda s: s.head.sequence if s.head else 0),
     "snapshot_timestamp_seconds": (
@@ -64,8 +79,7 @@ _METRICS: dict[str, tuple[str, Callable[[_State], float | None]]] = {
 
 def channel_metrics(data: Data, visible: Callable[[str], bool]) -> Iterator[Metric]:
     """A configured channel is there before its first success, so that it can raise an alert."""
-    names = {*map(parse_channel, data.settings.channels), *(c.name for c in data.channels())}
-    states = {name: _state(data, name) for name in sorted(names) if visible(name.release)}
+    states = {name: _state(data, name) for name in channel_names(data) if visible(name.release)}
     for key, (help, read) in _METRICS.items():
         kind = CounterMetricFamily if key.endswith("_total") else GaugeMetricFamily
         family = kind(f"gitmeta_{key}", help, labels=ChannelName._fields)
@@ -73,15 +87,23 @@ def channel_metrics(data: Data, visible: Callable[[str], bool]) -> Iterator[Metr
             if (value := read(state)) is not None:
                 family.add_metric(name, value)
         yield family
+    yield _damage(data, visible)
+
+
+def _damage(data: Data, visible: Callable[[str], bool]) -> Metric:
+    help = "1 for each channel that cannot be read; with an empty channel, for a whole release."
+    family = GaugeMetricFamily("gitmeta_damaged", help, labels=ChannelName._fields)
+    for name in data.damage():
+        release, _, channel = name.partition("/")
+        if visible(release):
+            family.add_metric([release, channel], 1)
+    return family
 
 
 def _state(data: Data, name: ChannelName) -> _State:
     """As much as can be read: one new or damaged channel must not hide the others."""
-    state = _State(Status())
-    with contextlib.suppress(GitmetaError, sqlite3.Error):
-        channel = data.release(name.release).channel(name.channel)
-        state.status = read_status(channel)
-        state.head = channel.head
-        with connect(channel) as index:
-            state.entry = index.newest()
+    known = channel_state(data, name)
+    state = _State(known.state == "failing", known.status, known.misses, known.head)
+    with contextlib.suppress(GitmetaError, sqlite3.Error), connect(data.channel(name)) as index:
+        state.entry = index.newest()
     return state

@@ -19,6 +19,8 @@ from gitmeta_mirror.repos import baseurls
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.renames import write_renames
 
+_FORMER_RELEASES = "releases/.former"  # links for nginx, where no listing takes them for releases
+
 
 def rename(data: Data, old: str, new: str) -> None:
     """Both names are `RELEASE`, or both are `RELEASE/CHANNEL`."""
@@ -41,7 +43,7 @@ def forget_former_name(data: Data, name: str) -> None:
         for view in VIEWS:
             files.remove(release.git_dir / view_ref(channel, view))
     else:
-        _unlink(data.folder / "releases" / name)
+        _unlink(data.folder / _FORMER_RELEASES / name)
     write_renames(data.folder, data.renames.without(name))
 
 
@@ -63,7 +65,7 @@ def _rename_release(data: Data, old: str, new: str) -> None:
             files.remove(source / "public")  # the settings may make the new name private
             source.rename(target)
         for former in data.renames.former(new):
-            _link(source.with_name(former), new)
+            _link(data.folder / _FORMER_RELEASES / former, f"../{new}")
 
 
 def _rename_channel(data: Data, old: str, new: str) -> None:

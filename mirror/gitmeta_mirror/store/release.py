@@ -138,7 +138,8 @@ class Release:
         names: set[str] = set()
         for folder, _, leaves in os.walk(self.git_dir / (prefix.rpartition("/")[0] or "refs")):
             start = os.path.relpath(folder, self.git_dir)
-            names.update(f"{start}/{leaf}" for leaf in leaves if not leaf.endswith(".lock"))
+            drafts = {leaf for leaf in leaves if leaf.startswith(".") or leaf.endswith(".lock")}
+            names.update(f"{start}/{leaf}" for leaf in leaves if leaf not in drafts)
         if (self.git_dir / "packed-refs").exists():
             with self._reading("the packed refs"):
                 names.update(self.repo.references)
