@@ -3,7 +3,7 @@
 import collections
 import lzma
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from gitmeta_format import files
@@ -33,7 +33,10 @@ class Report:
 
 
 def check_all(
-    data: Data, name: str | None, repairing: bool, show: ShowProgress
+    data: Data,
+    name: str | None = None,
+    repairing: bool = False,
+    show: ShowProgress = lambda: nullcontext(no_progress),
 ) -> Iterator[tuple[str, Report]]:
     """Check `RELEASE/CHANNEL`, `RELEASE` or everything. One damaged part stops no other."""
     if name and "/" in name:

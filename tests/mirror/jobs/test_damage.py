@@ -1,6 +1,5 @@
 """Damage to one channel or release is reported, deletes nothing, and stops no other."""
 
-import contextlib
 import shutil
 import threading
 
@@ -44,8 +43,7 @@ def beside(timeline, name):
 
 def checked(data, name=None, repairing=False):
     """The problems, by the channel or release that has them."""
-    quiet = lambda: contextlib.nullcontext(lambda *_: None)  # noqa: E731
-    reports = check.check_all(data, name, repairing, quiet)
+    reports = check.check_all(data, name, repairing)
     return {subject: " ".join(report.problems) for subject, report in reports}
 
 
