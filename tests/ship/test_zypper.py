@@ -6,7 +6,7 @@ from tests.dnf.conftest import World, repodata, shared_server  # noqa: F401
 from tests.ship.packages import unpack
 from tests.ship.sid import SidMachine
 from tests.support.liar import Liar
-from tests.support.web import dead_url
+from tests.support.web import Handler, dead_url
 
 RPM = "hello-2-1.noarch.rpm"
 INDEX = {"repomd.xml", "repomd.xml.asc"}
@@ -18,6 +18,7 @@ class ZypperMachine(SidMachine):
         super().__init__(folder)
         unpack(self.root, "client", "zypper")
         self.write("etc/pki/test.asc", key.public.read_text())
+        self.write("etc/zypp/systemCheck", "")  # rpm knows of no glibc here
         self.enter("rpm", "--import", "/etc/pki/test.asc")
 
     def add_repo(self, id, **options):
@@ -30,6 +31,16 @@ class ZypperMachine(SidMachine):
     def versions(self):
         listing = self.zypper("--no-refresh", "search", "--details", "hello", check=False).stdout
         return [version for version in "123" if f" {version}-1 " in listing]
+
+
+@pytest.fixture(autouse=True)
+def answer_head(monkeypatch):
+    """zypper finds a repository's kind by HEAD requests."""
+
+    def head(handler):
+        handler.reply(200 if handler.file.is_file() else 404)
+
+    monkeypatch.setattr(Handler, "do_HEAD", head, raising=False)
 
 
 @pytest.fixture
