@@ -28,6 +28,7 @@ class SyncOptions:
     polling: bool = False  # whether another sync follows soon
     progress: Progress = no_progress
     wanted: frozenset[str] = frozenset()  # SHA-256 of each repomd.xml that clients wait for
+    upkeep: bool = True  # whether to call `maintain` afterwards; if not, the caller must
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,20 @@ def drive_sync(
         finally:  # what a crash left undone must not wait for the source to come back
             if channel.head:
                 derive.update(data, channel, options.static)
+    if options.upkeep:
+        maintain(data, name, options)
+    return outcome
+
+
+def maintain(data: Data, name: ChannelName, options: SyncOptions) -> None:
+    """Do the slow work that a sync may have made due, such as a new base pack."""
+    data, name = data.current(), data.current_name(name)
+    channel = data.channel(name)
     try:
         derive.maintain(data, channel, options.static, options.progress)
     except Exception:
         with channel.lock("sync"), _failure_in_status(data, channel, options):
             raise
-    return outcome
 
 
 def _take_and_record(

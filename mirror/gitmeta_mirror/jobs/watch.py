@@ -8,7 +8,7 @@ from gitmeta_format.names import ChannelName
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fetch.relay import wait_for_primary
-from gitmeta_mirror.jobs.driver import Outcome, SyncOptions
+from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, maintain
 from gitmeta_mirror.jobs.polls import Polls
 from gitmeta_mirror.jobs.replica import follow, primary_channels
 from gitmeta_mirror.jobs.scheduler import Job, backoff, watch
@@ -40,11 +40,19 @@ def channel_job(data: Data, name: ChannelName, options: SyncOptions) -> Job:
     data, name = data.current(), data.current_name(name)
     settings, polls = data.settings.channel(name), Polls(data, name)
 
-    def run() -> None:
+    def run() -> list[Job]:
         with polls.polling() as wanted:
-            _report(name, sync(data, name, dataclasses.replace(options, wanted=wanted)))
+            outcome = sync(data, name, dataclasses.replace(options, wanted=wanted, upkeep=False))
+        _report(name, outcome)
+        return [_upkeep_job(data, name, options, outcome)]
 
     return Job(str(name), settings.interval if settings else DEFAULT_INTERVAL, run, polls, settings)
+
+
+def _upkeep_job(data: Data, name: ChannelName, options: SyncOptions, outcome: Outcome) -> Job:
+    """Make the job that follows each new snapshot. It can take minutes, and polls must not wait."""
+    run = functools.partial(maintain, data, name, options)
+    return Job(f"upkeep of {name}", DEFAULT_INTERVAL, run, settings=outcome.snapshot.id)
 
 
 def replica_job(data: Data, only: ChannelName | str | None, options: SyncOptions) -> Job:
@@ -55,10 +63,12 @@ def replica_job(data: Data, only: ChannelName | str | None, options: SyncOptions
     def follow_job(listed: dict[ChannelName, bool], name: ChannelName) -> Job:
         polls = Polls(data, name)
 
-        def run() -> None:
+        def run() -> list[Job]:
             with polls.polling() as wanted:
                 wait_for_primary(data.settings, name, wanted)
-                _report(name, follow(data, listed, name, options))
+                outcome = follow(data, listed, name, dataclasses.replace(options, upkeep=False))
+            _report(name, outcome)
+            return [_upkeep_job(data, name, options, outcome)]
 
         return Job(str(name), interval, run, polls, (data.settings, listed.get(name)))
 

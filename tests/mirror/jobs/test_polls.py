@@ -134,6 +134,15 @@ class TestWithAScheduler:
         sync(data, NAME, SyncOptions(static=False))
         assert list(map(is_pending, seen)) == [True]
 
+    def test_slow_upkeep_holds_up_no_poll(self, upstream, client, monkeypatch):
+        entered, go_on = threading.Event(), threading.Event()
+        monkeypatch.setattr(derive, "maintain", lambda *_: (entered.set(), go_on.wait()))
+        monkeypatch.setattr(polls, "GAP_SECONDS", 0.5)
+        assert last_reply(client.get, AT + publish(upstream, 1)).status_code == 200
+        assert entered.wait(60)
+        assert last_reply(client.get, AT + publish(upstream, 2)).status_code == 200
+        go_on.set()
+
     def test_only_a_sha256_asked_for_in_earnest_polls(self, data, client):
         replies = [client.get(AT + selector) for selector in ("prod", "f" * 40, "1999-01-01")]
         replies += [client.get(AT + UNKNOWN, headers={"Gitmeta-Poll": "0"})]
