@@ -7,14 +7,12 @@ import click
 from pydantic_core import to_jsonable_python
 
 from gitmeta_cli.options import channel_name, pass_data
-from gitmeta_format.names import LATEST, ChannelName
+from gitmeta_format.names import ChannelName
 from gitmeta_format.text import human_bytes, printable
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time
 from gitmeta_mirror.history import diffs, queries, shapes
 from gitmeta_mirror.history.paging import Window
-from gitmeta_mirror.history.selectors import resolve
-from gitmeta_mirror.jobs.promote import move_tag
 from gitmeta_mirror.store.message import describe_change
 from gitmeta_mirror.store.release import Snapshot
 
@@ -123,53 +121,4 @@ def diff_command(
     return _show(False, None, lines)
 
 
-@click.command("tag")
-@click.argument("name", type=channel_name)
-@click.argument("tag", required=False)
-@click.argument("snapshot", required=False)
-@click.option("-m", "--note", default="", help="Why; it is kept in the record of moves.")
-@click.option("--delete", is_flag=True, help="Delete TAG. The record of its moves stays.")
-@click.option("--moves", is_flag=True, help="Show the record of TAG's moves.")
-@_json_option
-@pass_data
-def tag_command(
-    data: Data,
-    name: ChannelName,
-    tag: str | None,
-    snapshot: str | None,
-    note: str,
-    delete: bool,
-    moves: bool,
-    as_json: bool,
-) -> None:
-    """List the tags of NAME, show TAG, or point TAG at SNAPSHOT.
-
-    SNAPSHOT is an id, a date, `latest` or another tag: `gitmeta tag NAME prod staging` promotes.
-    """
-    if sum(map(bool, (snapshot, delete, moves))) > bool(tag):
-        raise click.UsageError("give a TAG, and only one of SNAPSHOT, --delete and --moves")
-    if note and not (snapshot or delete):
-        raise click.UsageError(f"--note is for a move: give a SNAPSHOT, such as {LATEST}")
-    channel = data.channel(name)
-    if not tag:
-        tags = queries.tags(channel).items
-        return _show(as_json, _whole(tags), map(_tag_line, tags))
-    if snapshot or delete:
-        move_tag(data, channel, tag, resolve(channel, snapshot) if snapshot else None, note)
-    if moves or delete:
-        record = queries.moves(channel, tag, Window(1 if delete else None)).items
-        return _show(as_json, _whole(record), map(_move_line, record))
-    found = queries.tag(channel, tag)
-    return _show(as_json, found, [_tag_line(found)])
-
-
-def _tag_line(tag: shapes.TagInfo) -> str:
-    return f"{tag.name} {_label(tag.snapshot)}"
-
-
-def _move_line(move: shapes.MoveInfo) -> str:
-    where = f"to {_label(move.snapshot)}" if move.snapshot else "deleted"
-    return f"{format_time(move.time)} {where} {move.note}".rstrip()
-
-
-COMMANDS = [log_command, diff_command, tag_command]
+COMMANDS = [log_command, diff_command]

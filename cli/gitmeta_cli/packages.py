@@ -4,12 +4,11 @@ import sys
 
 import click
 
-from gitmeta_cli.options import channel_name, pass_data
+from gitmeta_cli.options import pass_data
 from gitmeta_cli.output import progress_bar, report_error
-from gitmeta_format.names import LATEST, ChannelName
+from gitmeta_format.names import LATEST
 from gitmeta_format.text import human_bytes
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.repos import kept_packages
 
 
@@ -19,22 +18,23 @@ def packages_command() -> None:
 
 
 @packages_command.command("fetch")
-@click.argument("name", type=channel_name)
+@click.argument("name")
 @click.option("--at", default=LATEST, show_default=True, metavar="SNAPSHOT|TAG|DATE")
 @pass_data
-def fetch_command(data: Data, name: ChannelName, at: str) -> None:
-    """Fetch every package of a snapshot of NAME, ahead of its first use."""
-    channel = data.channel(name)
-    snapshot = resolve(channel, at)
-    with progress_bar() as progress:
-        result = kept_packages.fetch_all(data, channel, snapshot, progress)
-    for failure in result.failures:
-        report_error(failure)
-    click.echo(
-        f"{name} {snapshot.id[:12]}: {result.fetched} fetched, {result.present} already kept, "
-        f"{len(result.failures)} failed"
-    )
-    sys.exit(bool(result.failures))
+def fetch_command(data: Data, name: str, at: str) -> None:
+    """Fetch every package of NAME (RELEASE or RELEASE/CHANNEL), ahead of its first use."""
+    failed = False
+    for channel, snapshot in kept_packages.to_fetch(data, name, at):
+        with progress_bar() as progress:
+            result = kept_packages.secure(data, channel, snapshot, progress)
+        for failure in result.failures:
+            report_error(failure)
+        click.echo(
+            f"{channel.name} {snapshot.id[:12]}: {result.fetched} fetched, "
+            f"{result.present} already kept, {len(result.failures)} failed"
+        )
+        failed |= bool(result.failures)
+    sys.exit(failed)
 
 
 @packages_command.command("prune")

@@ -1,7 +1,7 @@
 """The one place that decides what a release, channel, tag or metadata type may be called."""
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Tuple
 
 from gitmeta_format.errors import BadData, UsageError
 
@@ -9,6 +9,9 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 _TYPE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@+-]{0,99}")
 _DATE_LIKE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9:.+Z-]+)?")
 _HEX = re.compile(r"[0-9a-f]{7,64}")
+_MOVE = re.compile(r"move-[0-9a-f]{16}")
+_LOCK = re.compile(r"lock-[0-9a-f]{12}")
+_EARLIER = re.compile(r"(.+)~([0-9]{1,6})")
 
 LATEST = "latest"
 
@@ -34,18 +37,41 @@ def is_hash(selector: str) -> bool:
     return bool(_HEX.fullmatch(selector))
 
 
+def move_selector(move_id: str) -> str:
+    """The selector that names one move of a release-wide tag, on every channel."""
+    return f"move-{move_id[:16]}"
+
+
+def is_move(selector: str) -> bool:
+    return bool(_MOVE.fullmatch(selector))
+
+
+def is_lock(tag: str) -> bool:
+    """Whether `gitmeta lock` made this tag. Its RPMs are kept, whatever the settings say."""
+    return bool(_LOCK.fullmatch(tag))
+
+
+def split_earlier(selector: str) -> Tuple[str, int]:
+    """Split `prod~2` into the name and how many moves to go back; a plain name goes back none."""
+    match = _EARLIER.fullmatch(selector)
+    return (match.group(1), int(match.group(2))) if match else (selector, 0)
+
+
 def check_tag(name: str) -> str:
     """Tags, dates and ids are accepted in the same places, so a tag must not look like those."""
-    if name == LATEST or is_date(name) or is_hash(name):
+    if name == LATEST or is_date(name) or is_hash(name) or is_move(name):
         raise UsageError(
-            f"{name!r} is not a valid tag name: it reads as a date, a snapshot id or {LATEST!r}"
+            f"{name!r} is not a valid tag name: it reads as a date, a snapshot id, a move "
+            f"or {LATEST!r}"
         )
     return check_name(name, "tag")
 
 
 def check_selector(selector: str) -> str:
     """Return `selector` if it can name a snapshot."""
-    return selector if is_date(selector) else check_name(selector, "tag")
+    if not is_date(selector):
+        check_name(split_earlier(selector)[0], "tag")
+    return selector
 
 
 def check_type(name: str) -> str:

@@ -6,7 +6,7 @@ import pytest
 
 from gitmeta_client.cli import main
 from gitmeta_format.errors import GitmetaError
-from gitmeta_mirror.jobs.upkeep import retire
+from gitmeta_mirror.jobs.retire import retire
 from gitmeta_mirror.repos.export import export
 from tests.support import repos
 from tests.support.syncing import NAME, exported, sync_from

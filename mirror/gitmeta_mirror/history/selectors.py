@@ -1,42 +1,85 @@
-"""Finding the snapshot that a user names."""
+"""Finding the snapshot that a user names, on one channel or on all of a release."""
 
 import contextlib
+import itertools
 import sqlite3
 from collections.abc import Callable, Iterable
 
 from gitmeta_format.errors import NotFound, UsageError
-from gitmeta_format.names import LATEST, is_date, is_hash
+from gitmeta_format.names import LATEST, is_date, is_hash, is_move, split_earlier
 from gitmeta_mirror.dates import parse_time
 from gitmeta_mirror.history.index import Entry, Index, connect
-from gitmeta_mirror.store.release import Channel, Snapshot
-from gitmeta_mirror.store.tags import find_tag
+from gitmeta_mirror.store.curated import curated_snapshots
+from gitmeta_mirror.store.release import Channel, Release, Snapshot
+from gitmeta_mirror.store.release_tags import ReleaseMove, each_place, find_move
+from gitmeta_mirror.store.tags import tag_places
 
 
 def resolve(channel: Channel, selector: str = LATEST) -> Snapshot:
-    """`latest`, a tag, a snapshot id or its start, the SHA-256 of a repomd.xml, or a date.
+    """Find a snapshot by `latest`, a tag, its id or the start of it, a SHA-256, a date or a move.
 
-    A date means the last snapshot at or before it; one without a time includes that whole day.
+    The SHA-256 is that of repomd.xml. A date means the last snapshot at or before it; one without
+    a time includes that whole day. `TAG~N` is where a tag was N moves ago, and `latest~N` is N
+    snapshots before the newest.
     """
     if selector == LATEST:
         return channel.latest
+    for found in _matches(channel, selector):
+        if found:
+            return found
+    raise NotFound(f"{channel.name} has no snapshot for {selector}")
+
+
+def resolve_release(release: Release, selector: str = LATEST) -> dict[str, Snapshot]:
+    """Each channel's snapshot, by channel name. A release-wide tag may lack the newer channels."""
+    if (move := resolve_move(release, selector)) and move.ids:
+        return move.snapshots
+    channels = release.channels()
+    if not channels:
+        raise NotFound(f"there is no release {release.name}")
+    if is_hash(selector) and len(channels) > 1:
+        raise UsageError(
+            f"{selector} names a snapshot of one channel; for all of {release.name}, "
+            f"give a tag, a date or {LATEST}"
+        )
+    return {channel.name.channel: resolve(channel, selector) for channel in channels}
+
+
+def resolve_move(release: Release, selector: str) -> ReleaseMove | None:
+    """The move of a release-wide tag that the selector names, if it names one."""
+    name, back = split_earlier(selector)
+    if is_move(selector):
+        return find_move(release, selector)
+    if name == LATEST or is_date(name) or is_hash(name):
+        return None
+    return next(itertools.islice(each_place(release, name), back, None), None)
+
+
+def _matches(channel: Channel, selector: str) -> Iterable[Snapshot | None]:
     if is_date(selector):
         moment = parse_time(selector, end_of_day=True)
-        matches = _search(channel, lambda s: s.time <= moment, lambda i: [i.last_by(moment)])
-    elif is_hash(selector) and len(selector) == 64:
-        matches = _search(
-            channel, lambda s: s.repomd == selector, lambda i: [i.with_repomd(selector)]
-        )
-    elif is_hash(selector):
-        matches = list(
-            _search(channel, lambda s: s.id.startswith(selector), lambda i: i.with_id(selector))
-        )
-        if len(matches) > 1:
-            raise UsageError(f"{selector} starts the id of more than one snapshot")
-    else:
-        matches = filter(None, [find_tag(channel, selector)])
-    for found in matches:
-        return found
-    raise NotFound(f"{channel.name} has no snapshot for {selector}")
+        return _search(channel, lambda s: s.time <= moment, lambda i: [i.last_by(moment)])
+    if is_hash(selector):
+        return _by_repomd(channel, selector) if len(selector) == 64 else _by_id(channel, selector)
+    if is_move(selector):
+        move = find_move(channel.release, selector)
+        return [move.on(channel)] if move else []
+    name, back = split_earlier(selector)
+    places = channel.history() if name == LATEST else tag_places(channel, name)
+    return itertools.islice(places, back, back + 1)
+
+
+def _by_repomd(channel: Channel, sha256: str) -> Iterable[Snapshot]:
+    yield from _search(channel, lambda s: s.repomd == sha256, lambda i: [i.with_repomd(sha256)])
+    yield from (snapshot for snapshot in curated_snapshots(channel) if snapshot.repomd == sha256)
+
+
+def _by_id(channel: Channel, start: str) -> list[Snapshot]:
+    upstream = _search(channel, lambda s: s.id.startswith(start), lambda i: i.with_id(start))
+    matches = list(dict.fromkeys([*upstream, *curated_snapshots(channel, start)]))
+    if len(matches) > 1:
+        raise UsageError(f"{start} starts the id of more than one snapshot")
+    return matches
 
 
 def _search(
@@ -44,7 +87,7 @@ def _search(
     fits: Callable[[Snapshot], bool],
     ask: Callable[[Index], Iterable[Entry | None]],
 ) -> Iterable[Snapshot]:
-    """Newest first. Clients wait for this, so what the index lacks is walked, and not indexed."""
+    """The snapshots that fit, newest first. Those that the index lacks are read from git."""
     with contextlib.suppress(sqlite3.Error), connect(channel) as index:
         if (newer := index.lacks(channel)) is not None:
             indexed = [channel.snapshot(entry.id) for entry in ask(index) if entry]

@@ -1,6 +1,5 @@
 """Everything that follows from a channel's branch. Each step also repairs what a crash left."""
 
-from gitmeta_format import files
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.indexer import update_index
 from gitmeta_mirror.jobs import upkeep
@@ -12,12 +11,12 @@ from gitmeta_mirror.store.tags import repair_tags
 from gitmeta_mirror.store.views import update_views
 
 
-def update(data: Data, channel: Channel, static: bool = True, rebuild: bool = False) -> None:
+def update(data: Data, channel: Channel, static: bool = True) -> None:
     """The quick part. Clients wait for all but the index. The caller holds the sync lock."""
     update_views(channel)
     repair_tags(channel)
     site.update_site(data, channel, packs=static)
-    update_index(channel, rebuild)
+    update_index(channel)
 
 
 def maintain(
@@ -27,7 +26,7 @@ def maintain(
     kept_packages.prune_if_due(data, channel.release)
     if not (upkeep.needs_repack(channel.release) or (static and bases.needs_base(channel))):
         return
-    with files.locked(data.folder / "upkeep.lock"):
+    with upkeep.upkeep_lock(data):
         if static and bases.needs_base(channel):
             bases.make_base(channel, progress)
             site.update_site(data, channel)

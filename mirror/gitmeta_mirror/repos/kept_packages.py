@@ -7,31 +7,41 @@ releases/RELEASE/channels/CHANNEL/used/SNAPSHOT    its mtime is when a client la
 import bisect
 import contextlib
 import hashlib
+import logging
 import os
+import queue
 import re
 import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from gitmeta_format import files
 from gitmeta_format.checksum import Checksum, parse_checksum
-from gitmeta_format.errors import BadData, DownloadError, UsageError
+from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, UsageError
+from gitmeta_format.names import is_lock, parse_channel
 from gitmeta_format.urls import origin
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fetch.download import Downloader, Throttled
 from gitmeta_mirror.fetch.upstream import Upstream
-from gitmeta_mirror.history.index import Index
 from gitmeta_mirror.history.indexer import current_index
+from gitmeta_mirror.history.selectors import resolve, resolve_release
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.rpm.locations import remote_url
 from gitmeta_mirror.settings import DEFAULT_KEEP_SECONDS, ChannelSettings
+from gitmeta_mirror.static.shape import offers_packages
+from gitmeta_mirror.store.curated import curated_snapshots, is_curated
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
 from gitmeta_mirror.store.status import read_status
-from gitmeta_mirror.store.tags import named_since
+from gitmeta_mirror.store.tags import list_tags, named_since, require_tags
+
+_log = logging.getLogger(__name__)
 
 _PRUNE_SECONDS = 86400
+_DOWNLOADS_AT_ONCE = 4
 _LOGIN = ("username", "sslclientcert", "sslclientkey")
 
 
@@ -49,8 +59,7 @@ class Pruned:
 
 
 def keeps_packages(data: Data, channel: Channel) -> bool:
-    settings = data.settings.channel(channel.name)
-    return bool(settings and settings.keep_packages)
+    return offers_packages(data, channel)
 
 
 def _root(release: Release) -> Path:
@@ -86,27 +95,45 @@ def is_package(path: Path, package: Package) -> bool:
     return checksum is not None and os.path.isfile(path) and _matches(path, checksum)
 
 
-def find_kept(release: Release, package: Package) -> Path | None:
+def kept_path(release: Release, package: Package) -> Path | None:
+    """Where the package is kept, or would be. None if its record has no usable checksum."""
     checksum = _checksum(package.checksum_type, package.pkgid)
-    return path if checksum and (path := _path(release, checksum)).exists() else None
+    return _path(release, checksum) if checksum else None
+
+
+def find_kept(release: Release, package: Package) -> Path | None:
+    return path if (path := kept_path(release, package)) and path.exists() else None
+
+
+def listed_packages(channel: Channel, snapshot: Snapshot) -> list[Package]:
+    with current_index(channel) as index:
+        return list(index.packages(index.number(snapshot)))
 
 
 def mark_used(channel: Channel, snapshot: Snapshot) -> None:
     """Clients pin snapshots without telling the server, so use is what keeps those."""
-    (channel.folder / "used").mkdir(exist_ok=True)
-    (channel.folder / "used" / snapshot.id).touch()
+    with contextlib.suppress(OSError):  # a full disk must not stop what is kept from being served
+        (channel.folder / "used").mkdir(exist_ok=True)
+        (channel.folder / "used" / snapshot.id).touch()
+
+
+def _sources(data: Data, channel: Channel) -> ChannelSettings:
+    """Where the channel's packages come from: its settings, or else its last sync."""
+    settings, status = data.settings.channel(channel.name), read_status(channel)
+    folders = (status.folder,) if status.folder else ()
+    if settings:
+        baseurl = tuple(dict.fromkeys([*folders, *settings.baseurl]))
+        return settings.model_copy(update={"baseurl": baseurl})
+    if not (folders or status.mirrors):
+        raise Missing(f"{channel.name} has no upstream to get packages from")
+    return ChannelSettings(baseurl=(*folders, *status.mirrors))
 
 
 class Keeper(contextlib.AbstractContextManager["Keeper"]):
     """Fetches a channel's packages, with its credentials and its mirrors."""
 
     def __init__(self, data: Data, channel: Channel) -> None:
-        settings = data.settings.channel(channel.name)
-        if not (settings and settings.keep_packages):
-            raise UsageError(f"{channel.name} keeps no packages; set keep_packages for it")
-        if folder := read_status(channel).folder:
-            baseurl = tuple(dict.fromkeys([folder, *settings.baseurl]))
-            settings = settings.model_copy(update={"baseurl": baseurl})
+        settings = _sources(data, channel)
         self._release = channel.release
         self._stack = contextlib.ExitStack()
         self._upstream = self._open(settings)
@@ -125,12 +152,20 @@ class Keeper(contextlib.AbstractContextManager["Keeper"]):
             raise BadData(f"primary gives no usable checksum for {package.nevra}")
         path = _path(self._release, checksum)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with files.locked(path.parent), files.temporary(path.parent) as draft:
-            if not path.exists():
-                self._download(package, checksum, draft)
-                with draft.open("rb") as file:
-                    os.fsync(file.fileno())  # it may soon be the only copy
-                draft.replace(path)
+        lock = path.with_name(f"{files.TEMPORARY_PREFIX}{checksum.digest}.lock")
+        with (
+            files.locked(path.parent, shared=True),  # so that prune leaves the draft alone
+            files.locked(lock),
+            files.temporary(path.parent) as draft,
+        ):
+            try:
+                if not path.exists():
+                    self._download(package, checksum, draft)
+                    with draft.open("rb") as file:
+                        os.fsync(file.fileno())  # it may soon be the only copy
+                    draft.replace(path)
+            finally:
+                files.remove(lock)  # at worst, two callers then download the same bytes
         return path
 
     def _download(self, package: Package, checksum: Checksum, target: Path) -> None:
@@ -144,28 +179,116 @@ class Keeper(contextlib.AbstractContextManager["Keeper"]):
             self._upstream.download(package.href, checksum, size, target)
 
 
+def to_fetch(data: Data, name: str, selector: str) -> list[tuple[Channel, Snapshot]]:
+    """The selector's snapshots on those channels of `name` that are meant to keep packages."""
+    if "/" in name:
+        channel = data.channel(parse_channel(name))
+        found = [(channel, resolve(channel, selector))]
+    else:
+        release = data.release(name)
+        found = [(release.channel(c), s) for c, s in resolve_release(release, selector).items()]
+    if keeping := [(c, s) for c, s in found if is_lock(selector) or keeps_packages(data, c)]:
+        return keeping
+    raise UsageError(f"{name} keeps no packages; set keep_packages for it")
+
+
 def fetch_all(
     data: Data, channel: Channel, snapshot: Snapshot, progress: Progress = no_progress
 ) -> Fetched:
-    """Keep every package of a snapshot. One that fails stops no other."""
-    result = Fetched()
-    with Keeper(data, channel) as keeper:
-        mark_used(channel, snapshot)
-        with current_index(channel) as index:
-            packages = list(index.packages(snapshot.sequence))
-        for done, package in enumerate(packages):
-            progress("fetch packages", done, len(packages))
-            if find_kept(channel.release, package):
-                result.present += 1
-                continue
-            try:
-                keeper.keep(package)
-                result.fetched += 1
-            except Throttled:
-                raise
-            except (BadData, DownloadError) as error:
-                result.failures.append(f"{package.nevra}: {error}")
+    """Keep every package of a snapshot, on a channel that keeps packages."""
+    if not keeps_packages(data, channel):
+        raise UsageError(f"{channel.name} keeps no packages; set keep_packages for it")
+    return secure(data, channel, snapshot, progress)
+
+
+def secure(
+    data: Data,
+    channel: Channel,
+    snapshot: Snapshot,
+    progress: Progress = no_progress,
+    only: list[Package] | None = None,
+) -> Fetched:
+    """Keep a snapshot's packages, whatever the settings say. One that fails stops no other."""
+    mark_used(channel, snapshot)
+    packages = listed_packages(channel, snapshot) if only is None else only
+    missing = _not_kept(channel.release, packages)
+    result = Fetched(present=len(packages) - len(missing))
+    for done, (package, error) in enumerate(_fetch_each(data, channel, missing), 1):
+        progress(f"fetch the packages of {channel.name}", done, len(missing))
+        if error:
+            result.failures.append(f"{package.nevra}: {error}")
+        else:
+            result.fetched += 1
     return result
+
+
+def _fetch_each(
+    data: Data, channel: Channel, packages: list[Package]
+) -> Iterator[tuple[Package, GitmetaError | None]]:
+    """Download a few at a time. Once upstream says to slow down, it is asked for no more."""
+    idle: queue.SimpleQueue[Keeper] = queue.SimpleQueue()
+    throttled: list[Throttled] = []
+
+    def fetch(package: Package) -> GitmetaError | None:
+        keeper = idle.get()
+        try:
+            if not throttled:
+                keeper.keep(package)
+                return None
+        except Throttled as error:
+            throttled.append(error)
+        except (BadData, DownloadError) as error:
+            return error
+        finally:
+            idle.put(keeper)
+        return throttled[0]
+
+    with contextlib.ExitStack() as stack:
+        try:
+            for _ in packages[:_DOWNLOADS_AT_ONCE]:
+                idle.put(stack.enter_context(Keeper(data, channel)))
+        except Missing as error:
+            yield from ((package, error) for package in packages)
+            return
+        pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        yield from zip(packages, pool.map(fetch, packages), strict=True)
+
+
+def _not_kept(release: Release, packages: Iterable[Package]) -> list[Package]:
+    names = {name for _, _, names in os.walk(_root(release)) for name in names}
+    return [package for package in packages if f"{package.pkgid.lower()}.rpm" not in names]
+
+
+def missing_packages(data: Data, channel: Channel, snapshot: Snapshot) -> list[Package]:
+    """The snapshot's packages that are not kept. None are missing if the channel keeps none."""
+    if not keeps_packages(data, channel):
+        return []
+    return _not_kept(channel.release, listed_packages(channel, snapshot))
+
+
+def incomplete_tags(data: Data, channel: Channel) -> dict[str, list[Package]]:
+    """The tags that should have all their packages kept and do not, with those that are missing."""
+    keeps = keeps_packages(data, channel)
+    tags = {tag: s for tag, s in list_tags(channel).items() if keeps or is_lock(tag)}
+    missing = {s: _not_kept(channel.release, listed_packages(channel, s)) for s in {*tags.values()}}
+    return {tag: missing[snapshot] for tag, snapshot in tags.items() if missing[snapshot]}
+
+
+def incomplete_problems(data: Data, channel: Channel) -> list[str]:
+    """One line for each incomplete tag, as `check` prints it."""
+    return [
+        f"the tag {tag} is incomplete: it lacks {name_some(p.nevra for p in packages)}; "
+        f"run `gitmeta packages fetch {channel.name} --at {tag}`"
+        for tag, packages in incomplete_tags(data, channel).items()
+    ]
+
+
+def name_some(names: Iterable[str], most: int = 5, separator: str = ", ") -> str:
+    """A list for a message, cut short if it is long."""
+    listed = list(names)
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return separator.join(listed[:most]) + more
 
 
 def remove_damaged(channel: Channel) -> list[str]:
@@ -182,15 +305,16 @@ def remove_damaged(channel: Channel) -> list[str]:
 
 
 def prune(data: Data, release: Release, dry_run: bool = False) -> Pruned:
-    """Remove the packages that no kept snapshot of any of the release's channels lists."""
+    """Remove the packages that no kept snapshot of any of the release's channels lists.
+
+    If any branch or tag cannot be read, this raises `Damaged` and removes nothing.
+    """
     unneeded = _stored(release)  # first, so that what is fetched meanwhile stays
+    release.require_whole()
+    require_tags(release)
     for channel in release.channels() if unneeded else ():
-        with current_index(channel) as index:
-            kept = sorted(_kept_snapshots(data, channel, index))
-            for kind, pkgid, run in index.runs():
-                following = kept[min(bisect.bisect_left(kept, run.start), len(kept) - 1)]
-                if following in run and (checksum := _checksum(kind, pkgid)):
-                    unneeded.pop(checksum, None)
+        for checksum in filter(None, _needed(data, channel)):
+            unneeded.pop(checksum, None)
     size = 0
     for path in unneeded.values():
         with contextlib.suppress(FileNotFoundError):
@@ -208,18 +332,28 @@ def prune_if_due(data: Data, release: Release) -> None:
     last = stamp.stat().st_mtime if stamp.exists() else 0
     if stamp.parent.is_dir() and time.time() - last > _PRUNE_SECONDS:
         stamp.touch()
-        prune(data, release)
+        try:
+            prune(data, release)
+        except GitmetaError as error:  # the damage may be another channel's
+            _log.warning("the kept packages of %s are not pruned: %s", release.name, error)
 
 
-def _kept_snapshots(data: Data, channel: Channel, index: Index) -> set[int]:
-    """Those that are the newest, tagged or used now, or were within `keep_packages_for`."""
+def _needed(data: Data, channel: Channel) -> Iterator[Checksum | None]:
+    """The packages of the snapshots that are, or lately were, the newest, tagged or in use."""
     settings = data.settings.channel(channel.name)
     seconds = settings.keep_packages_for if settings else DEFAULT_KEEP_SECONDS
     since = datetime.fromtimestamp(max(time.time() - seconds, 0), UTC)
-    current = index.last_by(since)
-    kept = set(range(current.sequence if current else 1, channel.latest.sequence + 1))
-    kept.update(snapshot.sequence for snapshot in named_since(channel, since))
-    for mark in channel.folder.glob("used/*"):
-        if mark.stat().st_mtime >= since.timestamp():
-            kept.update(entry.sequence for entry in index.with_id(mark.name))
-    return kept
+    marks = channel.folder.glob("used/*")
+    used = [mark.name for mark in marks if mark.stat().st_mtime >= since.timestamp()]
+    named = {*named_since(channel, since), *(s for s in curated_snapshots(channel) if s.id in used)}
+    with current_index(channel) as index:
+        current = index.last_by(since)
+        numbers = {*range(current.sequence if current else 1, channel.latest.sequence + 1)}
+        numbers.update(snapshot.sequence for snapshot in named if not is_curated(snapshot))
+        numbers.update(entry.sequence for id in used for entry in index.with_id(id))
+        kept = sorted(numbers)
+        for kind, pkgid, run in index.runs():
+            if kept[min(bisect.bisect_left(kept, run.start), len(kept) - 1)] in run:
+                yield _checksum(kind, pkgid)
+    for snapshot in filter(is_curated, named):
+        yield from (_checksum(p.checksum_type, p.pkgid) for p in listed_packages(channel, snapshot))

@@ -1,9 +1,11 @@
 """How much the static files of a channel offer: everything, or little enough for any mirror."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from gitmeta_format import files
 from gitmeta_format.tree import VIEWS
+from gitmeta_mirror.data import Data
 from gitmeta_mirror.store.release import Channel
 
 LEAN_WINDOW = 16  # snapshots that keep their steps and pointers
@@ -28,3 +30,23 @@ def make_lean(channel: Channel) -> None:
 def shape_of(channel: Channel) -> Shape:
     lean = (channel.folder / "lean").exists()
     return Shape(lean, VIEWS[:2] if lean else VIEWS)
+
+
+def has_packs(channel: Channel) -> bool:
+    """Whether the channel's syncs make packs, which they do not under --no-static."""
+    return (channel.release.static / channel.name.channel / VIEWS[0] / "packs").is_dir()
+
+
+def offers_packages(data: Data, channel: Channel) -> bool:
+    """Whether clients should get the channel's RPMs from this server."""
+    settings = data.settings.channel(channel.name)
+    return bool(settings and settings.keep_packages) or _loaded_mark(channel).exists()
+
+
+def mark_loaded(channel: Channel) -> None:
+    """Note that the channel's RPMs came in a bundle, so that no upstream has them for clients."""
+    files.write_file(_loaded_mark(channel), b"")
+
+
+def _loaded_mark(channel: Channel) -> Path:
+    return channel.folder / "loaded"

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from pygit2.enums import FileMode
 
-from gitmeta_format import files
 from gitmeta_format.errors import BadData, NotFound
 from gitmeta_format.tree import VIEWS, in_view, trailers, view_ref
+from gitmeta_mirror.store.curated import curated_snapshots, is_curated
 from gitmeta_mirror.store.release import Channel, Snapshot
 
 
@@ -26,8 +26,22 @@ def update_views(channel: Channel, rebuild: bool = False) -> None:
                 tip = _write(channel, snapshot, view, tip)
             if missing:
                 release.set_ref(ref, tip)
-    if release.repo.head_is_unborn:  # so that a stock clone checks something out
-        files.write_file(release.git_dir / "HEAD", f"ref: {channel.branch}\n".encode())
+        for snapshot in curated_snapshots(channel):
+            update_curated_views(channel, snapshot, rebuild)
+    release.repair_head()
+
+
+def update_curated_views(channel: Channel, snapshot: Snapshot, rebuild: bool = False) -> None:
+    """Give a curated snapshot its commit in each view. The caller holds `writing`."""
+    for view in VIEWS[:-1]:
+        ref = _curated_view_ref(channel, snapshot, view)
+        if rebuild or not channel.release.ref(ref):
+            with channel.lock("tags"):
+                channel.release.set_ref(ref, _write(channel, snapshot, view, None))
+
+
+def _curated_view_ref(channel: Channel, snapshot: Snapshot, view: str) -> str:
+    return f"refs/curated-views/{channel.name.channel}/{snapshot.id}/{view}"
 
 
 def _since(channel: Channel, snapshot_id: str | None) -> list[Snapshot]:
@@ -50,21 +64,29 @@ class ViewCommits:
     """Finds a view's commit for each snapshot, and reads the view only as far back as needed."""
 
     def __init__(self, channel: Channel, view: str) -> None:
-        self._what = f"the {view} view of {channel.name}"
+        self._channel = channel
+        self._view = view
         self._unread = _numbered(channel, view)
         self._by_sequence: dict[int, str] = {}
 
-    def has(self, snapshot: Snapshot) -> bool:
+    def find(self, snapshot: Snapshot) -> str | None:
+        """The commit, or None if the view has not reached the snapshot yet."""
+        if self._view == "full":
+            return snapshot.id
+        if is_curated(snapshot):
+            return self._channel.release.ref(_curated_view_ref(self._channel, snapshot, self._view))
         while next(reversed(self._by_sequence), snapshot.sequence + 1) > snapshot.sequence:
             if not (older := next(self._unread, None)):
                 break
             self._by_sequence[older[0]] = older[1]
-        return snapshot.sequence in self._by_sequence
+        return self._by_sequence.get(snapshot.sequence)
 
     def __getitem__(self, snapshot: Snapshot) -> str:
-        if not self.has(snapshot):
-            raise NotFound(f"{self._what} has not reached snapshot {snapshot.id}")
-        return self._by_sequence[snapshot.sequence]
+        if commit := self.find(snapshot):
+            return commit
+        raise NotFound(
+            f"the {self._view} view of {self._channel.name} has not reached snapshot {snapshot.id}"
+        )
 
 
 def view_commits(channel: Channel, view: str, oldest: int) -> dict[int, str]:
@@ -73,7 +95,7 @@ def view_commits(channel: Channel, view: str, oldest: int) -> dict[int, str]:
 
 
 def view_commit(channel: Channel, view: str, snapshot: Snapshot) -> str:
-    return snapshot.id if view == "full" else ViewCommits(channel, view)[snapshot]
+    return ViewCommits(channel, view)[snapshot]
 
 
 def _numbered(channel: Channel, view: str) -> Iterator[tuple[int, str]]:

@@ -17,7 +17,7 @@ from gitmeta_mirror.jobs import derive
 from gitmeta_mirror.jobs.check import check
 from gitmeta_mirror.jobs.promote import move_tag
 from gitmeta_mirror.jobs.replica import follow, primary_channels
-from gitmeta_mirror.jobs.upkeep import retire
+from gitmeta_mirror.jobs.retire import retire
 from gitmeta_mirror.store.status import package_mirrors, read_status, update_status
 from gitmeta_mirror.store.tags import list_tags, tag_moves
 from gitmeta_mirror.sync import SyncOptions, sync
@@ -251,7 +251,7 @@ def test_the_next_run_finishes_what_a_killed_one_left(pair):
         process.wait()
     assert pair.head(pair.here).sequence == 1
     for left in ("refs/incoming/heads/c.lock", "refs/heads/c.lock", "objects/pack/pack-0.keep"):
-        (release.git_dir / left).touch()
+        (release.git_dir / left).write_text("fetch-pack 1 on host\n")
     pair.publish(4)
     pair.follow()
     assert pair.head(pair.here).commit == pair.head(pair.there).commit

@@ -6,6 +6,7 @@ from gitmeta_client.cli import main
 from gitmeta_format.errors import UsageError
 from gitmeta_mirror.data import open_data
 from gitmeta_mirror.jobs import upkeep
+from gitmeta_mirror.jobs.retire import retire
 from gitmeta_mirror.static import bases
 from gitmeta_mirror.static.publish import publish
 from gitmeta_mirror.static.site import update_site
@@ -116,6 +117,6 @@ def test_retire(server, data):
     sync_day(data, 0)
     server.configure('[channels."r/c"]\nbaseurl = "/srv/r"\n')
     with pytest.raises(UsageError, match="still list r/c"):
-        upkeep.retire(open_data(server.data), "r")
-    upkeep.retire(data, "r")
+        retire(open_data(server.data), "r")
+    retire(data, "r")
     assert list((data.folder / "releases").iterdir()) == []

@@ -1,0 +1,80 @@
+"""Locks: a .repo file that names exact snapshots, whose RPMs the server then keeps."""
+
+import fnmatch
+from collections.abc import Mapping, Sequence
+from urllib.parse import urlsplit
+
+from gitmeta_format.checksum import sha256
+from gitmeta_format.errors import NotFound, UsageError
+from gitmeta_format.urls import redact
+from gitmeta_mirror.data import Data
+from gitmeta_mirror.dates import format_time
+from gitmeta_mirror.fleet.change import Effect, How, changing
+from gitmeta_mirror.history.selectors import resolve_release
+from gitmeta_mirror.store.release import Release, Snapshot
+
+
+def choose(release: Release, selector: str, channels: Sequence[str]) -> dict[str, Snapshot]:
+    """The selector's snapshots, on the channels that match one of the globs, or on all."""
+    snapshots = resolve_release(release, selector)
+    for glob in (glob for glob in channels if not fnmatch.filter(snapshots, glob)):
+        raise NotFound(f"{glob} matches no channel of {release.name} at {selector}")
+    names = {name for glob in channels or ["*"] for name in fnmatch.filter(snapshots, glob)}
+    return {name: snapshots[name] for name in sorted(names)}
+
+
+def lock_name(snapshots: Mapping[str, Snapshot]) -> str:
+    """The tag that keeps these snapshots. The same snapshots give the same name."""
+    listing = "".join(f"{name} {snapshot.id}\n" for name, snapshot in sorted(snapshots.items()))
+    return f"lock-{sha256(listing.encode())[:12]}"
+
+
+def keep(data: Data, release: Release, snapshots: Mapping[str, Snapshot], how: How) -> Effect:
+    """Secure the snapshots' RPMs, and tag the snapshots so that those are never pruned."""
+    with changing(data, release, lock_name(snapshots), how, new=True) as change:
+        change.after = dict(snapshots)
+        return change.finish("Lock")
+
+
+def server_url(data: Data, url: str | None) -> str:
+    """The address at which builds reach this server, without a slash at its end."""
+    url = url or data.settings.server.url
+    if not url:
+        raise UsageError("give --url, or set server.url: the address that builds reach it at")
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or any(char in url for char in " ?#,"):
+        raise UsageError("--url must be a plain http:// or https:// address")
+    return url.rstrip("/")
+
+
+def render(
+    data: Data, release: Release, snapshots: Mapping[str, Snapshot], url: str, kept: bool
+) -> str:
+    """The .repo file. It leaves gpgcheck to dnf.conf, and holds none of the settings' secrets."""
+    lines = [f"# Exact snapshots of {release.name}, from `gitmeta lock`."]
+    if kept:
+        lines.append(f"# The server keeps their RPMs while it has the tag {lock_name(snapshots)}.")
+    if data.settings.release(release.name).private:
+        lines.append("# The release is private: give dnf a username and password for each section.")
+    for name, snapshot in snapshots.items():
+        lines += [
+            "",
+            f"[{release.name}-{name}]",
+            f"name={release.name}/{name} as of {format_time(snapshot.time)}",
+            f"baseurl={url}/repos/{release.name}/{name}/{snapshot.id}/",
+            "enabled=1",
+            "metadata_expire=never",
+            "skip_if_unavailable=0",
+        ]
+        settings = data.settings.channel(release.channel(name).name)
+        keys = [key for key in settings.gpgkey if _is_public(key)] if settings else []
+        lines += [f"gpgkey={' '.join(keys)}"] if keys else []
+    return "\n".join(lines) + "\n"
+
+
+def _is_public(url: str) -> bool:
+    return url.startswith(("http://", "https://")) and redact(url) == url

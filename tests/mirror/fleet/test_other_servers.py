@@ -1,0 +1,130 @@
+"""Release-wide tags and curated snapshots reach replicas, and cross an air gap in bundles."""
+
+import tarfile
+
+import pytest
+
+from gitmeta_format.errors import BadData, GitmetaError, UsageError
+from gitmeta_format.names import ChannelName
+from gitmeta_mirror.jobs import replica
+from gitmeta_mirror.jobs.bundle.create import create
+from gitmeta_mirror.jobs.bundle.load import load
+from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.store.release_tags import release_moves
+from gitmeta_mirror.sync import SyncOptions
+from tests.support.fleet import Fleet, Rpm
+from tests.support.server import Server
+
+
+@pytest.fixture
+def other(tmp_path):
+    return Fleet(Server(tmp_path / "other"), tmp_path)
+
+
+def first_day(fleet):
+    fleet.publish("os", "zip-1")
+    fleet.publish("apps", "web-1", "vim-1")
+    fleet.tag(by="ada")
+
+
+def second_day(fleet):
+    fleet.publish("os", "zip-2", "lib-1")
+    fleet.publish("apps", Rpm("web-2", "lib"), "vim-2")
+    fleet.pick(packages=["web"])
+
+
+def test_a_replica_takes_a_move_only_once_it_has_every_channel_of_it(fleet, other):
+    first_day(fleet)
+    other.server.configure(f'[server]\nprimary = "{fleet.server.start("--workers=1").url}"\n')
+
+    def follow(name):
+        listed = replica.primary_channels(other.data)
+        outcome = replica.follow(other.data, listed, ChannelName("r", name), SyncOptions())
+        assert outcome.warnings == ()
+
+    follow("os"), follow("apps")
+    first = other.at()
+    keep = other.release.git_dir / "objects/pack/pack-final.keep"
+    keep.touch()
+    second_day(fleet)
+    follow("os")
+    assert other.at() == first
+    follow("apps")
+    assert release_moves(other.release, "prod") == release_moves(fleet.release, "prod")
+    assert other.listed() == ["lib-1", "vim-1", "web-2", "zip-1"]
+    assert keep.exists()
+    for name in ("os", "apps"):
+        here, there = (x.release.static / name / "core/at/prod" for x in (other, fleet))
+        assert here.read_text().split("\n")[1] == there.read_text().split("\n")[1]
+    with pytest.raises(UsageError, match="replica"):
+        other.hold("vim")
+
+
+@pytest.mark.parametrize("by_file", [True, False])
+def test_a_bundle_brings_the_same_ids_and_a_later_one_only_what_is_new(
+    fleet, other, tmp_path, by_file
+):
+    whole, update = tmp_path / "whole.tar", tmp_path / "update.tar"
+    first_day(fleet)
+    assert create(fleet.data, fleet.release, "prod", whole).packages == 3
+    second_day(fleet)
+    since = str(whole) if by_file else "prod~1"
+    assert create(fleet.data, fleet.release, "prod", update, since).packages == 2
+    with pytest.raises(UsageError, match="builds on an earlier one"):
+        load(other.data, update)
+
+    load(other.data, whole)
+    assert other.at() == fleet.at("prod~1")
+    load(other.data, update), load(other.data, update)
+    assert release_moves(other.release, "prod") == release_moves(fleet.release, "prod")
+    assert other.listed() == fleet.listed()
+    assert kept_packages.incomplete_tags(other.data, other.release.channel("os")) == {}
+    with pytest.raises(BadData, match="lacks its latest moves"):
+        load(other.data, whole)
+    assert other.at() == fleet.at()
+
+
+def test_a_bundle_carries_channel_tags_too(fleet, other, tmp_path):
+    fleet.publish("os", "zip-1")
+    fleet.tag(channel="os")
+    create(fleet.data, fleet.release, "prod", tmp_path / "b")
+    load(other.data, tmp_path / "b")
+    assert other.at() == fleet.at()
+
+
+def test_a_damaged_bundle_changes_nothing(fleet, other, tmp_path):
+    first_day(fleet)
+    create(fleet.data, fleet.release, "prod", path := tmp_path / "b")
+    good = path.read_bytes()
+    with tarfile.open(path) as tar:
+        members = tar.getmembers()
+    flipped = [good[: m.offset_data] + b"?" + good[m.offset_data + 1 :] for m in members]
+    cut = [good[:length] for m in members for length in (m.offset, m.offset_data + 1)]
+    for content in (*flipped, *cut):
+        path.write_bytes(content)
+        with pytest.raises(BadData):
+            load(other.data, path)
+    assert not (other.server.data / "releases").exists()
+
+
+def test_a_bundle_can_be_required_to_be_signed_and_stays_private(
+    fleet, other, tmp_path, key, other_key
+):
+    private = '[releases.r]\ntokens = ["t"]\n'
+    first_day(fleet)
+    fleet.server.configure(f'[server]\nsigning_key = "{key.secret}"\n{private}')
+    create(fleet.data, fleet.release, "prod", path := tmp_path / "b")
+    with pytest.raises(BadData, match="not signed by that key"):
+        load(other.data, path, [other_key.public])
+    with pytest.raises(UsageError, match="would be public here"):
+        load(other.data, path, [key.public])
+    other.server.configure(private)
+    assert load(other.data, path, [key.public], dry_run=True).tag == "prod"
+
+
+def test_no_bundle_is_written_without_all_its_rpms(fleet, tmp_path):
+    first_day(fleet)
+    (fleet.folder / "apps/vim-1-1.noarch.rpm").unlink()
+    with pytest.raises(GitmetaError, match=r"would lack vim-1-1\.noarch"):
+        create(fleet.data, fleet.release, "prod", tmp_path / "b")
+    assert not (tmp_path / "b").exists()

@@ -1,0 +1,209 @@
+"""A release-wide tag moves every channel in one step, or none."""
+
+import contextlib
+import itertools
+
+import pytest
+
+from gitmeta_format import files, static
+from gitmeta_format.errors import Damaged, NotFound, UsageError
+from gitmeta_mirror.fleet import tagging
+from gitmeta_mirror.history.pointers import read_pointer
+from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.static import tagfiles
+from gitmeta_mirror.store.release_tags import find_release_tag, release_moves
+from gitmeta_mirror.store.tags import list_tags, rename_in_tags, tag_moves
+
+CHANNELS = ("apps", "os")
+
+
+def publish(fleet, version):
+    return {name: fleet.publish(name, f"{name}-{version}") for name in CHANNELS}
+
+
+def pointer(fleet, channel, selector):
+    path = fleet.release.static / static.pointer_path(channel, "core", selector)
+    return static.parse_pointer(path.read_bytes())
+
+
+def test_moves_are_recorded_and_earlier_places_have_names(fleet):
+    first = publish(fleet, 1)
+    fleet.tag(by="ada", note="first\nBy: eve")
+    second = first | {"os": fleet.publish("os", "os-2")}
+    fleet.tag("staging")
+    fleet.tag("prod", "staging", by="ci")
+    assert (fleet.at(), fleet.at("prod~1"), fleet.at("prod~0")) == (second, first, second)
+    moves = release_moves(fleet.release, "prod")
+    assert [(move.by, move.note) for move in moves] == [("ci", ""), ("ada", "first\\nBy: eve")]
+    apps = fleet.release.channel("apps")
+    assert resolve(apps, "prod~1") == resolve(apps, moves[1].selector) == first["apps"]
+    assert [move.by for move in tag_moves(apps, "prod")] == ["ada"]
+    assert fleet.release.ref("refs/tags/os/prod") == second["os"].id
+    with pytest.raises(NotFound, match="prod~2"):
+        fleet.at("prod~2")
+
+
+def test_nothing_moves_if_one_channel_lacks_the_selector(fleet):
+    first = publish(fleet, 1)
+    fleet.tag()
+    publish(fleet, 2)
+    fleet.tag("staging", channel="apps")
+    with pytest.raises(NotFound, match="r/os has no snapshot for staging"):
+        fleet.tag("prod", "staging")
+    with pytest.raises(UsageError, match="names a snapshot of one channel"):
+        fleet.tag("prod", first["os"].id)
+    assert fleet.at() == first
+
+
+def test_a_promotion_does_not_drop_a_channel_that_the_source_predates(fleet):
+    publish(fleet, 1)
+    fleet.tag("staging")
+    fleet.publish("extra", "x-1")
+    fleet.tag()
+    with pytest.raises(NotFound, match="staging has no snapshot of extra"):
+        fleet.tag("prod", "staging")
+
+
+def test_channel_tags_grow_into_a_release_wide_one_and_keep_working(fleet):
+    first = publish(fleet, 1)
+    for name in CHANNELS:
+        fleet.tag(channel=name)
+    second = publish(fleet, 2)
+    fleet.tag()
+    assert (fleet.at(), fleet.at("prod~1")) == (second, first)
+    fleet.tag("prod", "prod~1", channel="os")
+    assert fleet.at() == second | {"os": first["os"]}
+    tagging.delete(fleet.data, fleet.release, "prod", tagging.How())
+    assert list_tags(fleet.release.channel("os")) == {}
+    assert not list(fleet.release.static.glob("*/*/at/prod"))
+    assert fleet.at("prod~2") == second
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_move_that_is_killed_at_any_write_shows_no_mix_and_the_next_sync_ends_it(
+    fleet, monkeypatch
+):
+    states = [publish(fleet, 1)]
+    fleet.tag("one")
+    states.append(publish(fleet, 2))
+    fleet.tag("two")
+    fleet.tag("prod", "one")
+    write_file = files.write_file
+    for fatal in itertools.count(0, 5):
+        writes = itertools.count()
+
+        def dying(path, content, fatal=fatal, writes=writes):
+            if next(writes) == fatal:
+                raise Killed
+            write_file(path, content)
+
+        target = "one" if fleet.at() == states[1] else "two"
+        with monkeypatch.context() as patch, contextlib.suppress(Killed):
+            patch.setattr(files, "write_file", dying)
+            fleet.tag("prod", target)
+            break
+        step = find_release_tag(fleet.release, "prod").selector
+        for name in CHANNELS:
+            seen = pointer(fleet, name, "prod")
+            assert {pointer(fleet, c, seen.step).sequence for c in CHANNELS} == {seen.sequence}
+            served = read_pointer(fleet.data, fleet.release.channel(name), "core", "prod")
+            assert static.parse_pointer(served).step == step
+        for name in CHANNELS:
+            fleet.sync(name)
+        assert {pointer(fleet, name, "prod").step for name in CHANNELS} == {step}
+    assert fatal > 20
+
+
+def test_the_pointers_of_a_move_outlive_later_ones_but_not_for_ever(fleet, monkeypatch):
+    monkeypatch.setattr(tagfiles, "KEPT_MOVES", 2)
+    steps = []
+    for version in (1, 2, 3):
+        publish(fleet, version)
+        fleet.tag()
+        steps.append(pointer(fleet, "os", "prod").step)
+    fleet.sync("os")
+    assert {path.name for path in fleet.release.static.glob("os/core/at/move-*")} == {*steps[1:]}
+
+
+def test_a_move_makes_no_packs_under_no_static_and_otherwise_only_its_own(fleet):
+    for version in range(1, 5):
+        publish(fleet, version)
+    fleet.tag("prod", "latest~1")
+    fleet.tag()
+    assert not list(fleet.release.static.glob("*/*/packs/*"))
+
+    fleet.static = True
+    fleet.sync("os")
+    for step in fleet.release.static.glob("os/*/packs/*.[fb][0-9].xz"):
+        step.unlink()
+    before = set(fleet.release.static.glob("os/core/packs/*"))
+    fleet.tag("prod", "latest~2")
+    (made,) = set(fleet.release.static.glob("os/core/packs/*")) - before
+    assert made.name[:16] in pointer(fleet, "os", "prod").direct
+
+
+def test_tags_follow_a_channel_that_is_renamed_or_retired(fleet):
+    first = publish(fleet, 1)
+    fleet.tag()
+    publish(fleet, 2)
+    fleet.tag()
+    rename_in_tags(fleet.release, "apps", None)
+    rename_in_tags(fleet.release, "os", "base")
+    assert fleet.at("prod~1") == {"base": first["os"]}
+
+
+def test_a_move_secures_the_rpms_or_names_those_that_it_could_not_get(fleet):
+    fleet.keep_packages("os")
+    fleet.publish("os", "a-1", "b-1")
+    fleet.publish("apps", "c-1")
+    lost = fleet.folder / "os/b-1-1.noarch.rpm"
+    lost.rename(fleet.folder / "aside")
+    with pytest.raises(Exception, match=r"nothing is changed, for lack of b-1-1\.noarch"):
+        fleet.tag(require_packages=True)
+    assert list_tags(fleet.release.channel("os")) == {}
+
+    assert [line.partition(":")[0] for line in fleet.tag().missing] == ["b-1-1.noarch"]
+    channel = fleet.release.channel("os")
+    (problem,) = kept_packages.incomplete_problems(fleet.data, channel)
+    assert "prod is incomplete: it lacks b-1-1.noarch" in problem
+    (fleet.folder / "aside").rename(lost)
+    assert (
+        "1 fetched, 1 already kept"
+        in fleet.server.run("packages", "fetch", "r", "--at=prod").stdout
+    )
+    assert kept_packages.incomplete_tags(fleet.data, channel) == {}
+
+
+def test_prune_keeps_what_a_pick_brought(fleet):
+    fleet.keep_packages("os")
+    settings = fleet.server.data / "gitmeta.toml"
+    settings.write_text(settings.read_text() + "keep_packages_for = 0.001\n")
+    fleet.publish("os", "a-1", "b-1")
+    fleet.tag()
+    fleet.publish("os", "a-2", "b-2")
+    fleet.pick(packages=["a"])
+    fleet.publish("os", "a-3", "b-3")
+    kept_packages.prune(fleet.data, fleet.release)
+    kept = {path.read_bytes() for path in fleet.release.folder.glob("packages/*/*/*.rpm")}
+    assert kept == {b"a-2.noarch", b"b-1.noarch"}
+
+
+@pytest.mark.parametrize("ref", ["heads/os", "release-moves/prod"])
+@pytest.mark.parametrize("damage", [lambda path: path.write_text(""), lambda path: path.unlink()])
+def test_nothing_is_deleted_while_the_record_cannot_be_read(fleet, ref, damage):
+    fleet.keep_packages("os", "apps")
+    publish(fleet, 1)
+    fleet.tag()
+    folder = fleet.release.folder
+    before = {*folder.glob("packages/*/*/*.rpm"), *folder.glob("static/*/*/at/prod")}
+    damage(fleet.release.git_dir / "refs" / ref)
+    with pytest.raises(Damaged):
+        kept_packages.prune(fleet.data, fleet.release)
+    files.remove(folder / "packages/pruned")
+    fleet.publish("apps", "apps-2")
+    assert len(before) == 8
+    assert all(path.exists() for path in before)
