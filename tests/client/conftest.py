@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from gitmeta_client.host.repo import Need, Repo
+from gitmeta_client.host.session import Session
+from gitmeta_client.host.settings import Settings
 from gitmeta_client.pull import pull
 from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.source import parse_source
@@ -91,3 +94,40 @@ def upstream_on(history, upstream):
 @pytest.fixture
 def liar_on(history, make_site):
     return lambda day: Liar(history.server, make_site(), revision=history.ids[day])
+
+
+class Host:
+    """A machine whose package manager is played by the test. Each `run` is a session."""
+
+    def __init__(self, cachedir):
+        self.cachedir = cachedir
+        self.said, self.warnings = [], []
+
+    def repo(self, *baseurls, id="r", types=("primary", "filelists", "updateinfo"), **options):
+        known = {key: options.pop(key) for key in UpstreamConfig._fields if key in options}
+        upstream = UpstreamConfig(baseurls, **known)
+        return Repo(id, self.cachedir / f"{id}-0123456789abcdef", upstream, types, **options)
+
+    def download(self, repo, folder):
+        """Fill the cache as dnf does: repomd.xml and the wanted types."""
+        shutil.rmtree(str(repo.cache / "repodata"), ignore_errors=True)
+        (repo.cache / "repodata").mkdir(parents=True)
+        records = repos.read_repomd(folder).records
+        hrefs = [records[type].href for type in repo.types if type in records]
+        for href in ["repodata/repomd.xml", *hrefs]:
+            shutil.copy(str(folder / href), str(repo.cache / href))
+
+    def session(self, switch=True, system=None, **settings):
+        del self.said[:], self.warnings[:]
+        return Session(Settings(**settings), switch, self.said.append, self.warnings.append, system)
+
+    def run(self, repo, need=Need.NOW, **settings):
+        return self.session(**settings).prepare(repo, need)
+
+    def holds(self, repo, files):
+        return repos.read_repo(repo.cache) == {type: files[type] for type in repo.types}
+
+
+@pytest.fixture
+def host(tmp_path):
+    return Host(tmp_path / "cache")

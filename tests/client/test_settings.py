@@ -1,14 +1,15 @@
 import pytest
 
+from gitmeta_client.host.repo import PinError
 from gitmeta_client.host.settings import Settings, read_settings
 from gitmeta_format.errors import UsageError
 
 CLEAN = "[main]\nalways=1\nserver=http://host/a%20b\nmax_age=6h\n"
 
 
-def read(tmp_path, raw):
+def read(tmp_path, raw, warn=None):
     (tmp_path / "gitmeta.conf").write_bytes(raw)
-    return read_settings([tmp_path / "absent.conf", tmp_path / "gitmeta.conf"])
+    return read_settings([tmp_path / "absent.conf", tmp_path / "gitmeta.conf"], warn)
 
 
 @pytest.mark.parametrize(
@@ -38,9 +39,40 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         (b"[main]\nserver=host\n", "line 2: server: expected a URL"),
         (b"[main]\nserver=http://host # ours\n", "line 2: server: expected a URL alone"),
         (b"[main]\ntimeout=0\n", "line 2: timeout: expected more than 0"),
+        (b"[main]\non_miss=never\n", "line 2: on_miss: 'never' is not one of"),
+        (b"[main]\nclone_below=-1\n", "line 2: clone_below: '-1' is not a size"),
+        (b"[main]\nproxy=host\n", "line 2: proxy: expected a URL"),
         (CLEAN.encode("utf-16"), "line 1: not UTF-8"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(tmp_path, raw, message):
     with pytest.raises(UsageError, match=message):
         read(tmp_path, raw)
+
+
+def test_in_a_run_of_dnf_a_mistake_costs_only_its_own_line(tmp_path):
+    warnings = []
+    raw = b"[main]\nallways=1\nclone_below=1.5k\ntimeout=soon\npin=prod\n"
+    assert read(tmp_path, raw, warnings.append) == Settings(clone_below=1536, pin="prod")
+    assert [warning.split(", ")[1][:15] for warning in warnings] == [
+        "line 2: allways",
+        "line 4: timeout",
+    ]
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"[main]\npin=prod # ours\n",
+        b"[main]\npin prod\n",
+        b"[main]\npin=prod\nserver=host\n",
+        b"[gitmeta]\npin=prod\n",
+        b"pin=prod\n",
+        b"[main]\nalways=1\n  pin=prod\n",
+        b"[main]\nsslcacert=/a\n  pin=prod\n",
+        "[main]\npin=prod\n".encode("utf-16"),
+    ],
+)
+def test_a_mistake_never_lifts_the_pin(tmp_path, raw):
+    with pytest.raises(PinError, match="this machine is pinned, but"):
+        read(tmp_path, raw, print)

@@ -9,6 +9,8 @@ from gitmeta_client.cli import main
 from gitmeta_client.host.session import Need, Repo, Session
 from gitmeta_client.host.settings import Settings
 from gitmeta_client.request import UpstreamConfig
+from gitmeta_format.text import human_bytes
+from tests.support import repos
 from tests.support.web import dead_url
 
 SOURCE = dead_url() + "/git/r.git#c"
@@ -72,6 +74,21 @@ def test_it_shows_why_the_last_pull_failed(machine, history, upstream_on):
     machine.pull(history.server.source(), upstream_on(0))
     machine.pull(SOURCE, upstream_on(1))
     assert f"last error: {dead_url()}" in machine.status()
+
+
+def test_it_counts_fallbacks_against_the_savings(machine, history, upstream_on):
+    machine.add_repo(f"gitmeta={SOURCE}")
+    size = human_bytes(repos.read_repomd(history.days[0]).download_bytes(None))
+    machine.pull(SOURCE, upstream_on(0))
+    assert f"saved:      0 B (fetched {size} for {size} of full downloads)" in machine.status()
+    assert f"fallbacks:  1, in which dnf downloaded about {size}" in machine.status()
+
+
+@pytest.mark.parametrize(("line", "setting"), [(f"{SOURCE}@prod", ""), (SOURCE, "pin=prod")])
+def test_it_says_that_a_disabled_plugin_holds_no_pin(machine, line, setting):
+    machine.add_repo(f"gitmeta={line}")
+    machine.write("etc/dnf/plugins/gitmeta.conf", f"[main]\nenabled=0\n{setting}")
+    assert "warning:    its pin does not hold" in machine.status()
 
 
 def test_it_tells_a_cache_that_dnf_filled_or_cleaned(machine, history, upstream_on):

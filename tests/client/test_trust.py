@@ -16,6 +16,7 @@ from gitmeta_format.errors import BadData, GitmetaError, UsageError
 from gitmeta_format.limits import MIB, Limits
 from tests.support.repos import metalink
 from tests.support.server import run
+from tests.support.web import dead_url
 
 
 @pytest.fixture
@@ -52,6 +53,17 @@ def test_omitted_type(liar_on, refused):
     liar = liar_on(-1)
     shutil.rmtree(str(liar.work / "updateinfo"))
     refused(liar, "lacks updateinfo")
+
+
+def test_a_type_that_dnf_does_not_need_may_be_absent_unless_it_is_named(history, client, liar_on):
+    liar = liar_on(-1)
+    shutil.rmtree(str(liar.work / "other"))
+    liar.serve()
+    assert client.pull(liar.source).changed
+    assert set(client.files) == set(history.files(-1)) - {"other"}
+    assert not client.pull(liar.source).changed
+    with pytest.raises(BadData, match="lacks other"):
+        client.pull(liar.source, types=("primary", "other"))
 
 
 def test_omitted_shard(liar_on, refused):
@@ -233,6 +245,25 @@ class TestTrustedServer:
         client.pull(liar.source, trust=True, baseurl=upstream_on(3))
         assert client.files == history.files(3)
 
+    def test_failing_over_to_another_release_name_is_no_way_back(self, history, client, liar_on):
+        behind = liar_on(3)
+        behind.serve()
+        (behind.site.folder / "git/r.git").rename(behind.site.folder / "git/r2.git")
+        first, second = history.server.source(), behind.source.replace("r.git", "r2.git")
+        client.pull(first, second)
+        for sources in [(history.server.source(root=dead_url()), second), (second,)]:
+            with pytest.raises(GitmetaError, match="is a rollback"):
+                client.pull(*sources)
+        assert client.files == history.files(-1)
+
+    def test_the_user_may_choose_another_channel_that_is_older(self, history, client, liar_on):
+        other = liar_on(3)
+        other.serve()
+        (other.site.folder / "git/r.git").rename(other.site.folder / "git/r2.git")
+        client.pull(history.server.source())
+        client.pull(other.source.replace("r.git", "r2.git"))
+        assert client.files == history.files(3)
+
     def test_upstream_is_not_asked(self, history, client, upstream):
         assert client.pull(history.server.source(), trust=True, baseurl=upstream.url).changed
         assert upstream.log == []
@@ -260,6 +291,15 @@ class TestPins:
             client.pull(f"{liar.source}@{pin}", baseurl=upstream.url)
         client.pull(f"{history.server.source()}@{pin}", baseurl=upstream.url)
         assert client.files == history.files(2)
+
+    def test_one_that_a_static_mirror_has_dropped_says_what_would_keep_it(
+        self, history, client, mirror
+    ):
+        pin = hashlib.sha256(history.repomd(0)).hexdigest()
+        for gone in (r"\.b1\.xz$|base-", pin):
+            mirror.answer(gone, 404)
+            with pytest.raises(GitmetaError, match="a tag on the server would keep it"):
+                client.pull(f"{mirror.source}@{pin}")
 
     def test_a_pin_moves_by_deltas_in_both_directions(self, history, client):
         first = client.pull(history.server.source()).fetched_bytes

@@ -29,18 +29,35 @@ class SigningKey:
 
 
 class Certificate:
-    """Self-signed for 127.0.0.1. It serves as private CA, server and client certificate."""
+    """For 127.0.0.1. A self-signed one serves as private CA, server and client certificate."""
 
-    def __init__(self, folder):
-        self.cert, self.key = str(folder / "cert.pem"), str(folder / "key.pem")
-        options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
-        names = "-addext", "subjectAltName=IP:127.0.0.1"
-        run("openssl", "req", *options.split(), *names, "-keyout", self.key, "-out", self.cert)
+    def __init__(self, folder, name="test", issuer=None):
+        self.folder, self.issuer = folder, issuer
+        self.cert, self.key = str(folder / f"{name}.pem"), str(folder / f"{name}.key")
+        options = (
+            f"-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name}"
+        )
+        more = ["-addext", "subjectAltName=IP:127.0.0.1"]
+        more += ["-CA", issuer.cert, "-CAkey", issuer.key] if issuer else []
+        run("openssl", "req", *options.split(), *more, "-keyout", self.key, "-out", self.cert)
 
-    def server_context(self):
-        """It demands a client certificate."""
+    def issue(self, name):
+        return Certificate(self.folder, name, self)
+
+    def server_context(self, demands_client=True):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.cert, self.key)
-        context.load_verify_locations(self.cert)
-        context.verify_mode = ssl.CERT_REQUIRED
+        if demands_client:
+            context.load_verify_locations(self.cert)
+            context.verify_mode = ssl.CERT_REQUIRED
         return context
+
+    def ocsp_answer(self):
+        """Return a file in which the issuer says that this certificate is good."""
+        index, answer, issuer = self.folder / "index.txt", self.folder / "answer.der", self.issuer
+        serial = run("openssl", "x509", "-noout", "-serial", "-in", self.cert).stdout[7:].strip()
+        index.write_text(f"V\t491231235959Z\t\t{serial}\tunknown\t/CN=server\n")
+        signer = "-CA", issuer.cert, "-rsigner", issuer.cert, "-rkey", issuer.key
+        asked = "-issuer", issuer.cert, "-cert", self.cert, "-no_nonce"
+        run("openssl", "ocsp", "-index", index, *signer, *asked, "-ndays", "2", "-respout", answer)
+        return answer

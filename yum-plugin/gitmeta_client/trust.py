@@ -7,7 +7,7 @@ is offered and for the one that is cached:
 1. A pin needs something to vouch for it: a signature, a trusted server, or being the SHA-256 of
    repomd.xml. A pin that is a hash must match.
 2. Without a pin or a trusted server, repomd.xml must be in upstream's metalink, and equal that of
-   the mirror, whichever of the two were asked.
+   the mirror, whichever of the two were asked. An alternate counts only if the mirror has it.
 3. Where keys are demanded, one of them must have signed repomd.xml.
 4. Without a pin, a snapshot older than the newest that the machine has seen is taken only if
    upstream lists it as current. Only the user's choice of another channel starts that count anew.
@@ -180,6 +180,8 @@ def _fault(policy: Policy, claim: Optional[UpstreamClaim], candidate: Candidate)
                 f"the snapshot's repomd.xml is not the mirror's: "
                 f"expected sha256 {claim.mirrored.sha256:.12}, got {repomd.sha256:.12}"
             )
+        if not (claim.mirrored or claim.is_current(repomd)):
+            return "the snapshot is one of the metalink's alternates, which no mirror has offered"
     return candidate.signature_fault
 
 

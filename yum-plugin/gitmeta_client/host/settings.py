@@ -124,9 +124,14 @@ def _read_into(values: Dict[str, object], path: Path) -> Iterator[Tuple[str, str
         try:
             if key not in _PARSERS:
                 raise UsageError("unknown setting")
+            if "\n" in value and key != "gpgkey":
+                raise UsageError("the next line is indented, and so is read as part of this one")
             values[key] = _PARSERS[key](value)
         except UsageError as error:
-            yield key, f"{path}, line {ini_line(text, '[main]', key)}: {key}: {error}"
+            yield (
+                "pin" if _PIN_LINE.search(value) else key,
+                f"{path}, line {ini_line(text, '[main]', key)}: {key}: {error}",
+            )
 
 
 def _has_pin_line(path: Path) -> bool:

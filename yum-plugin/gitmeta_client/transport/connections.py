@@ -108,8 +108,8 @@ def _request(connection: Any, exchange: Exchange) -> http.client.HTTPResponse:
         parts = parts._replace(scheme="", netloc="", path=parts.path or "/")
 
     def send(data: bytes) -> None:
-        pace.count(len(data))
         http.client.HTTPConnection.send(connection, data)
+        pace.count(len(data))
 
     def respond(sock: socket.socket, *args: Any, **kwargs: Any) -> http.client.HTTPResponse:
         meter: Any = _Meter(sock, pace)

@@ -1,0 +1,196 @@
+"""dnf's network settings hold for gitmeta's requests, and a run's requests share connections."""
+
+import contextlib
+import os
+import ssl
+import threading
+import time
+
+import pytest
+
+from gitmeta_client.host.repo import Need
+from gitmeta_client.network import Network
+from gitmeta_client.transport import connections, countme
+from gitmeta_client.transport.web import Unreachable, Web
+from gitmeta_format.errors import BadData, DownloadError, Missing, UsageError
+from gitmeta_format.limits import Limits
+from tests.support import web
+from tests.support.keys import Certificate
+from tests.support.proxies import Tunnel
+
+BY_CURL = Network(ip_resolve="ipv4")
+both_ways = pytest.mark.parametrize("network", [Network(), BY_CURL], ids=["python", "curl"])
+
+
+@pytest.fixture
+def tunnel():
+    with contextlib.closing(Tunnel()) as tunnel:
+        yield tunnel
+
+
+@pytest.fixture
+def secure(make_site, certificate):
+    """An HTTPS site that wants a client certificate, and the settings that it needs."""
+    site = make_site(tls=certificate.server_context())
+    site.answer("/file$", 200, b"text")
+    return site, Network("", certificate.cert, certificate.cert, certificate.key)
+
+
+@both_ways
+def test_a_clone_by_git_and_by_packs(history, client, network, tmp_path):
+    assert (
+        client.pull(history.server.source(), transport="git", network=network).fetched_bytes > 9000
+    )
+    client.pull(f"{history.server.source()}@{history.ids[-2]}", network=network)
+    assert client.files == history.files(-2)
+
+
+@both_ways
+def test_errors_and_limits(upstream, network):
+    upstream.answer("large", 200, bytes(2000), {"Content-Length": None})
+    upstream.answer("short", 200, b"x", {"Content-Length": 9})
+    requests = Web(network._replace(user_agent="libdnf (Test)"), Limits(repomd_bytes=1000))
+    for name, error in [("absent", Missing), ("large", BadData), ("short", Unreachable)]:
+        with pytest.raises(error, match=name):
+            requests.read(f"{upstream.url}/{name}")
+    assert {request.headers["User-Agent"] for request in upstream.log} == {"libdnf (Test)"}
+
+
+@both_ways
+def test_slow_redirects_share_one_timeout(upstream, network):
+    def dawdle(handler):
+        time.sleep(0.3)
+        handler.reply(302, headers={"Location": "/again"})
+
+    upstream.on("", dawdle)
+    with pytest.raises(DownloadError, match=r"slower than|timed out"):
+        Web(network._replace(timeout=0.5)).read(upstream.url)
+    assert len(upstream.log) <= 2
+
+
+@pytest.mark.parametrize("scheme", ["socks5://", "http://p:q@"])
+def test_https_goes_through_a_proxy(secure, tunnel, scheme):
+    site, network = secure
+    assert Web(network._replace(proxy=scheme + tunnel.address)).read(f"{site.url}/file") == b"text"
+    assert tunnel.ports == [int(site.url.rpartition(":")[2])]
+    assert (b"Proxy-Authorization: Basic cDpx\r\n" in tunnel.headers) == ("@" in scheme)
+    assert site.log[0].headers["Proxy-Authorization"] is None
+
+
+def test_an_https_proxy_has_its_own_certificates(secure):
+    proxy, tls = secure
+    network = Network(proxy.url)
+    with pytest.raises(Unreachable):
+        Web(network).read(f"{web.dead_url()}/file")
+    network = network._replace(
+        proxy_sslcacert=tls.sslcacert,
+        proxy_sslclientcert=tls.sslclientcert,
+        proxy_sslclientkey=tls.sslclientkey,
+    )
+    assert Web(network).read(f"{web.dead_url()}/file") == b"text"
+
+
+def test_ip_resolve_holds(upstream):
+    upstream.answer("", 200, b"text")
+    url = upstream.url.replace("127.0.0.1", "localhost")
+    assert Web(BY_CURL).read(url) == b"text"
+    with pytest.raises(Unreachable):
+        Web(Network(ip_resolve="ipv6")).read(url)
+
+
+def test_a_ca_that_curl_accepts_works_where_python_is_strict(make_site, tmp_path, monkeypatch):
+    def strict(**options):  # as from Python 3.13 on
+        context = default(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    default = ssl.create_default_context
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    connections._tls_context.cache_clear()
+    certificate = Certificate(tmp_path).issue("server")
+    site = make_site(tls=certificate.server_context(demands_client=False))
+    site.answer("", 200, b"text")
+    assert Web(Network(sslcacert=certificate.issuer.cert)).read(site.url) == b"text"
+    assert not connections._tls_context(Network().route).verify_flags & ssl.VERIFY_X509_STRICT
+
+
+def test_a_certificate_that_cannot_be_read_is_named(secure):
+    with pytest.raises(UsageError, match=r"the certificate /no/such\.pem: No such file"):
+        Web(Network(sslcacert="/no/such.pem")).read(secure[0].url)
+
+
+@both_ways
+def test_the_server_is_checked_against_the_systems_cas_too(
+    host, history, make_site, upstream_on, secure, tmp_path, monkeypatch, network
+):
+    public = Certificate(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", public.cert)
+    connections._tls_context.cache_clear()
+    server = make_site(history.site, public.server_context(demands_client=False))
+    mirrors = network._replace(sslcacert=secure[1].sslcacert, sslverifystatus=True)
+    repo = host.repo(
+        upstream_on(3), network=mirrors, gitmeta=history.server.source(root=server.url)
+    )
+    assert host.run(repo).verified
+
+
+def test_one_repositorys_tls_failure_is_its_own(host, history, make_site, upstream_on, secure):
+    good = secure[1]
+    source = history.server.source(root=secure[0].url)
+    (secure[0].folder / "git").symlink_to(history.site / "git")
+    session, url = host.session(), upstream_on(3)
+    networks = [Network(), good._replace(sslclientcert=""), good]
+    repos = [host.repo(url, id=f"r{n}", network=x, gitmeta=source) for n, x in enumerate(networks)]
+    verdicts = session.prepare_all([(repo, Need.NOW) for repo in repos])
+    assert [verdict.verified for verdict in verdicts] == [False, False, True]
+    settings = {
+        name: getattr(good, name) for name in ("sslcacert", "sslclientcert", "sslclientkey")
+    }
+    assert host.run(repos[0], **settings).verified
+
+
+def test_gitmeta_conf_has_its_own_proxy(host, history, make_site, upstream_on):
+    proxy, dead = make_site(history.site), web.dead_url()
+    repo = host.repo(upstream_on(3), gitmeta=history.server.source(root=dead))
+    assert host.run(repo, proxy=proxy.url).verified
+    assert "repomd.xml" not in proxy.take_log()
+    direct = host.repo(
+        dead, network=Network(dead), gitmeta=history.server.source(), gitmeta_trust="1"
+    )
+    assert host.run(direct, proxy="_none_").verified
+
+
+def test_repositories_are_asked_side_by_side(host, history, upstream, upstream_on, mirror):
+    repos = [host.repo(upstream_on(3), id=f"r{n}", gitmeta=mirror.source) for n in range(10)]
+    for repo in repos:
+        host.download(repo, history.days[3])
+    all_ten = threading.Barrier(10, timeout=60)
+    upstream.on("repomd.xml", lambda handler: (all_ten.wait(), handler.serve()))
+    verdicts = host.session().prepare_all([(repo, Need.NOW) for repo in repos])
+    assert [verdict.ready for verdict in verdicts] == [True] * 10
+
+
+@pytest.mark.parametrize("hangs_up", [False, True])
+def test_a_connection_is_used_again_or_replaced(history, client, mirror, monkeypatch, hangs_up):
+    def serve(handler):
+        peers.add(handler.client_address)
+        handler.serve()
+        handler.close_connection = hangs_up
+
+    peers = set()
+    monkeypatch.setattr(web.Handler, "protocol_version", "HTTP/1.1")
+    mirror.on("", serve)
+    client.pull(mirror.source)
+    assert client.files == history.files(-1)
+    assert len(peers) == (len(mirror.log) if hangs_up else 1) and len(mirror.log) > 3
+
+
+def test_countme_is_sent_once_a_week_with_the_machines_age(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "getuid", lambda: 0)
+    flags = []
+    for week in (0, 1, 2, 5, 25):
+        monkeypatch.setattr(time, "time", lambda week=week: 1_700_000_000 + week * 7 * 86400)
+        urls = [countme.counted("http://host/list?a=b", tmp_path / "countme") for _ in range(6)]
+        flags += [url.partition("&")[2] for url in urls if "countme" in url]
+    assert flags == [f"countme={age}" for age in (1, 1, 2, 3, 4)]
+    assert (tmp_path / "countme").read_text() == "0 1699833600 1714953600 -1"

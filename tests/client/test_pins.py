@@ -1,0 +1,135 @@
+"""A pin holds or fails: one that is mistyped, the machine's own, and one for a whole release."""
+
+import hashlib
+
+import pytest
+
+from gitmeta_client.cache.output import Output
+from gitmeta_client.host.repo import Need, PinError, Verdict
+from gitmeta_client.source import may_be_pinned
+from gitmeta_format.static import parse_pointer, render_pointer
+from tests.support import repos
+from tests.support.web import dead_url
+
+URL = "http://me:secret@host/git/r.git"
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        *("#c@prod", "#c @prod", "#c@ prod", "#c, @prod", "#c\n@prod", "#c@", "#c@@prod", "#@prod"),
+        *("#c prod", "#c:prod", "#c/prod", "#c#prod", "#c%40prod", "#c\uff20prod", "#c$pin"),
+        *("@prod", "@prod#c", " #c@prod", "#c@prod # ours", "#c@latest-1", f"#c {URL}#c@prod"),
+    ],
+)
+def test_what_may_mean_a_pin(tail):
+    assert may_be_pinned(URL + tail)
+
+
+@pytest.mark.parametrize(
+    "text", ["", URL, f"{URL}#c", f"{URL}#c@latest", f"{URL}#c@latest, host/r#c", "host/r.git#c"]
+)
+def test_what_cannot(text):
+    assert not may_be_pinned(text)
+
+
+def tag(mirror, name, snapshot, step=""):
+    """Give the static mirror a tag, as the server would."""
+    at = mirror.folder / "git/r.git/static/c/files/at"
+    pointer = parse_pointer((at / snapshot).read_bytes())._replace(step=step)
+    for selector in filter(None, [name, step]):
+        (at / selector).write_bytes(render_pointer(pointer))
+
+
+class TestMachinePin:
+    @pytest.fixture
+    def pinned(self, history, mirror):
+        tag(mirror, "prod", history.ids[2])
+        return {"switch": False, "pin": "prod", "gitmeta_trust": True, "server": mirror.url}
+
+    def test_it_covers_what_the_server_mirrors(self, host, history, upstream_on, upstream, pinned):
+        repo = host.repo(upstream_on(4))
+        assert host.run(repo, **pinned).pinned
+        assert host.holds(repo, history.files(2))
+        upstream.take_log()
+        for need in Need:
+            assert host.run(repo, need, **pinned).pinned
+        assert upstream.log == []
+
+    def test_it_replaces_a_fresh_download(self, host, history, upstream_on, pinned):
+        repo = host.repo(upstream_on(4))
+        host.download(repo, history.days[4])
+        with pytest.raises(PinError, match="-C forbids"):
+            host.run(repo, Need.CACHE_ONLY, **pinned)
+        host.run(repo, Need.FRESH, **pinned)
+        assert host.holds(repo, history.files(2))
+
+    @pytest.mark.parametrize(("own", "day"), [("", 2), ("@latest", -1), ("@{}", 5)])
+    def test_a_repositorys_own_pin_wins(self, host, history, mirror, pinned, own, day):
+        repo = host.repo(dead_url(), gitmeta=mirror.source + own.format(history.ids[5]))
+        host.run(repo, **dict(pinned, switch=True))
+        assert host.holds(repo, history.files(day))
+
+    def test_what_the_server_lacks_is_left_to_dnf_with_a_warning(self, host, upstream, pinned):
+        repo = host.repo(upstream.url)
+        repos.write_repo(upstream.folder, repos.on_day(0, 10))
+        assert host.run(repo, **pinned) == Verdict(stale=True)
+        assert host.warnings == ["gitmeta: r is not on the server, so the pin does not cover it"]
+        host.download(repo, upstream.folder)
+        assert host.run(repo, Need.FRESH, **pinned) == Verdict()
+        assert host.run(repo, **dict(pinned, server=dead_url())) == Verdict(stale=True)
+
+    @pytest.mark.parametrize(
+        ("change", "cause"),
+        [
+            ({"server": dead_url()}, "Connection refused"),
+            ({"pin": "absent"}, "HTTP 404"),
+            ({"gitmeta_trust": False}, "nothing vouches"),
+        ],
+    )
+    def test_it_fails_when_it_cannot_hold(self, host, upstream_on, pinned, change, cause):
+        with pytest.raises(PinError, match=cause):
+            host.run(host.repo(upstream_on(4)), **dict(pinned, **change))
+
+    def test_a_server_that_is_still_polling_is_no_no(
+        self, host, history, mirror, upstream_on, pinned
+    ):
+        mirror.answer(hashlib.sha256(history.repomd(4)).hexdigest(), 404, b"", {"Retry-After": 1})
+        with pytest.raises(PinError):
+            host.run(host.repo(upstream_on(4)), wait=0.1, **pinned)
+        assert mirror.log[0].headers["Gitmeta-Poll"] == "1"
+
+
+class TestReleaseStep:
+    @pytest.fixture
+    def pair(self, host, history, mirror):
+        tag(mirror, "prod", history.ids[2], "move-1")
+        options = {"gitmeta": f"{mirror.source}@prod", "gitmeta_trust": "1"}
+        return [host.repo(dead_url(), id=id, **options) for id in "ab"]
+
+    def steps(self, pair):
+        return [Output(repo.cache).receipt.step for repo in pair]
+
+    def test_a_fresh_cache_follows_an_expired_one(self, host, history, mirror, pair):
+        host.session().prepare_all([(repo, Need.NOW) for repo in pair])
+        tag(mirror, "prod", history.ids[3], "move-2")
+        host.session().prepare_all(list(zip(pair, [Need.FRESH, Need.NOW])))
+        assert self.steps(pair) == ["move-2", "move-2"]
+        assert host.holds(pair[0], history.files(3))
+
+    def test_a_mix_that_earlier_runs_left_is_mended_or_refused(self, host, history, mirror, pair):
+        host.run(pair[0])
+        tag(mirror, "prod", history.ids[3], "move-2")
+        host.run(pair[1])
+        answers = host.session().prepare_all([(repo, Need.CACHE_ONLY) for repo in pair])
+        assert all("different moves of its tag" in str(answer) for answer in answers)
+        host.session().prepare_all([(repo, Need.FRESH) for repo in pair])
+        assert self.steps(pair) == ["move-2", "move-2"]
+
+
+def test_another_channel_under_the_same_tag_is_not_served_from_the_cache(host, history, mirror):
+    tag(mirror, "prod", history.ids[2])
+    repo = host.repo(dead_url(), gitmeta=f"{mirror.source}@prod", gitmeta_trust="1")
+    host.run(repo)
+    with pytest.raises(PinError, match="HTTP 404"):
+        host.run(repo._replace(gitmeta=repo.gitmeta.replace("#c", "#other")), Need.FRESH)
