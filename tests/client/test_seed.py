@@ -39,14 +39,20 @@ def test_the_store_is_cut_from_the_cache_and_again_after_a_fallback(
 
 KINDS = (".xz", ".bz2", ".zst", "", "unvouched", "zchunk")
 
+
 @pytest.fixture(scope="module")
 def encodings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("encodings")
     server = Server(folder / "data")
-    days = [write(folder / f"{n}-{day}", 2 * n + day, kind) for n, kind in enumerate(KINDS) for day in (1, 2)]
+    days = [
+        write(folder / f"{n}-{day}", 2 * n + day, kind)
+        for n, kind in enumerate(KINDS)
+        for day in (1, 2)
+    ]
     server.sync_all("r/c", days)
     server.run("publish", folder / "site")
     return folder
+
 
 def write(folder, day, kind):
     files = dict(repos.on_day(day), filelists=repos.on_day(0)["filelists"])
@@ -61,6 +67,7 @@ def write(folder, day, kind):
             records += f'<location href="repodata/{type}.xml.zck"/></data>'
         repomd.write_text(repomd.read_text().replace("</repomd>", records + "</repomd>"))
     return folder
+
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_compression_serves(host, encodings, make_site, kind):

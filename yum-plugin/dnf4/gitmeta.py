@@ -15,7 +15,7 @@ import dnf
 import dnf.exceptions
 import dnf.repo
 
-from gitmeta_client.dnf4.config import Setopts, describe
+from gitmeta_client.dnf4.config import KEYS, Setopts, describe
 from gitmeta_client.host.repo import SWITCH, Need, PinError, Repo, Verdict
 from gitmeta_client.host.repofiles import may_hold_a_pin
 from gitmeta_client.host.session import Answer, Session
@@ -35,6 +35,9 @@ _REPO_HOOKS = (
 
 class Gitmeta(dnf.Plugin):  # type: ignore[misc]
     name = "gitmeta"
+
+    def pre_config(self) -> None:
+        logging.getLogger("dnf").addFilter(_is_not_about_our_keys)
 
     def config(self) -> None:
         base = self.base
@@ -197,6 +200,12 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
 
     def _describe(self, repo: Any) -> Repo:
         return describe(repo, self.base.conf, self._setopts)
+
+
+def _is_not_about_our_keys(record: logging.LogRecord) -> bool:
+    """dnf logs each repository key that it does not know with its value, which may hold a token."""
+    is_of_config = record.module == "config" and isinstance(record.args, tuple)
+    return not (is_of_config and any(arg in KEYS for arg in record.args or ()))
 
 
 def _say(level: int) -> Callable[[str], None]:

@@ -14,6 +14,7 @@ from gitmeta_format.errors import BadData
 from gitmeta_format.limits import CHUNK_BYTES
 
 _ZCHUNK_MAGIC = b"\0ZCK1"
+_ZSTD_MAGICS = zstd.MAGIC, b"\x50\x2a\x4d\x18"  # gitmeta's own files open with a skippable frame
 _OPENERS: Dict[bytes, Callable[[str], Any]] = {
     b"\x1f\x8b": gzip.GzipFile,
     b"\xfd7zXZ\0": lzma.LZMAFile,
@@ -22,13 +23,13 @@ _OPENERS: Dict[bytes, Callable[[str], Any]] = {
 
 
 def is_compressed(path: Path) -> bool:
-    return _start(path).startswith((*_OPENERS, zstd.MAGIC, _ZCHUNK_MAGIC))
+    return _start(path).startswith((*_OPENERS, *_ZSTD_MAGICS, _ZCHUNK_MAGIC))
 
 
 def decompressed(path: Path) -> Iterator[bytes]:
     """Yield a file's content, whatever its name says. Raises BadData if it is damaged."""
     start = _start(path)
-    if start.startswith(zstd.MAGIC):
+    if start.startswith(_ZSTD_MAGICS):
         return zstd.decompress_stream(files.read_chunks(path))
     if start.startswith(_ZCHUNK_MAGIC):
         return _read_zchunk(path)

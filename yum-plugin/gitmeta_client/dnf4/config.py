@@ -12,6 +12,8 @@ from gitmeta_client.request import SolvFiles, UpstreamConfig
 from gitmeta_format.repofile import substitute
 from gitmeta_format.urls import with_login
 
+KEYS = ("gitmeta", "gitmeta_trust")  # the keys of a repository that dnf does not know
+
 _ALWAYS_LOADED = (
     "primary",
     "updateinfo",
@@ -62,7 +64,7 @@ def _custom_keys(repo: Any, variables: Dict[str, str], setopts: Setopts) -> Dict
     """Return gitmeta's own keys, which dnf reads but does not pass on."""
     found: Dict[str, str] = {}
     section = _section(repo, variables)
-    for key in ("gitmeta", "gitmeta_trust"):
+    for key in KEYS:
         if section and repo.cfg.hasOption(section, key):
             found[key] = str(repo.cfg.getValue(section, key))
         for pattern, options in setopts.items():
