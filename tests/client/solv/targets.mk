@@ -1,0 +1,28 @@
+# The solv patcher's tests against an older and a newer libsolv than the host's. They need root, on
+# Debian. Each runs in a small chroot, since conda-forge's libsolv is built without rpm-md.
+
+LIBSOLV_SUITES = bullseye sid
+LIBSOLV_ROOTS ?= $(CURDIR)/build/libsolv
+
+.PHONY: test-libsolv
+.PRECIOUS: $(LIBSOLV_ROOTS)/%/.complete
+
+test-libsolv: $(LIBSOLV_SUITES:%=test-libsolv-%)
+
+test-libsolv-%: $(LIBSOLV_ROOTS)/%/.complete
+	rm -rf "$(<D)/src"
+	mkdir "$(<D)/src"
+	cp -r setup.cfg format yum-plugin tests "$(<D)/src"
+	unshare --root="$(<D)" --wd=/src env -i PATH=/usr/bin:/bin PYTHONPATH=format:yum-plugin \
+		python3 -m pytest -q -m "not corpus" tests/client/solv tests/format/test_repodata.py
+
+# The mirror, proxy and date checks are the host's.
+$(LIBSOLV_ROOTS)/%/.complete:
+	scripts/install-packages mmdebstrap
+	rm -rf "$(@D)"
+	mkdir -p "$(LIBSOLV_ROOTS)"
+	apt-config dump Acquire | grep -E '^Acquire::(https?::|Check-)' >"$(@D).conf" || [ $$? = 1 ]
+	mmdebstrap --variant=essential --include=python3-pytest,libsolv-tools,zstd \
+		--aptopt="$(@D).conf" --dpkgopt=force-unsafe-io $* "$(@D)" \
+		$$(apt-get indextargets --format '$$(REPO_URI)' 'Label: Debian' | head -n 1)
+	touch "$@"
