@@ -6,6 +6,7 @@ import click
 
 from gitmeta_cli.options import pass_data
 from gitmeta_cli.output import progress_bar
+from gitmeta_cli.webhooks import announcing
 from gitmeta_format.text import human_bytes
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs.bundle.create import create
@@ -43,6 +44,7 @@ def create_command(data: Data, release: str, tag: str, file: Path, since: str | 
 @click.option("--gpgkey", type=_FILE, multiple=True, help="Require a signature by this public key.")
 @click.option("--dry-run", is_flag=True, help="Only verify the file, and that it fits this server.")
 @pass_data
+@announcing
 def load_command(data: Data, file: Path, gpgkey: tuple[Path, ...], dry_run: bool) -> None:
     """Verify FILE, take its snapshots and RPMs, and move its tag."""
     with progress_bar() as progress:

@@ -3,30 +3,25 @@
 import contextlib
 import dataclasses
 import functools
-import json
 import os
 import pwd
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
-from pydantic_core import to_jsonable_python
 
+from gitmeta_cli.history import label, show, whole
 from gitmeta_cli.options import Command, channel_name, pass_data
 from gitmeta_cli.output import progress_bar, warn
-from gitmeta_format.errors import NotFound
+from gitmeta_cli.webhooks import announcing
 from gitmeta_format.names import LATEST
-from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time
-from gitmeta_mirror.fleet import lockfile, tagging
+from gitmeta_mirror.fleet import lockfile, shapes, tagging
+from gitmeta_mirror.fleet import tag_reports as reports
 from gitmeta_mirror.fleet.change import Effect, How
-from gitmeta_mirror.history import queries, shapes
 from gitmeta_mirror.history.paging import Window
-from gitmeta_mirror.store import release_tags
-from gitmeta_mirror.store.curated import is_curated
-from gitmeta_mirror.store.release import Channel, Release, Snapshot
-from gitmeta_mirror.store.tags import Move, tag_moves
+from gitmeta_mirror.store.release import Channel, Release
 
 _HOW_OPTIONS = (
     click.option("-m", "--note", default="", help="Why; it is kept in the record of moves."),
@@ -61,23 +56,6 @@ def _with_progress(how: How) -> Iterator[How]:
         yield dataclasses.replace(how, progress=progress)
 
 
-def _show(as_json: bool, document: object, lines: Iterable[str]) -> None:
-    if as_json:
-        click.echo(json.dumps(to_jsonable_python(document), indent=2))
-    else:
-        for line in lines:
-            click.echo(printable(line))
-
-
-def _whole(items: object) -> dict[str, object]:
-    return {"items": items, "next": None}
-
-
-def _label(snapshot: shapes.SnapshotRef | Snapshot) -> str:
-    curated = " (curated)" if isinstance(snapshot, Snapshot) and is_curated(snapshot) else ""
-    return f"{snapshot.id[:12]} {format_time(snapshot.time)}{curated}"
-
-
 def _warn_of(effect: Effect) -> None:
     for warning in effect.warnings:
         warn(warning)
@@ -93,7 +71,7 @@ def _effect_lines(tag: str, effect: Effect, how: How) -> Iterator[str]:
         old, new = effect.before.get(name), effect.after.get(name)
         if old != new:
             was = f", was {old.id[:12]}" if old else ""
-            yield f"{name}: {tag} {_label(new) if new else 'deleted'}{was}"
+            yield f"{name}: {tag} {label(new) if new else 'deleted'}{was}"
     if how.dry_run:
         yield "this was a dry run, and changed nothing"
     elif not effect.changed:
@@ -102,7 +80,7 @@ def _effect_lines(tag: str, effect: Effect, how: How) -> Iterator[str]:
 
 def _report(tag: str, effect: Effect, how: How) -> None:
     _warn_of(effect)
-    _show(False, None, _effect_lines(tag, effect, how))
+    show(False, None, _effect_lines(tag, effect, how))
 
 
 @click.command("tag")
@@ -115,6 +93,7 @@ def _report(tag: str, effect: Effect, how: How) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the REST API's JSON.")
 @_pass_how
 @pass_data
+@announcing
 def tag_command(
     data: Data,
     name: str,
@@ -148,57 +127,58 @@ def tag_command(
             else:
                 effect = tagging.delete(data, release, tag, how, only)
         _warn_of(effect)
-        if how.dry_run or not (channel or as_json):
-            return _show(as_json, effect.lines, _effect_lines(tag, effect, how))
-        _show(False, None, () if as_json else effect.lines)
-    most = 1 if delete else None
-    if channel:
-        return _show_channel(channel, tag, moves or delete, most, as_json)
-    return _show_release(release, tag, moves or delete, most, as_json)
+        if how.dry_run or not channel:
+            result = shapes.MoveResult.model_validate(effect)
+            return show(as_json, result, _effect_lines(tag, effect, how))
+        show(False, None, () if as_json else effect.lines)
+    if tag and (moves or delete):
+        return _show_moves(channel or release, tag, Window(1 if delete else None), as_json)
+    return _show_tags(data, channel or release, tag, as_json)
 
 
-def _show_channel(
-    channel: Channel, tag: str | None, moves: bool, most: int | None, as_json: bool
-) -> None:
-    if tag and moves:
-        record = queries.moves(channel, tag, Window(most)).items
-        lines = map(_channel_move_line, tag_moves(channel, tag, most))
-        return _show(as_json, _whole(record), lines)
-    tags = [queries.tag(channel, tag)] if tag else queries.tags(channel).items
-    named = (f"{found.name} {_label(found.snapshot)}" for found in tags)
-    return _show(as_json, tags[0] if tag else _whole(tags), named)
-
-
-def _channel_move_line(move: Move) -> str:
-    where = f"to {_label(move.snapshot)}" if move.snapshot else "deleted"
-    return f"{format_time(move.time)} {where} {move.note}".rstrip()
-
-
-def _show_release(
-    release: Release, tag: str | None, moves: bool, most: int | None, as_json: bool
-) -> None:
-    if tag and moves:
-        found = release_tags.release_moves(release, tag, most)
+def _show_tags(data: Data, scope: Channel | Release, tag: str | None, as_json: bool) -> None:
+    tags: Sequence[shapes.TagInfo | shapes.ReleaseTagInfo]
+    if isinstance(scope, Channel):
+        tags = (
+            [reports.channel_tag(data, scope, tag)]
+            if tag
+            else reports.channel_tags(data, scope).items
+        )
     else:
-        found = [
-            m for name, m in release_tags.list_release_tags(release).items() if tag in (None, name)
-        ]
-    if tag and not found:
-        raise NotFound(f"{release.name} has no release-wide tag {tag}")
-    lines = (line for move in found for line in (_move_lines if moves else _tag_lines)(move))
-    _show(as_json, _whole([move.state for move in found]), lines)
+        tags = (
+            [reports.release_tag(data, scope, tag)]
+            if tag
+            else reports.release_tags(data, scope).items
+        )
+    show(as_json, tags[0] if tag else whole(tags), (line for t in tags for line in _tag_lines(t)))
 
 
-def _move_lines(move: release_tags.ReleaseMove) -> Iterator[str]:
+def _show_moves(scope: Channel | Release, tag: str, window: Window, as_json: bool) -> None:
+    moves: Sequence[shapes.MoveInfo | shapes.ReleaseMoveInfo]
+    if isinstance(scope, Channel):
+        moves = reports.channel_moves(scope, tag, window).items
+    else:
+        moves = reports.release_moves(scope, tag, window).items
+    show(as_json, whole(moves), map(_move_line, moves))
+
+
+def _move_line(move: shapes.MoveInfo | shapes.ReleaseMoveInfo) -> str:
+    if isinstance(move, shapes.MoveInfo):
+        where = f"to {label(move.snapshot)}" if move.snapshot else "deleted"
+        return f"{format_time(move.time)} {where} {move.note}".rstrip()
     by, note = f" (by {move.by})" if move.by else "", f": {move.note}" if move.note else ""
-    yield f"{format_time(move.time)} {move.selector} {move.summary}{by}{note}"
+    return f"{format_time(move.time)} {move.selector} {move.summary}{by}{note}"
 
 
-def _tag_lines(move: release_tags.ReleaseMove) -> Iterator[str]:
-    yield f"{move.tag} since {next(_move_lines(move))}"
-    yield from (f"  {name} {_label(snapshot)}" for name, snapshot in move.snapshots.items())
-    yield from (f"  holds {glob}" for glob in move.holds)
-    yield from (f"  picks {pick.name}" for pick in move.picks)
+def _tag_lines(tag: shapes.TagInfo | shapes.ReleaseTagInfo) -> Iterator[str]:
+    incomplete = "" if tag.complete else " (incomplete)"
+    if isinstance(tag, shapes.TagInfo):
+        yield f"{tag.name} {label(tag.snapshot)}{incomplete}"
+    else:
+        yield f"{tag.name}{incomplete} since {_move_line(tag)}"
+        yield from (f"  {name} {label(snapshot)}" for name, snapshot in tag.snapshots.items())
+        yield from (f"  holds {glob}" for glob in tag.holds)
+        yield from (f"  picks {pick.name}" for pick in tag.picks)
 
 
 @click.command("hold")
@@ -208,6 +188,7 @@ def _tag_lines(move: release_tags.ReleaseMove) -> Iterator[str]:
 @click.option("--remove", is_flag=True, help="Lift the holds.")
 @_pass_how
 @pass_data
+@announcing
 def hold_command(
     data: Data, release: str, tag: str, globs: tuple[str, ...], remove: bool, how: How
 ) -> None:
@@ -219,7 +200,7 @@ def hold_command(
     if not globs:
         if remove:
             raise click.UsageError("give the GLOB of the hold to lift")
-        return _show(False, None, tagging.holds_of(opened, tag))
+        return show(False, None, tagging.holds_of(opened, tag))
     with _with_progress(how) as how:
         effect = (tagging.lift if remove else tagging.hold)(data, opened, tag, globs, how)
     return _report(tag, effect, how)
@@ -233,6 +214,7 @@ def hold_command(
 @click.option("--from", "source", metavar="SELECTOR", default=LATEST, show_default=True)
 @_pass_how
 @pass_data
+@announcing
 def pick_command(
     data: Data,
     release: str,
@@ -259,6 +241,7 @@ def pick_command(
 @click.option("--allow-incomplete", is_flag=True, help="Go ahead if some RPM cannot be kept.")
 @click.option("-m", "--note", default="", help="What the lock is for.")
 @pass_data
+@announcing
 def lock_command(
     data: Data,
     release: str,

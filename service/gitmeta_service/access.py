@@ -4,55 +4,41 @@
 `may_read` for each.
 """
 
-import hmac
-
 from flask import Response, request
-from pydantic import SecretStr
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, Unauthorized
 
 from gitmeta_format import files
+from gitmeta_format.names import ChannelName
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.history.states import channel_names
 from gitmeta_mirror.store.release import Release
+from gitmeta_service import logins
 from gitmeta_service.context import data
 
 # nginx serves a release's static files itself only while this file is in the release's folder.
 _PUBLIC_MARKER = "public"
 
 
-def _was_given(secret: SecretStr | None) -> bool:
-    """Whether the request has this secret, as a bearer token or as the password of any user."""
-    login = request.authorization
-    given = (login.token or login.password or "") if login else ""
-    return secret is not None and hmac.compare_digest(
-        given.encode(), secret.get_secret_value().encode()
-    )
-
-
-def admin_name() -> str | None:
-    """The name of the admin token that the request has."""
-    admins = data().settings.server.admins
-    return next((name for name, token in admins.items() if _was_given(token)), None)
-
-
 def require_admin() -> str:
     """Refuse a request that has no admin token, and return the name of the one that it has."""
-    if name := admin_name():
-        return name
+    for login in logins.in_header():  # never the cookie, which another site could have sent along
+        if login.release is None:
+            return login.name
     if not data().settings.server.admins:
         raise Forbidden("the API is read-only, since the server has no admin_token")
     raise Unauthorized("this needs an admin token", www_authenticate=WWWAuthenticate("bearer"))
 
 
 def may_read(release: str) -> bool:
-    settings = data().settings.release(release)
-    user = request.authorization.username if request.authorization else None
-    return (
-        not settings.private
-        or any(map(_was_given, settings.tokens))
-        or _was_given(settings.users.get(user or ""))
-        or admin_name() is not None
-    )
+    if not data().settings.release(release).private:
+        return True
+    return any(login.release in (None, release) for login in logins.current())
+
+
+def visible_channels() -> list[ChannelName]:
+    """Every channel that the request may see, also one that never synced or is damaged."""
+    return [name for name in channel_names(data()) if may_read(name.release)]
 
 
 def guard() -> None:
@@ -64,7 +50,8 @@ def guard() -> None:
 
 def keep_from_shared_caches(response: Response) -> Response:
     release = (request.view_args or {}).get("release")
-    if request.authorization or (release and data().settings.release(release).private):
+    is_personal = request.authorization or logins.current()
+    if is_personal or (release and data().settings.release(release).private):
         response.cache_control.public = False
         response.cache_control.private = True
     return response

@@ -13,7 +13,7 @@ from flask import Flask, Response, g, jsonify, request
 from gitmeta_format.errors import Busy
 from gitmeta_mirror.repos.waiting import waiting_for
 
-_COSTLY_BLUEPRINTS = ("api", "pages")
+_COSTLY_BLUEPRINTS = frozenset({"api", "pages"})
 _RETRY_SECONDS = 5
 _turns = threading.Semaphore(8)
 
@@ -35,7 +35,7 @@ def client_gave_up() -> bool:
 
 
 def _wait_for_turn() -> None:
-    if request.blueprint in _COSTLY_BLUEPRINTS and request.method in ("GET", "HEAD"):
+    if _COSTLY_BLUEPRINTS.intersection(request.blueprints) and request.method in ("GET", "HEAD"):
         g.turn = contextlib.ExitStack()
         with waiting_for("this page"):
             g.turn.enter_context(_turns)

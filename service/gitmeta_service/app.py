@@ -23,12 +23,13 @@ from gitmeta_service.proxy import behind_proxy
 
 def create_app(data: Data) -> APIFlask:
     app = APIFlask(__name__, title="gitmeta", version="1", docs_path=None, spec_path=api.SPEC_PATH)
-    app.json.sort_keys = False  # type: ignore[attr-defined]
+    app.json = errors.Json(app)
     app.extensions["gitmeta"] = data
     # One more, so that a chunked body that is cut off here shows as being over the limit.
     app.config["MAX_CONTENT_LENGTH"] = data.settings.server.request_bytes + 1
     app.wsgi_app = behind_proxy(app.wsgi_app, data.settings.server.url)  # type: ignore[method-assign,assignment]
-    errors.register(app)
+    for kind in errors.KINDS:
+        app.register_error_handler(kind, pages.error_reply)
     api.describe(app)
 
     access.unmark_private(data)

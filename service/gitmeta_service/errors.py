@@ -1,14 +1,18 @@
-"""The one shape of an error reply."""
+"""The one shape of an error reply in JSON."""
 
 import logging
+from typing import Any
 
 from apiflask import HTTPError
-from flask import Flask, Response, jsonify
+from flask import Response, jsonify
+from flask.json.provider import DefaultJSONProvider
 from werkzeug.exceptions import HTTPException
 
-from gitmeta_format.errors import DownloadError, GitmetaError, NotFound, UsageError
-from gitmeta_format.text import printable
+from gitmeta_format.errors import Damaged, DownloadError, GitmetaError, NotFound, UsageError
+from gitmeta_format.text import hide_paths, printable
+from gitmeta_service.context import data
 
+KINDS = HTTPException, HTTPError, GitmetaError
 SCHEMA = {
     "type": "object",
     "required": ["error"],
@@ -24,24 +28,33 @@ SCHEMA = {
 _log = logging.getLogger(__name__)
 
 
-def register(app: Flask) -> None:
-    for kind in (HTTPException, HTTPError, GitmetaError):
-        app.register_error_handler(kind, _reply)
+class Json(DefaultJSONProvider):
+    """Flask's JSON, with keys in their given order, and with deep nesting as bad input."""
+
+    sort_keys = False
+
+    def loads(self, s: str | bytes, **kwargs: Any) -> Any:
+        try:
+            return super().loads(s, **kwargs)
+        except RecursionError:
+            raise UsageError("the JSON in the request is nested too deeply") from None
 
 
 def explain(error: Exception) -> tuple[int, str, list[tuple[str, str]]]:
-    """The status, the message and the headers for an error."""
+    """The status, the message and the headers for an error. No message names a server's path."""
     if isinstance(error, HTTPException):
         headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
         return error.code or 500, error.description or error.name, headers
     if isinstance(error, HTTPError):
         return error.status_code, _invalid_input(error), []
+    message = hide_paths(str(error), [data().folder])
     if isinstance(error, UsageError):
-        return 404 if isinstance(error, NotFound) else 400, str(error), []
+        return 404 if isinstance(error, NotFound) else 400, message, []
     if isinstance(error, DownloadError):
-        return 502, str(error), []
-    # The cause may name paths on the server, so it goes to the log alone.
+        return 502, message, []
     _log.error("%s", printable(error))
+    if isinstance(error, Damaged):
+        return 500, message, []
     return 500, "the server cannot read or write its data; its log names the cause", []
 
 
@@ -54,7 +67,7 @@ def _invalid_input(error: HTTPError) -> str:
     return "; ".join(causes) or str(error.message)
 
 
-def _reply(error: Exception) -> Response:
+def json_reply(error: Exception) -> Response:
     status, message, headers = explain(error)
     response = jsonify(error={"status": status, "message": message})
     response.status_code = status

@@ -10,7 +10,7 @@ from gitmeta_service import access
 from gitmeta_service.api import PREFIX
 from gitmeta_service.context import data
 
-routes = APIBlueprint("push_hook", __name__, url_prefix=PREFIX, tag="gitmeta")
+routes = APIBlueprint("push_hook", __name__, url_prefix=PREFIX, tag="Upkeep")
 
 
 class Polled(BaseModel):

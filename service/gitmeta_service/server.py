@@ -6,6 +6,7 @@ import resource
 import socket
 import struct
 import sys
+import threading
 from typing import Any
 
 from flask import Flask
@@ -15,6 +16,7 @@ from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.jobs import webhooks
 from gitmeta_mirror.jobs.checksettings import settings_warnings
 from gitmeta_mirror.repos.waiting import MOST_WAITING
 from gitmeta_service.app import create_app
@@ -82,6 +84,7 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
 
 def _prepare_worker(_arbiter: Any, worker: Any) -> None:
     worker.cfg.set("graceful_timeout", _FINISH_SECONDS)  # on a stop, the arbiter's own applies
+    webhooks.start_sending(worker.app._data, threading.Event())
     sys.setswitchinterval(_SWITCH_SECONDS)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))

@@ -45,17 +45,19 @@ def test_json_is_the_apis(past, line, path):
 
 
 def test_log(past):
-    assert [line.split()[0] for line in run(past, "log r/c -n 2").splitlines()] == past.ids[:0:-1]
-    assert run(past, "log r/c --package bash -n 1") == (
+    head, *lines = (line.split() for line in run(past, "log r/c -n 2").splitlines())
+    assert head == ["SNAPSHOT", "TIME", "DELTA", "DOWNLOAD", "CHANGES"]
+    assert [line[0] for line in lines] == past.ids[:0:-1]
+    assert run(past, "log r/c --package bash -n 1 --no-heads") == (
         f"{past.ids[2]} 2026-01-03T12:00:00Z upgraded bash-1.10-1.noarch -> bash-2-1.noarch\n"
     )
 
 
 def test_upstreams_text_cannot_drive_the_terminal(past):
     lines = run(past, "diff r/c 2026-01-01").splitlines()
-    assert lines[0] == "upgraded bash.noarch 1.9-1 -> 2-1"
-    assert lines[-2].startswith("added advisory FIX:1 <script>")
-    assert lines[-2].endswith("\\u202e\\x9b")
+    assert lines[3] == "upgraded bash.noarch 1.9-1 -> 2-1"
+    assert lines[1].startswith("added advisory FIX:1 [security: CVE-2026-1234] <script>")
+    assert lines[1].endswith("\\u202e\\x9b")
     assert run(past, "log r/c --advisory FIX:1").isascii()
     assert run(past, "diff r/c 2026-01-01 --json").isascii()
 
@@ -67,7 +69,7 @@ def test_tags(tmp_path):
     assert run(timeline, "tag r/c prod staging") == f"prod {new} 2026-01-02T12:00:00Z\n"
     run(timeline, "tag r/c prod 2026-01-01 -m rollback")
     assert run(timeline, "tag r/c prod").split()[1] == old
-    assert "(tag: prod)" in run(timeline, "log r/c").splitlines()[1]
+    assert "(tag: prod)" in run(timeline, "log r/c").splitlines()[2]
     assert "deleted" in run(timeline, "tag r/c prod --delete")
     assert run(timeline, "tag r/c").split()[0] == "staging"
     moves = [line.split()[1:] for line in run(timeline, "tag r/c prod --moves").splitlines()]

@@ -1,15 +1,17 @@
-"""The pages in real Chromium, served under a path prefix."""
+"""The pages in real Chromium, behind the shipped nginx and under a path prefix."""
 
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from gitmeta_mirror.fleet import tagging
 from gitmeta_mirror.store.tags import record_move
+from tests.dnf.test_nginx import Stack
 from tests.support.repos import package
-from tests.support.server import Server
-from tests.support.timeline import Timeline, advisory
+from tests.support.timeline import CRITICAL_CVE, Fleet, Timeline, advisory
 
+PRIVATE = '[releases.hidden.users]\nu = "p"\n[releases.other]\ntokens = "t"\n'
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -31,28 +33,43 @@ def browser():
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
-    server = Server(folder / "data")
-    server.configure(f'[server]\nurl = "{server.url}/meta"\n[releases.hidden.users]\nu = "p"')
-    timeline = Timeline(server.data, folder / "upstream")
-    first, _, _ = timeline.three_days()
+    stack = Stack(folder)
+    stack.configure(f'[server]\nurl = "{stack.url}/meta"\n{PRIVATE}')
+    timeline = Timeline(stack.data, folder / "upstream")
+    first, _, third = timeline.three_days()
     record_move(timeline.channel, "prod", first)
+    record_move(timeline.channel, "dev", third)
     numbers = [f"{n:03}" for n in range(120)]
-    long = Timeline(server.data, folder / "upstream", "hidden/long")
-    long.add(map(package, numbers), list(map(advisory, numbers)))
-    yield f"{server.start('--workers=1').url}/meta/"
-    server.stop()
+    long = Timeline(stack.data, folder / "upstream", "hidden/long")
+    long.add(map(package, numbers), [advisory(number, type="bugfix") for number in numbers])
+    Timeline(stack.data, folder / "upstream", "other/c").add([package("a" * 90, "1." * 30 + "1")])
+    Fleet(folder, stack.data).three_days()
+    where, how = (timeline.data, timeline.data.release("el")), tagging.How("ann", "weekly")
+    tagging.move(*where, "staging", "2026-01-02", how)
+    tagging.move(*where, "prod", "2026-01-01", how)
+    tagging.hold(*where, "prod", ["kernel*"], how)
+    tagging.pick(*where, "prod", [CRITICAL_CVE], [], "latest", how)
+    yield f"{stack.start().url}/meta/"
+    stack.stop()
 
 
 @pytest.fixture
 def page(browser, root):
-    """No page may ask for anything outside the service, or fail to get what it asks for."""
-    with browser.new_context(http_credentials={"username": "u", "password": "p"}) as context:
+    """No page may ask for anything outside the service, or fail to get its style and icon."""
+    with browser.new_context() as context:
         page, strays = context.new_page(), []
         page.on("request", lambda r: r.url.startswith(root) or strays.append(r.url))
-        page.on("response", lambda r: r.status != 404 or strays.append(r.url))
+        page.on("response", lambda r: r.ok or "/static/" not in r.url or strays.append(r.url))
         page.goto(root)
         yield page
     assert strays == []
+
+
+def submit(page, button, **fields):
+    for name, value in fields.items():
+        page.locator(f"main [name={name.rstrip('_')}]").fill(value)
+    page.locator("main").get_by_role("button", name=button).click()
+    page.wait_for_load_state()
 
 
 def click(page, name):
@@ -82,6 +99,7 @@ def test_from_the_channels_to_a_diff_and_a_timeline(page, root):
     page.get_by_label("Until").fill("<b>soon")
     page.get_by_role("button", name="Filter").click()
     expect(page.locator(".problem")).to_contain_text("'<b>soon' is not a date")
+    expect(page.get_by_label("Since")).to_have_value("2026-01-03")
 
 
 def test_metadata_stays_text(page, root):
@@ -92,12 +110,75 @@ def test_metadata_stays_text(page, root):
         assert "default-src 'none'" in reply.headers["content-security-policy"]
 
 
-def test_signing_in_and_paging_on_a_phone(page):
-    page.set_viewport_size({"width": 380, "height": 700})
+def test_a_time_from_the_history_names_its_own_snapshot(page, root):
+    page.goto(f"{root}channels/el/apps/history")
+    id, time = rows(page, "snapshots").nth(1).locator("td").all_inner_texts()[:2]
+    click(page, "Diff")
+    submit(page, "Compare", from_="2025-01-01", to=time)
+    expect(page.locator(".problem")).to_contain_text("its history starts at 2026-01-01 13:00:30")
+    submit(page, "Compare", from_="")
+    expect(page.locator("main p").first).to_contain_text(f"to {id}")
+    expect(rows(page, "changes")).to_contain_text(["web noarch 1-1 → 2-1"])
+
+
+def test_a_revised_advisory_shows_as_it_reads_now(page, root):
+    page.goto(f"{root}channels/el/apps/advisories")
+    submit(page, "Search", q=CRITICAL_CVE.lower())
+    click(page, "SEC-2")
+    expect(page.locator("#first")).to_contain_text("2026-01-03 13:00:30")
+    for id in (CRITICAL_CVE, "SEC-2"):
+        page.goto(f"{root}channels/el/apps/advisories/{id}")
+        expect(page.locator(".packages")).to_have_text("web-3-1.noarch")
+        expect(page.locator(".revision")).to_contain_text([f"adds {CRITICAL_CVE}", "2026-01-02"])
+
+
+def test_search_finds_what_is_gone_and_leads_to_its_removal(page, root):
+    for tab, name, table in (("packages", "gone", "changes"), ("advisories", "OLD-1", "security")):
+        page.goto(f"{root}channels/r/c/{tab}")
+        submit(page, "Search", q=name)
+        rows(page, "gone").locator(".id").click()
+        expect(rows(page, table)).to_have_count(1)
+        expect(rows(page, table)).to_contain_text(f"removed {name}")
+
+
+def test_a_releases_page_shows_its_tags_and_what_a_promotion_changes(page):
+    click(page, "el")
+    prod = page.locator("#tag-prod")
+    expect(page.locator(".stage h2")).to_have_text(["staging", "prod"])
+    expect(prod.locator(".holds")).to_have_text("kernel*")
+    expect(prod.locator(".picks")).to_contain_text(f"{CRITICAL_CVE} SEC-2 web-3-1.noarch")
+    expect(prod.locator(".moves tbody tr")).to_contain_text(["ann Pick", "ann Hold", "ann Move"])
+    expect(prod.locator(".preview")).to_contain_text("1 upgraded 1 held 1 picked")
+    expect(page.locator("#pin")).to_contain_text("pin=prod")
+    submit(page, "Preview")
+    expect(page.locator("h1")).to_have_text("Promoting staging to prod")
+    expect(page.locator("main table").first).to_contain_text("SEC-2")
+    expect(rows(page, "changes")).to_contain_text(["picked web", "held kernel", "upgraded tool"])
+    rows(page, "spans").first.locator(".id").first.click()
+    expect(page.locator("main p").first).to_contain_text("curated")
+    expect(rows(page, "changes")).to_contain_text(["web noarch 1-1 → 3-1"])
+
+
+def test_signing_in_twice_and_out(page, root):
     expect(page.locator("main")).not_to_contain_text("hidden")
+    page.goto(f"{root}channels/hidden/long")
+    submit(page, "Sign in", user="u", secret="wrong")
+    expect(page.locator(".problem")).to_be_visible()
+    submit(page, "Sign in", secret="p")
+    expect(page.locator("#follow")).to_contain_text(root.replace("//", "//u:PASSWORD@"))
+    expect(page.locator("#plain")).to_contain_text("username=u")
+    click(page, "Add a login")
+    submit(page, "Sign in", secret="t")
+    expect(page.locator("#account")).to_have_text("Signed in as u, a token of other Sign out")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.locator("#account")).to_have_text("Sign in")
+    assert page.goto(f"{root}channels/hidden/long").status == 401
+
+
+def test_paging(page):
     click(page, "Sign in")
+    submit(page, "Sign in", user="u", secret="p")
     click(page, "hidden / long")
-    assert page.evaluate("document.documentElement.scrollWidth") == 380
     for tab, more, table in (
         ("Packages", "More", "packages"),
         ("Advisories", "More", "advisories"),
@@ -107,3 +188,26 @@ def test_signing_in_and_paging_on_a_phone(page):
         click(page, tab)
         click(page, more)
         expect(rows(page, table)).to_have_count(20)
+
+
+def test_the_api_page_lists_every_operation(page, root):
+    click(page, "REST API")
+    spec = page.request.get(f"{root}api/v1/openapi.json").json()
+    expect(page.locator(".operation")).to_have_count(sum(map(len, spec["paths"].values())))
+    links = page.locator("main a[href^='#']").evaluate_all("all => all.map(a => a.hash.slice(1))")
+    assert (
+        {"Diff"} < set(links) <= set(page.locator(".shape").evaluate_all("x => x.map(e => e.id)"))
+    )
+
+
+def test_nothing_is_off_the_screen_of_a_phone(page, root):
+    click(page, "Sign in")
+    submit(page, "Sign in", secret="t")
+    page.set_viewport_size({"width": 390, "height": 700})
+    beyond = "all => all.filter(e => e.getBoundingClientRect().right > 390).map(e => e.outerHTML)"
+    scopes = "channels/el/apps", "channels/other/c", "releases/el"
+    tabs = "", "/history", "/diff", "/packages", "/advisories?id=SEC-2"
+    others = "", "api/", "releases/el/tags/prod", f"channels/other/c/packages/{'a' * 90}"
+    for path in (*others, *(scope + tab for scope in scopes for tab in tabs)):
+        assert page.goto(root + path).ok
+        assert (path, page.locator("body *").evaluate_all(beyond)) == (path, [])

@@ -12,6 +12,7 @@ from gitmeta_service.app import create_app
 from tests.support.repos import HEADER, package, pkgid, primary, write_repo
 
 HOSTILE = '<script>document.title="run"</script><img src=x>"&\u202e\x9b'
+LOW_CVE, CRITICAL_CVE = "CVE-2026-1111", "CVE-2026-2222"
 
 
 def advisory(
@@ -93,3 +94,36 @@ class Timeline:
             self.add([package("bash", "1.10"), *second], [advisory("EDIT-1", "Edited"), fix]),
             self.add([package("bash", "2"), *second], [advisory("EDIT-1", "Edited"), fix]),
         ]
+
+
+class Fleet:
+    """Release `el`, with channels `base` and `apps`, whose packages change on three days.
+
+    On the second day each channel gets a security fix. The third revises one and adds a bug fix.
+    """
+
+    def __init__(self, folder, data_folder=None):
+        self.folder = data_folder or folder / "data"
+        self.base, self.apps = (
+            Timeline(self.folder, folder / name, f"el/{name}") for name in ("base", "apps")
+        )
+
+    def client(self):
+        return self.base.client()
+
+    def three_days(self):
+        low = advisory("SEC-1", "kernel fix", cve=LOW_CVE, severity="Low", packages=["kernel-2"])
+        critical = advisory("SEC-2", "web fix", severity="Critical", packages=["web-2"])
+        revised = advisory(
+            "SEC-2", "web fix, again", cve=CRITICAL_CVE, severity="Critical", packages=["web-3"]
+        )
+        bugfix = advisory("BUG-1", "tool fix", type="bugfix", packages=["tool-3"])
+        days = [(1, [], []), (2, [low], [critical]), (3, [low, bugfix], [revised, bugfix])]
+        for day, in_base, in_apps in days:
+            version, old = str(day), advisory("OLD-1", type="bugfix", packages=["tool-1"])
+            base = [self.base.rpm("kernel", str(min(day, 2))), self.base.rpm("tool", version)]
+            self.base.add(base, [old, *in_base], f"2026-01-0{day}T12:00:30")
+            self.apps.add(
+                [self.apps.rpm("web", version)], [old, *in_apps], f"2026-01-0{day}T13:00:30"
+            )
+        return self

@@ -1,6 +1,5 @@
 """The packages and advisories by which two snapshots of a channel differ."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from gitmeta_format.names import LATEST
@@ -9,7 +8,7 @@ from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.search import best_first
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.rpm.advisories import Advisory, AdvisoryChange
-from gitmeta_mirror.rpm.changes import KINDS, Change, Kind
+from gitmeta_mirror.rpm.changes import Change, Kind
 from gitmeta_mirror.store.release import Channel, Snapshot
 
 
@@ -45,11 +44,7 @@ def package_changes(
 
 def count_changes(channel: Channel, span: Span) -> dict[Kind, int]:
     with current_index(channel) as index:
-        old, new = index.number(span.old), index.number(span.new)
-        if 0 < old + 1 == new:
-            return index.entry(new).changes
-        counts = Counter(change.kind for change in index.package_changes(old, new))
-    return {kind: counts[kind] for kind in KINDS}
+        return index.count_changes(index.number(span.old), index.number(span.new))
 
 
 def advisory_changes(

@@ -6,6 +6,7 @@ An argument `at`, `old` or `new` is what `Index.number` gives for a snapshot.
 import contextlib
 import itertools
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -100,6 +101,9 @@ class Index:
     def entry(self, sequence: int) -> Entry:
         return next(self._entries("WHERE sequence = ?", sequence))
 
+    def earliest_time(self) -> datetime:
+        return datetime.fromtimestamp(self._value("SELECT min(floor) FROM snapshots"), UTC)
+
     def last_by(self, moment: datetime) -> Entry | None:
         clauses = "WHERE floor <= ? ORDER BY floor DESC, sequence DESC LIMIT 1"
         return next(self._entries(clauses, moment.timestamp()), None)
@@ -126,6 +130,11 @@ class Index:
             until.timestamp(),
         )
 
+    def latest_entries(self, since: datetime, until: datetime, most: int | None) -> Iterator[Entry]:
+        """The snapshots of a period by their time, latest first."""
+        clauses = "WHERE time BETWEEN ? AND ? ORDER BY time DESC, sequence DESC LIMIT ?"
+        return self._entries(clauses, since.timestamp(), until.timestamp(), most or -1)
+
     def days(self, since: str, until: str) -> Iterator[Day]:
         """The days that have snapshots, newest first."""
         sql = """
@@ -140,6 +149,12 @@ class Index:
         for _, *sides in self.listings.differing(PACKAGES, "name", old, new, start):
             before, after = (set(map(as_package, rows)) for rows in sides)
             yield from pair_changes(before - after, after - before)
+
+    def count_changes(self, old: int, new: int) -> dict[Kind, int]:
+        if 0 < old + 1 == new:
+            return self.entry(new).changes
+        counts = Counter(change.kind for change in self.package_changes(old, new))
+        return {kind: counts[kind] for kind in KINDS}
 
     def advisory_changes(self, old: int, new: int, start: str = "") -> Iterator[AdvisoryChange]:
         """The advisories that differ, by id from `start` on."""

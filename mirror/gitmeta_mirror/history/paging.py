@@ -10,7 +10,7 @@ from gitmeta_format.errors import UsageError
 
 T = TypeVar("T")
 
-_NUMBER = "[0-9]{1,9}"
+_NUMBER = "[0-9]{1,12}"
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,11 @@ class Window:
     limit: int | None = None
     start: str = ""
     skip: int = 0
+
+    @property
+    def reach(self) -> int | None:
+        """How many items from `start` on fill the window and show whether more follow."""
+        return None if self.limit is None else self.skip + self.limit + 1
 
     def number(self, default: int) -> int:
         """The key, in a list that is ordered by numbers."""

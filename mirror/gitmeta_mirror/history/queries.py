@@ -14,8 +14,11 @@ from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.schema import NEVER
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.history.shapes import shaped
-from gitmeta_mirror.store.release import Channel
-from gitmeta_mirror.store.tags import list_tags, tag_moves
+from gitmeta_mirror.store.curated import is_curated
+from gitmeta_mirror.store.release import Channel, Snapshot
+from gitmeta_mirror.store.tags import list_tags
+
+_SAME_IN_ENTRY = ("sequence", "id", "time", "packages", "summary", "repomd")
 
 
 @dataclass(frozen=True)
@@ -38,21 +41,52 @@ def parse_period(since: str | None, until: str | None) -> Period:
 def snapshots(
     channel: Channel, period: Period = ALWAYS, window: Window = ALL
 ) -> Part[shapes.SnapshotInfo]:
-    """Newest first."""
+    """The snapshots of a period, newest first."""
     with current_index(channel) as index:
         entries = index.entries(period.since, period.until, window.number(NEVER))
         part = window.take(entries, lambda entry: entry.sequence)
     return Part(_with_tags(channel, part.items), part.cursor)
 
 
+def latest_snapshots(
+    channel: Channel, period: Period, most: int | None
+) -> list[shapes.SnapshotInfo]:
+    """The snapshots of a period by their time, latest first, for merging with other channels'."""
+    with current_index(channel) as index:
+        return _with_tags(channel, index.latest_entries(period.since, period.until, most))
+
+
+def earliest_time(channel: Channel) -> datetime:
+    """The earliest time for which the channel has a snapshot."""
+    with current_index(channel) as index:
+        return index.earliest_time()
+
+
 def snapshot(channel: Channel, selector: str = LATEST) -> shapes.SnapshotInfo:
+    """One snapshot. The changes of a curated one are those against its base."""
     found = resolve(channel, selector)
     with current_index(channel) as index:
-        return _with_tags(channel, [index.entry(found.sequence)])[0]
+        at = index.number(found)
+        entry = index.entry(at) if at > 0 else _curated_entry(index, channel, found)
+    (info,) = _with_tags(channel, [entry])
+    return info.model_copy(update={"curated": is_curated(found)})
+
+
+def _curated_entry(index: Index, channel: Channel, snapshot: Snapshot) -> Entry:
+    at = index.number(snapshot)
+    base = index.listings.base(at)
+    return Entry(
+        **{key: getattr(snapshot, key) for key in _SAME_IN_ENTRY},
+        download_bytes=channel.tree(snapshot).repomd.download_bytes(),
+        delta_bytes=None,
+        advisories=sum(1 for _ in index.advisory_changes(base, at)),
+        unreadable=0,
+        changes=index.count_changes(base, at),
+    )
 
 
 def package_history(channel: Channel, name: str, window: Window = ALL) -> Part[shapes.PackageEvent]:
-    """Newest first."""
+    """Each change to the packages of a name, newest first."""
     with current_index(channel) as index:
         if not any(index.package_history(name)):
             raise NotFound(f"{channel.name} never had a package called {name}")
@@ -94,27 +128,6 @@ def days(channel: Channel, period: Period = ALWAYS, window: Window = ALL) -> Par
     with current_index(channel) as index:
         found = index.days(since, min(until, window.start or until))
         return shaped(shapes.DayInfo, window.take(found, lambda day: day.date))
-
-
-def tags(channel: Channel, window: Window = ALL) -> Part[shapes.TagInfo]:
-    named = list_tags(channel).items()
-    found = [{"name": name, "snapshot": to} for name, to in named if name >= window.start]
-    return shaped(shapes.TagInfo, window.take(found, lambda tag: tag["name"]))
-
-
-def tag(channel: Channel, name: str) -> shapes.TagInfo:
-    (move,) = moves(channel, name, Window(1)).items
-    if move.snapshot is None:
-        raise NotFound(f"{channel.name} has no tag {name}")
-    return shapes.TagInfo(name=name, snapshot=move.snapshot)
-
-
-def moves(channel: Channel, tag: str, window: Window = ALL) -> Part[shapes.MoveInfo]:
-    """Newest first. The record outlives the tag."""
-    found = tag_moves(channel, tag, window.limit and window.skip + window.limit + 1)
-    if not found:
-        raise NotFound(f"{channel.name} has no tag {tag}")
-    return shaped(shapes.MoveInfo, window.take(found, lambda _: ""))
 
 
 def _with_tags(channel: Channel, entries: Iterable[Entry]) -> list[shapes.SnapshotInfo]:

@@ -21,6 +21,8 @@ def closeness(text: str, name: str) -> int:
 
 def best_first(window: Window, text: str, items: Iterable[T], name: Callable[[T], str]) -> Part[T]:
     """Take the window from items sorted by how close their name is to `text`, then by name."""
+    if not text:
+        return window.take_sorted(items, name)
     return window.take_sorted(items, lambda item: f"{closeness(text, name(item))}{name(item)}")
 
 

@@ -3,10 +3,12 @@
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gitmeta_mirror.history.paging import Part
 from gitmeta_mirror.rpm.changes import Kind
+from gitmeta_mirror.store.curated import is_curated
+from gitmeta_mirror.store.release import Snapshot
 
 
 class Shape(BaseModel):
@@ -22,8 +24,16 @@ def shaped(shape: type[S], part: Part[Any]) -> Part[S]:
 
 class SnapshotRef(Shape):
     id: str = Field(description="The commit id.")
-    sequence: int = Field(description="Its place in the channel, from 1.")
+    sequence: int = Field(description="Its place in the channel from 1, or that of its base.")
     time: datetime
+    curated: bool = Field(default=False, description="Made by holds and picks, not by upstream.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_snapshot(cls, value: object) -> object:
+        return (
+            vars(value) | {"curated": is_curated(value)} if isinstance(value, Snapshot) else value
+        )
 
 
 class ChangeCounts(Shape):
@@ -66,6 +76,12 @@ class PackageChange(Shape):
     old: PackageInfo | None
     new: PackageInfo | None
 
+    @property
+    def package(self) -> PackageInfo:
+        package = self.new or self.old
+        assert package
+        return package
+
 
 class PackageEvent(PackageChange):
     snapshot: SnapshotRef
@@ -86,12 +102,22 @@ class AdvisoryInfo(Shape):
     cves: list[str]
     packages: list[str]
 
+    @property
+    def is_security(self) -> bool:
+        return self.type.lower() == "security"
+
 
 class AdvisoryDifference(Shape):
     kind: Literal["added", "removed", "changed"]
     id: str
     old: AdvisoryInfo | None
     new: AdvisoryInfo | None
+
+    @property
+    def advisory(self) -> AdvisoryInfo:
+        advisory = self.new or self.old
+        assert advisory
+        return advisory
 
 
 class WithdrawnAdvisory(Shape):
@@ -125,28 +151,26 @@ class DayInfo(Shape):
     download_bytes: int | None = Field(description="The sum of the downloads that they replace.")
 
 
-class TagInfo(Shape):
-    name: str
-    snapshot: SnapshotRef
-
-
-class MoveInfo(Shape):
-    time: datetime
-    snapshot: SnapshotRef | None = Field(description="Null if the tag was deleted.")
-    note: str
-
-
-class ChannelInfo(Shape):
+class ChannelStatus(Shape):
     release: str
     name: str
+    state: Literal["fresh", "stale", "failing", "new"]
+    error: str | None = Field(description="Why the last sync failed, or what is damaged.")
+    checked: datetime | None = Field(
+        description="When upstream last confirmed the newest snapshot."
+    )
+    changed: datetime | None = Field(description="The time of the newest snapshot.")
     snapshots: int
-    latest: SnapshotInfo
-    checked: datetime | None = Field(description="When upstream last confirmed `latest`.")
-    state: Literal["fresh", "stale", "failing"]
-    error: str | None = Field(description="Why the last sync failed.")
-    keeps_packages: bool
+    packages: int
     delta_bytes: int = Field(description="Over the last 30 days that have snapshots.")
     download_bytes: int = Field(description="The downloads that those deltas replace.")
+    misses: int = Field(description="How often a repomd.xml was asked for before it was here.")
+    misses_refused: int = Field(description="Clients that had to do without it in the end.")
+
+
+class ChannelInfo(ChannelStatus):
+    latest: SnapshotInfo
+    keeps_packages: bool
 
 
 class ReleaseInfo(Shape):

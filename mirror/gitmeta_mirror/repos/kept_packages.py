@@ -260,9 +260,11 @@ def _not_kept(release: Release, packages: Iterable[Package]) -> list[Package]:
     return [package for package in packages if f"{package.pkgid.lower()}.rpm" not in names]
 
 
-def missing_packages(data: Data, channel: Channel, snapshot: Snapshot) -> list[Package]:
-    """The snapshot's packages that are not kept. None are missing if the channel keeps none."""
-    if not keeps_packages(data, channel):
+def missing_packages(
+    data: Data, channel: Channel, snapshot: Snapshot, locked: bool = False
+) -> list[Package]:
+    """The snapshot's packages that are not kept, if the channel or a lock is meant to keep them."""
+    if not (locked or keeps_packages(data, channel)):
         return []
     return _not_kept(channel.release, listed_packages(channel, snapshot))
 

@@ -1,0 +1,193 @@
+"""What the REST API takes, and the lists that it gives."""
+
+from typing import Generic, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from gitmeta_format.names import LATEST
+from gitmeta_mirror.fleet import shapes as fleet
+from gitmeta_mirror.history import shapes
+from gitmeta_mirror.history.paging import T, Window, parse_window
+from gitmeta_mirror.history.queries import Period, parse_period
+
+MOST_ITEMS = 1000
+_SELECTOR = "A snapshot id, a tag, a date, `latest`, or the SHA-256 of a repomd.xml."
+
+
+class ListQuery(BaseModel):
+    limit: int = Field(default=100, ge=1, le=MOST_ITEMS)
+    cursor: str = Field(default="", description="Set by the `next` link.")
+
+    @property
+    def window(self) -> Window:
+        return parse_window(self.limit, self.cursor)
+
+
+class PeriodQuery(ListQuery):
+    since: str = Field(default="", description="An ISO 8601 date or time; UTC unless it says.")
+    until: str = Field(default="", description="Likewise. A bare date includes that whole day.")
+
+    @property
+    def period(self) -> Period:
+        return parse_period(self.since, self.until)
+
+
+class DeltasQuery(PeriodQuery):
+    limit: int = Field(default=MOST_ITEMS, ge=1, le=MOST_ITEMS)
+    format: Literal["json", "csv"] = "json"
+
+
+class DiffQuery(ListQuery):
+    old: str = Field(default="", alias="from", description="By default, the one before `to`.")
+    new: str = Field(default=LATEST, alias="to", description=_SELECTOR)
+    q: str = Field(default="", description="Only the packages and advisories that hold this text.")
+
+
+class ChannelDiffQuery(DiffQuery):
+    sort: Literal["id", "severity"] = Field(default="id", description="The order of advisories.")
+
+    @property
+    def urgent_first(self) -> bool:
+        return self.sort == "severity"
+
+
+class SearchQuery(ListQuery):
+    q: str = Field(default="", description="Text to look for, in either case.")
+    at: str = Field(default=LATEST, description=_SELECTOR)
+
+
+class TagBody(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    snapshot: str = Field(min_length=1, description=_SELECTOR)
+    note: str = Field(default="", max_length=1000, description="Kept in the record of moves.")
+
+
+class MoveOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    note: str = Field(default="", max_length=1000, description="Kept in the record of moves.")
+    dry_run: bool = Field(default=False, description="Say what would happen, and change nothing.")
+    allow_broken: bool = Field(default=False, description="Accept new broken dependencies.")
+    require_packages: bool = Field(default=False, description="Refuse unless all RPMs are secured.")
+
+
+class MoveBody(MoveOptions):
+    snapshot: str = Field(min_length=1, description="A tag, `TAG~1`, a date or `latest`.")
+    drop_picks: bool = Field(default=False, description="Do not carry the tag's picks along.")
+
+
+class HoldBody(MoveOptions):
+    globs: list[str] = Field(min_length=1, max_length=MOST_ITEMS, description="Of package names.")
+
+
+class PickBody(MoveOptions):
+    advisories: list[str] = Field(default=[], max_length=MOST_ITEMS, description="Ids or CVEs.")
+    packages: list[str] = Field(default=[], max_length=MOST_ITEMS, description="Names.")
+    source: str = Field(default=LATEST, alias="from", description="Where to take them from.")
+
+
+class FetchBody(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    at: str = Field(default=LATEST, description="A tag, a date or `latest`.")
+
+
+class Fetched(fleet.InChannel):
+    fetched: int
+    present: int = Field(description="The RPMs that the server had already.")
+    failures: list[str]
+
+
+class Checked(shapes.Shape):
+    name: str = Field(description="RELEASE/CHANNEL, or RELEASE for what concerns all of it.")
+    snapshots: int
+    problems: list[str]
+
+
+class Page(shapes.Shape, Generic[T]):
+    items: list[T]
+    next: str | None = Field(description="The URL of the next page; null on the last.")
+
+
+class Releases(Page[shapes.ReleaseInfo]): ...
+
+
+class Channels(Page[shapes.ChannelInfo]): ...
+
+
+class Snapshots(Page[shapes.SnapshotInfo]): ...
+
+
+class Packages(Page[shapes.PackageInfo]): ...
+
+
+class PackageEvents(Page[shapes.PackageEvent]): ...
+
+
+class Advisories(Page[shapes.AdvisoryInfo]): ...
+
+
+class AdvisoryDiff(Page[shapes.AdvisoryDifference]): ...
+
+
+class Days(Page[shapes.DayInfo]): ...
+
+
+class Tags(Page[fleet.TagInfo]): ...
+
+
+class Moves(Page[fleet.MoveInfo]): ...
+
+
+class Statuses(Page[shapes.ChannelStatus]): ...
+
+
+class RemovedPackages(Page[shapes.RemovedPackage]): ...
+
+
+class WithdrawnAdvisories(Page[shapes.WithdrawnAdvisory]): ...
+
+
+class ReleaseTags(Page[fleet.ReleaseTagInfo]): ...
+
+
+class ReleaseMoves(Page[fleet.ReleaseMoveInfo]): ...
+
+
+class Checks(Page[Checked]): ...
+
+
+class Fetches(Page[Fetched]): ...
+
+
+class Holds(Page[str]): ...
+
+
+class Picks(Page[fleet.PickInfo]): ...
+
+
+class ReleaseSnapshots(Page[fleet.ChannelSnapshot]): ...
+
+
+class ReleasePackages(Page[fleet.ChannelPackage]): ...
+
+
+class ReleasePackageEvents(Page[fleet.ChannelPackageEvent]): ...
+
+
+class ReleaseFixes(Page[fleet.ChannelFix]): ...
+
+
+class ReleaseAdvisoryDiff(Page[fleet.ChannelAdvisoryDifference]): ...
+
+
+class Diff(Page[shapes.PackageChange]):
+    old: shapes.SnapshotRef | None = Field(alias="from")
+    new: shapes.SnapshotRef = Field(alias="to")
+    advisories: AdvisoryDiff = Field(description="The first page of /diff/advisories.")
+
+
+class ReleaseDiff(Page[fleet.ChannelPackageChange]):
+    channels: list[fleet.ChannelSpan]
+    advisories: ReleaseAdvisoryDiff = Field(description="The first page of /diff/advisories.")

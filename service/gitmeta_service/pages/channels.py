@@ -1,0 +1,146 @@
+"""The pages of one channel."""
+
+from collections.abc import Callable
+from typing import Any
+
+from flask import Blueprint, render_template
+
+from gitmeta_format.errors import NotFound
+from gitmeta_format.names import LATEST, ChannelName, is_date
+from gitmeta_mirror.fleet import tag_reports
+from gitmeta_mirror.history import diffs, queries, search, shapes
+from gitmeta_mirror.history.overview import describe_channel, describe_state
+from gitmeta_mirror.history.paging import Part, Window
+from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.history.states import channel_state
+from gitmeta_mirror.store.release import Channel, Snapshot
+from gitmeta_service import access
+from gitmeta_service.context import data, open_channel
+from gitmeta_service.links import next_url, span_ids
+from gitmeta_service.pages import chart
+from gitmeta_service.pages.forms import ROWS, Values, argument, form_page, window
+from gitmeta_service.pages.paste import paste_lines
+
+routes = Blueprint("channels", __name__, url_prefix="/channels/<release>/<channel>")
+
+_RECENT_SNAPSHOTS = 8
+_RECENT_MOVES = 5
+_CHART_DAYS = 90
+_Search = Callable[[Channel, Snapshot, str, Window], Part[Any]]
+
+
+@routes.get("")
+def overview(release: str, channel: str) -> str:
+    state = channel_state(data(), name := ChannelName(release, channel))
+    if state.head is None and name in access.visible_channels():
+        return render_template("unsynced.html", info=describe_state(data(), state))
+    opened = open_channel(release, channel)
+    info = describe_channel(data(), opened)
+    tags = tag_reports.channel_tags(data(), opened, Window(ROWS)).items
+    tags.sort(key=lambda tag: -tag.snapshot.sequence)
+    recent = Window(_RECENT_MOVES)
+    return render_template(
+        "channel.html",
+        release=release,
+        channel=channel,
+        info=info,
+        chart=chart.draw(queries.days(opened, window=Window(_CHART_DAYS)).items),
+        snapshots=queries.snapshots(opened, window=Window(_RECENT_SNAPSHOTS)).items,
+        tags=[(tag, tag_reports.channel_moves(opened, tag.name, recent).items) for tag in tags],
+        paste=paste_lines(release, [tag.name for tag in tags], str(info.latest.time.date())),
+    )
+
+
+def _chosen(channel: Channel, field: str) -> Snapshot:
+    """The snapshot that a field of the form names. Too early a date is told which is the first."""
+    selector = argument(field) or LATEST
+    try:
+        return resolve(channel, selector)
+    except NotFound as error:
+        if not is_date(selector):
+            raise
+        start = queries.earliest_time(channel)
+        raise NotFound(f"{error}; its history starts at {start:%Y-%m-%d %H:%M:%S}") from None
+
+
+def _span(channel: Channel) -> diffs.Span:
+    old = _chosen(channel, "from").id if argument("from") else None
+    return diffs.find_span(channel, old, _chosen(channel, "to").id)
+
+
+@routes.get("/history")
+@form_page("history.html")
+def snapshots(channel: Channel) -> Values:
+    period = queries.parse_period(argument("since"), argument("until"))
+    part = queries.snapshots(channel, period, window())
+    return {"snapshots": part.items, "more": next_url(part)}
+
+
+@routes.get("/diff")
+@form_page("diff.html")
+def diff(channel: Channel) -> Values:
+    span = _span(channel)
+    part = diffs.package_changes(channel, span, window(), argument("q"))
+    return {
+        **({} if argument("cursor") else _advisory_changes(channel, span)),
+        "span": span,
+        "counts": diffs.count_changes(channel, span),
+        "changes": part.items,
+        "more": next_url(part, **span_ids(span)),
+    }
+
+
+@routes.get("/diff/advisories")
+@form_page("diff.html")
+def advisory_diff(channel: Channel) -> Values:
+    span = _span(channel)
+    return {"span": span, **_advisory_changes(channel, span)}
+
+
+def _advisory_changes(channel: Channel, span: diffs.Span) -> Values:
+    part = diffs.advisory_changes(channel, span, window(), argument("q"), urgent_first=True)
+    return {
+        "advisories": [(c, []) for c in shapes.shaped(shapes.AdvisoryDifference, part).items],
+        "more_advisories": next_url(part, ".advisory_diff", **span_ids(span)),
+    }
+
+
+@routes.get("/packages")
+@form_page("packages.html")
+def packages(channel: Channel) -> Values:
+    return _search(channel, search.packages, search.removed_packages)
+
+
+@routes.get("/advisories")
+@form_page("advisories.html")
+def advisories(channel: Channel) -> Values:
+    return _search(channel, search.advisories, search.withdrawn_advisories)
+
+
+def _search(channel: Channel, listed: _Search, gone: _Search) -> Values:
+    """Search what a snapshot lists and, given some text, what left before it.
+
+    The two lists go on separately, so a later part of one leaves the other out.
+    """
+    at, text, later_gone = _chosen(channel, "at"), argument("q"), argument("gone")
+    values: dict[str, object] = {"at": at}
+    if not later_gone:
+        part = listed(channel, at, text, window())
+        values |= {"found": part.items, "more": next_url(part, at=at.id)}
+    if later_gone or (text and not argument("cursor")):
+        part = gone(channel, at, text, window())
+        values |= {"gone": part.items, "more_gone": next_url(part, at=at.id, gone="1")}
+    return values
+
+
+@routes.get("/packages/<path:name>")
+@form_page("package.html")
+def package(channel: Channel, name: str) -> Values:
+    part = queries.package_history(channel, name, window())
+    return {"events": part.items, "more": next_url(part)}
+
+
+@routes.get("/advisories/<path:id>")
+@form_page("fix.html")
+def fix(channel: Channel, id: str) -> Values:
+    return {"fixes": [queries.fix(channel, id)]}

@@ -1,0 +1,123 @@
+"""The pages of a whole release."""
+
+from collections import Counter
+
+from flask import Blueprint, render_template
+
+from gitmeta_format.errors import GitmetaError
+from gitmeta_format.names import LATEST, is_lock
+from gitmeta_mirror.fleet import preview, release_history, tag_reports
+from gitmeta_mirror.fleet.release_history import ReleaseSpan
+from gitmeta_mirror.history import queries
+from gitmeta_mirror.history.overview import describe_state
+from gitmeta_mirror.history.paging import Window
+from gitmeta_mirror.history.states import channel_state
+from gitmeta_mirror.store.release import Release
+from gitmeta_mirror.store.release_tags import find_release_tag, release_tag_names
+from gitmeta_service import access, errors
+from gitmeta_service.context import data, open_release
+from gitmeta_service.links import next_url, steady_sides
+from gitmeta_service.pages.forms import ROWS, Values, argument, form_page, window
+from gitmeta_service.pages.paste import paste_lines
+
+routes = Blueprint("releases", __name__, url_prefix="/releases/<release>")
+
+
+@routes.get("")
+def overview(release: str) -> str:
+    names = [name for name in access.visible_channels() if name.release == release]
+    channels = [describe_state(data(), channel_state(data(), name)) for name in names]
+    values: Values = {}
+    if not channels or any(channel.snapshots for channel in channels):
+        opened = open_release(release)
+        try:
+            values = _tags(opened)
+        except GitmetaError as error:  # the table of channels says which one is damaged
+            values = {"problem": errors.explain(error)[1]}
+    return render_template("release.html", release=release, channels=channels, **values)
+
+
+def _tags(release: Release) -> Values:
+    stages = preview.stages(release)
+    names = [stage.tag for stage in stages]
+    tags = {tag.name: tag for tag in tag_reports.release_tags(data(), release).items}
+    return {
+        "stages": [tags[name] for name in names if name in tags],
+        "moves": {name: tag_reports.release_moves(release, name, Window(ROWS)) for name in names},
+        "previews": preview.next_promotions(release, stages),
+        "locks": [tag for name, tag in tags.items() if is_lock(name)],
+        "deleted": [name for name in release_tag_names(release) if name not in tags],
+        "channel_tags": tag_reports.tags_of_single_channels(data(), release),
+        "paste": paste_lines(release.name, names, LATEST),
+    }
+
+
+@routes.get("/tags/<tag>")
+@form_page("tag.html")
+def tag(release: Release, tag: str) -> Values:
+    part = tag_reports.release_moves(release, tag, window())
+    values = {"moves": part.items, "more": next_url(part)}
+    if not find_release_tag(release, tag):
+        return values
+    missing = tag_reports.missing(data(), release, tag, Window(ROWS)).items
+    return values | {"tag": tag_reports.release_tag(data(), release, tag), "missing": missing}
+
+
+@routes.get("/history")
+@form_page("history.html")
+def snapshots(release: Release) -> Values:
+    period = queries.parse_period(argument("since"), argument("until"))
+    part = release_history.snapshots(release, period, window())
+    return {"snapshots": part.items, "more": next_url(part)}
+
+
+def _span(release: Release) -> tuple[ReleaseSpan, dict[str, str]]:
+    """The span that the form names, and the arguments that name it on the next page."""
+    sides = steady_sides(release, argument("from"), argument("to"))
+    return release_history.find_span(release, argument("from"), argument("to")), sides
+
+
+@routes.get("/diff")
+@form_page("diff.html")
+def diff(release: Release) -> Values:
+    span, sides = _span(release)
+    part = release_history.package_changes(span, window(), argument("q"))
+    target = preview.promoted(release, argument("from")) if argument("promote") else None
+    summary = release_history.summary(span)
+    return {
+        **({} if argument("cursor") else _advisory_changes(span, sides)),
+        "summary": summary,
+        "counts": sum((Counter(dict(channel.changes)) for channel in summary), Counter[str]()),
+        "changes": part.items,
+        "target": target,
+        "staying": [preview.why_it_stays(change, target) for change in part.items],
+        "more": next_url(part, **sides),
+    }
+
+
+@routes.get("/diff/advisories")
+@form_page("diff.html")
+def advisory_diff(release: Release) -> Values:
+    return _advisory_changes(*_span(release))
+
+
+def _advisory_changes(span: ReleaseSpan, sides: dict[str, str]) -> Values:
+    part = release_history.advisory_changes(span, window(), argument("q"))
+    return {
+        "advisories": release_history.merge_copies(part.items),
+        "more_advisories": next_url(part, ".advisory_diff", **sides),
+    }
+
+
+@routes.get("/packages")
+@form_page("packages.html")
+def packages(release: Release) -> Values:
+    at = argument("at") or LATEST
+    part = release_history.packages(release, at, argument("q"), window())
+    return {"found": part.items, "more": next_url(part, at=release_history.steady(release, at))}
+
+
+@routes.get("/advisories")
+@form_page("fix.html")
+def advisories(release: Release) -> Values:
+    return {"fixes": release_history.fixes(release, argument("id")) if argument("id") else []}
