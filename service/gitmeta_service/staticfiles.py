@@ -4,12 +4,11 @@ from flask import Blueprint, Response, abort, request, send_from_directory
 
 from gitmeta_format import files
 from gitmeta_format.names import ChannelName, check_selector, is_hash
-from gitmeta_format.static import LOOKUP_FOLDER, head_path, pointer_path, render_pointer
+from gitmeta_format.static import LOOKUP_FOLDER, head_path, pointer_path
 from gitmeta_format.tree import VIEWS
-from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.history.pointers import read_pointer
 from gitmeta_mirror.jobs.ondemand import Pending, find_or_poll, poll_all_for
 from gitmeta_mirror.static.publish import channels_with
-from gitmeta_mirror.static.site import find_pointer
 from gitmeta_service import access
 from gitmeta_service.context import data, open_channel
 
@@ -31,13 +30,9 @@ def head(release: str, channel: str, view: str) -> Response:
 def pointer(release: str, channel: str, view: str, selector: str) -> Response:
     opened = open_channel(release, channel)
     path = opened.release.static / pointer_path(channel, view, check_selector(selector))
-    if stored := files.read_file(path):
-        return _mutable(stored)
-    if _is_sha256(selector) and request.headers.get(_POLL_HEADER) != "0":
-        snapshot = find_or_poll(data(), opened, selector)
-    else:
-        snapshot = resolve(opened, selector)
-    return _mutable(render_pointer(find_pointer(data(), opened, view, snapshot)))
+    if _is_sha256(selector) and request.headers.get(_POLL_HEADER) != "0" and not path.exists():
+        find_or_poll(data(), opened, selector)
+    return _mutable(read_pointer(data(), opened, view, selector))
 
 
 @routes.get(f"{_VIEW}/packs/<name>.xz")
