@@ -1,11 +1,11 @@
 # `make rpm` builds this. The packages are for the distribution they are built on, since the
 # folder in which Python looks differs between them.
 
-%if 0%{?fedora} || 0%{?rhel} || 0%{?amzn}
-%bcond_without redhat
+%if 0%{?fedora} || 0%{?rhel} || 0%{?amzn} || 0%{?suse_version}
+%bcond_without macros
 %else
 # Debian's rpmbuild has no macros for Python or systemd.
-%bcond_with redhat
+%bcond_with macros
 %global __python3 /usr/bin/python3
 %global python3_sitelib /usr/lib/python3/dist-packages
 %global _unitdir /usr/lib/systemd/system
@@ -20,7 +20,17 @@
 %bcond_with dnf5
 %endif
 
-%if %{with redhat}
+# EL 7 has no dnf, and its rpm cannot read the dnf4 package's Supplements.
+%if 0%{?rhel} && 0%{?rhel} <= 7
+%bcond_with dnf4
+%else
+%bcond_without dnf4
+%endif
+
+# The yum 3 plugin is Python 2, which EL 8 would try to compile with Python 3.
+%global _python_bytecompile_extra 0
+
+%if %{with macros}
 %global dnf5_plugindir %{_libdir}/libdnf5/plugins
 %else
 %global dnf5_plugindir %(pkg-config --variable=libdir libdnf5 2>/dev/null)/libdnf5/plugins
@@ -36,9 +46,16 @@ Source0:        %{name}-%{version}.tar.gz
 BuildArch:      noarch
 %endif
 
-%if %{with redhat}
+%if %{with macros}
 BuildRequires:  python3-devel
+%if 0%{?rhel} == 7
+BuildRequires:  systemd
+%else
 BuildRequires:  systemd-rpm-macros
+%endif
+%if 0%{?suse_version}
+BuildRequires:  python-rpm-macros
+%endif
 %if %{with dnf5}
 BuildRequires:  gcc-c++
 BuildRequires:  libdnf5-devel >= 5.2
@@ -53,13 +70,15 @@ instead of downloading all of it again.
 %package client
 Summary:        Pull and verify RPM repository metadata from a gitmeta server
 BuildArch:      noarch
-Requires:       git-core
-Requires:       gnupg2
+# Distributions differ in what they call the packages that hold these.
+Requires:       /usr/bin/git
+Requires:       /usr/bin/gpg
 
 %description client
-The gitmeta-client command, and what the plugins for all package managers share: the
-client library, its settings, the switch repository and the refresh timer.
+The gitmeta-client command, and what the plugins for all package managers share:
+the client library, its settings, the switch repository and the refresh timer.
 
+%if %{with dnf4}
 %package dnf4
 Summary:        The gitmeta plugin for dnf 4
 BuildArch:      noarch
@@ -69,6 +88,7 @@ Supplements:    (%{name}-client and python3-dnf)
 
 %description dnf4
 Fills the metadata cache of dnf 4 from a gitmeta server.
+%endif
 
 %if %{with dnf5}
 %package dnf5
@@ -80,6 +100,28 @@ Supplements:    (%{name}-client and libdnf5)
 Fills the metadata cache of dnf5, dnf5daemon and other users of libdnf5 from a
 gitmeta server.
 %endif
+
+%package zypper
+Summary:        The gitmeta plugin for zypper
+BuildArch:      noarch
+Requires:       %{name}-client = %{version}-%{release}
+Requires:       coreutils
+Requires:       libzypp >= 17.36
+
+%description zypper
+Makes a repository's metadata files from a gitmeta server's deltas, so that
+zypper need not download them.
+
+%package yum3
+Summary:        The gitmeta plugin for yum 3
+BuildArch:      noarch
+Requires:       %{name}-client = %{version}-%{release}
+Requires:       yum >= 3.4.3
+Conflicts:      yum >= 4
+
+%description yum3
+Makes a repository's metadata files from a gitmeta server's deltas, so that
+yum need not download them.
 
 %prep
 %setup -q
@@ -99,27 +141,39 @@ make %{?_smp_mflags} -C yum-plugin/dnf5 PYTHON=%{__python3}
 %endif
 
 %install
-install -Dpm 755 -t %{buildroot}%{_bindir} gitmeta-client
+# put MODE FOLDER FILE...; the `install` of EL 7 cannot combine -D with -t.
+put() {
+    mode=$1 folder=%{buildroot}$2
+    shift 2
+    install -d "$folder"
+    install -pm "$mode" -t "$folder" "$@"
+}
+put 755 %{_bindir} gitmeta-client
 install -d %{buildroot}%{python3_sitelib}
 cp -rp format/gitmeta_format yum-plugin/gitmeta_client %{buildroot}%{python3_sitelib}
 cd yum-plugin
-install -Dpm 644 -t %{buildroot}%{python3_sitelib}/dnf-plugins dnf4/gitmeta.py
-install -Dpm 644 -t %{buildroot}%{_sysconfdir}/dnf/plugins etc/gitmeta.conf
-install -Dpm 644 -t %{buildroot}%{_sysconfdir}/yum.repos.d etc/gitmeta.repo
-install -Dpm 644 -t %{buildroot}%{_datadir}/gitmeta/switch/repodata etc/switch/repodata/*
-install -Dpm 644 -t %{buildroot}%{_unitdir} etc/gitmeta-refresh.service etc/gitmeta-refresh.timer
-install -Dpm 755 -t %{buildroot}%{_libexecdir}/gitmeta etc/refresh
-install -Dpm 644 -t %{buildroot}%{_mandir}/man1 man/gitmeta-client.1
-install -Dpm 644 -t %{buildroot}%{_mandir}/man8 man/dnf-gitmeta.8
-%if %{with dnf5}
-install -Dpm 755 -t %{buildroot}%{dnf5_plugindir} dnf5/gitmeta.so
-install -Dpm 644 -t %{buildroot}%{_sysconfdir}/dnf/libdnf5-plugins dnf5/gitmeta.conf
+put 644 %{_sysconfdir}/dnf/plugins etc/gitmeta.conf
+put 644 %{_sysconfdir}/yum.repos.d etc/gitmeta.repo
+put 644 %{_datadir}/gitmeta/switch/repodata etc/switch/repodata/*
+put 644 %{_unitdir} etc/gitmeta-refresh.service etc/gitmeta-refresh.timer
+put 755 %{_libexecdir}/gitmeta etc/refresh
+put 644 %{_mandir}/man1 man/*.1
+put 644 %{_mandir}/man8 man/*.8
+put 755 %{_prefix}/lib/zypp/plugins/repoverification zypper/gitmeta
+put 644 %{_prefix}/lib/yum-plugins yum3/gitmeta.py
+put 644 %{_sysconfdir}/yum/pluginconf.d yum3/gitmeta.conf
+%if %{with dnf4}
+put 644 %{python3_sitelib}/dnf-plugins dnf4/gitmeta.py
 %endif
-%if %{without redhat}
+%if %{with dnf5}
+put 755 %{dnf5_plugindir} dnf5/gitmeta.so
+put 644 %{_sysconfdir}/dnf/libdnf5-plugins dnf5/gitmeta.conf
+%endif
+%if %{without macros} || 0%{?suse_version}
 %{__python3} -m compileall -q -d %{python3_sitelib} %{buildroot}%{python3_sitelib}
 %endif
 
-%if %{with redhat}
+%if %{with macros}
 %post client
 %systemd_post gitmeta-refresh.timer
 
@@ -145,12 +199,23 @@ install -Dpm 644 -t %{buildroot}%{_sysconfdir}/dnf/libdnf5-plugins dnf5/gitmeta.
 %{_mandir}/man1/gitmeta-client.1*
 %{_mandir}/man8/dnf-gitmeta.8*
 
+%if %{with dnf4}
 %files dnf4
 %{python3_sitelib}/dnf-plugins/gitmeta.py
 %{python3_sitelib}/dnf-plugins/__pycache__/gitmeta.*
+%endif
 
 %if %{with dnf5}
 %files dnf5
 %{dnf5_plugindir}/gitmeta.so
 %config(noreplace) %{_sysconfdir}/dnf/libdnf5-plugins/gitmeta.conf
 %endif
+
+%files zypper
+%{_prefix}/lib/zypp/plugins/repoverification/gitmeta
+%{_mandir}/man8/zypper-gitmeta.8*
+
+%files yum3
+%{_prefix}/lib/yum-plugins/gitmeta.py*
+%config(noreplace) %{_sysconfdir}/yum/pluginconf.d/gitmeta.conf
+%{_mandir}/man8/yum-gitmeta.8*

@@ -1,4 +1,4 @@
-# The client's RPMs, and their tests with real dnf 4 and dnf5. The Makefile includes this file.
+# The client's RPMs, and their tests with real package managers. The Makefile includes this file.
 
 RPM_SPEC = yum-plugin/gitmeta.spec
 RPM_NAME = gitmeta-$(shell sed -n 's/^Version: *//p' $(RPM_SPEC))
@@ -6,10 +6,10 @@ RPM_TOP = $(CURDIR)/build/rpm
 DNF5_ROOT ?= $(CURDIR)/build/dnf5-root
 SID_PACKAGES = dnf5 dnf5-server dbus polkitd libdnf5-dev g++ \
 	make pkgconf file zypper libzypp-config python3 git gpg gpg-agent ca-certificates
-SID_TESTS = test-dnf5
+SID_TESTS = test-dnf5 test-zypper
 IN_SID = GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin
 
-.PHONY: rpm test-rpm rpm-sid test-dnf5 bench-dnf5 test-sid
+.PHONY: rpm test-rpm rpm-sid test-dnf5 test-zypper bench-dnf5 test-sid
 
 # Writes dist/rpm/. The spec has build requirements on Fedora and EL only.
 rpm:
@@ -32,12 +32,16 @@ rpm-sid: setup rpm $(DNF5_ROOT)/.complete
 
 test-dnf5: rpm-sid
 	scripts/install-packages createrepo-c strace
-	$(IN_SID)/pytest -q tests/ship/test_dnf5*.py
+	$(IN_SID)/pytest -q --numprocesses=auto tests/ship/dnf5
+
+test-zypper: setup rpm $(DNF5_ROOT)/.complete
+	scripts/install-packages createrepo-c
+	$(IN_SID)/pytest -q --numprocesses=auto tests/ship/test_zypper.py
 
 # Times the packages that `make rpm-sid` built against plain dnf5.
 bench-dnf5: setup
 	scripts/install-packages strace
-	$(IN_SID)/python -m tests.ship.dnf5race
+	$(IN_SID)/python -m tests.ship.dnf5.race
 
 # What CI runs in the chroot. Sid changes daily, and on some days it cannot be installed.
 test-sid:

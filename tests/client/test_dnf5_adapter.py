@@ -1,4 +1,4 @@
-"""The parts of the dnf5 plugin that need no dnf5. tests/ship/test_dnf5.py runs the real one."""
+"""The parts of the dnf5 plugin that need no dnf5. tests/ship/dnf5 runs the real one."""
 
 import pytest
 

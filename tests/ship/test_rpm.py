@@ -76,6 +76,32 @@ def test_the_version_is_the_projects_and_settings_survive_an_upgrade():
     assert {"/etc/dnf/plugins/gitmeta.conf cn", "/etc/yum.repos.d/gitmeta.repo cn"} <= set(flags)
 
 
+def test_every_module_of_the_client_is_packed():
+    packed = {path.partition("-packages/")[2] for path in query("client", "-l").split()}
+    for parent, package in (("yum-plugin", "gitmeta_client"), ("format", "gitmeta_format")):
+        modules = (CHECKOUT / parent / package).rglob("*.py")
+        assert {str(path.relative_to(CHECKOUT / parent)) for path in modules} <= packed
+
+
+@pytest.mark.parametrize(
+    ("macros", "plugins"),
+    [
+        (["fedora 42"], {"dnf4", "dnf5"}),
+        (["fedora 40"], {"dnf4"}),
+        (["fedora 34", "amzn 2023"], {"dnf4"}),
+        (["rhel 7"], set()),
+        (["rhel 10"], {"dnf4"}),
+        (["suse_version 1600"], {"dnf4"}),
+    ],
+)
+def test_each_distribution_builds_the_plugins_that_it_can(macros, plugins):
+    spec, defines = CHECKOUT / "yum-plugin/gitmeta.spec", [f"--define={m}" for m in macros]
+    built = run("rpmspec", "-q", "--builtrpms", "--qf=%{name} ", *defines, spec).stdout.split()
+    assert set(built) == {f"gitmeta-{name}" for name in ("client", "zypper", "yum3", *plugins)}
+    needs = run("rpmspec", "-q", "--buildrequires", *defines, spec).stdout
+    assert ("libdnf5-devel" in needs) == ("dnf5" in plugins)
+
+
 def test_dnf_upgrades_and_status_reports_it(world, machine):
     world.run("install", "hello")
     assert (world.installed(), world.metadata_requests()) == ("1", [])

@@ -101,8 +101,12 @@ void Load::check() const {
 
 void Load::set_package_sources() {
     const auto urls = answer.list("baseurl");
-    if (urls.empty() || (answer.get("secret") == "1" && names_other_hosts(*repo))) {
+    const bool alone = answer.get("alone") == "1";
+    if (urls.empty() || (alone && names_other_hosts(*repo))) {
         return;
+    }
+    if (alone) {
+        repo->set_http_headers({});
     }
     // The first URL names the cache, so changing it must wait until dnf5 has written its last .solv
     // file there. It does that at the first search for a dependency.

@@ -7,7 +7,7 @@ namespace gitmeta {
 namespace {
 
 constexpr const char * MAIN_OPTIONS[]{
-    "check_config_file_age", "config_file_path", "installroot", "system_cachedir",
+    "cachedir", "check_config_file_age", "config_file_path", "installroot", "system_cachedir",
     "use_host_config",
 };
 constexpr const char * REPO_OPTIONS[]{

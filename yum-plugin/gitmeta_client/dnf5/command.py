@@ -5,6 +5,8 @@ import os
 import re
 from typing import Dict, List, NamedTuple, Sequence, Tuple
 
+URL_FLAGS = ("--location", "--url", "--urls")
+
 _PROGRAMS = ("dnf5", "dnf", "yum", "microdnf")
 _FLAGS = ("-y", "--assumeyes", "--assumeno", "-q", "--quiet", "-C", "--cacheonly", "--refresh")
 _WITH_VALUE = ("--enablerepo", "--enable-repo", "--installroot", "--releasever", "--setopt")
@@ -36,6 +38,10 @@ class Command(NamedTuple):
     def copies_metadata(self) -> bool:
         """Whether the command saves upstream's own metadata files, or lists their URLs."""
         return "--download-metadata" in self.args
+
+    @property
+    def prints_urls(self) -> bool:
+        return any(flag in self.args for flag in URL_FLAGS)
 
     @property
     def loads_repos(self) -> bool:

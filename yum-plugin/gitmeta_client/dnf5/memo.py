@@ -1,46 +1,72 @@
 """Saying what an answer rests on, so that the plugin can use it again without starting Python.
 
-dnf5/memo.cpp keeps an answer that has these fields, for as long as dnf5's settings stay the same:
+The plugin keeps an answer that has these fields, for as long as dnf5's settings stay the same:
 
     input    a file or folder that was read for the answer; any change to it ends the memo
     cache    the same, for one that the pull or the load may still change in this run
-    covers   what a later run may want: type:NAME, switch, --refresh or --download-metadata
+    covers   what a later run may want: type:NAME, switch, or one of dnf5's flags
     ages     1 if the memo also ends when the cache reaches metadata_expire
+    tag      a release-wide tag; the memos of one run must agree on its `step`
 """
 
 from pathlib import Path
-from typing import List
+from typing import Iterable, List
 
 from gitmeta_client.cache.output import Output
-from gitmeta_client.dnf5.question import EXPIRED, Run, wanted_types
+from gitmeta_client.dnf5.answer import lacks_mirrors
+from gitmeta_client.dnf5.command import URL_FLAGS
+from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Run, wanted_types
 from gitmeta_client.dnf5.records import Record
-from gitmeta_client.host.session import Repo
-from gitmeta_client.host.settings import Settings
+from gitmeta_client.host.session import STORES, Repo, Verdict
+from gitmeta_client.request import Request
+from gitmeta_client.source import parse_source
 
 _OPTIONAL_TYPES = ("all", "appstream", "comps", "filelists", "other", "presto", "updateinfo")
 
 
-def memo_fields(run: Run, settings: Settings, settings_file: Path, repo: Repo) -> Record:
-    inputs = [Path(__file__), settings_file, *run.repo_files.paths]
-    receipt = Output(repo.cache).receipt
-    is_on = run.switched_on or settings.always or repo.is_pinned or repo.store.exists()
-    has_source = bool(repo.gitmeta or settings.server or repo.upstream.list_url)
-    covers = ["switch"] if is_on or not has_source else []
-    types = [*run.optional_types]
-    if receipt or (is_on and has_source) or run.system_cachedir:
-        inputs += repo.keys.local_paths if repo.keys else []
-        types += [t for t in _OPTIONAL_TYPES if receipt and receipt.covers(wanted_types([t]))]
-        record = Record(ages=["1"], cache=_cache_paths(run, repo))
-    else:  # gitmeta leaves this repository alone, whatever becomes of its cache
-        covers += ["--refresh", "--download-metadata"]
-        types += _OPTIONAL_TYPES
-        record = Record(cache=[str(repo.store)])
-    record["input"] = [str(path) for path in inputs]
-    record["covers"] = covers + [f"type:{name}" for name in types]
-    return record
+def idle_memo(run: Run, repo: Repo, covers_switch: bool) -> Record:
+    """Return the memo for a repository that gitmeta leaves alone, whatever its cache holds."""
+    flags = ["--refresh", "--download-metadata", *URL_FLAGS, *["switch"] * covers_switch]
+    return Record(
+        input=_inputs(run),
+        cache=_stores(run, repo),
+        covers=flags + _type_wants([*run.optional_types, *_OPTIONAL_TYPES]),
+    )
 
 
-def _cache_paths(run: Run, repo: Repo) -> List[str]:
-    caches = [repo.cache, *([run.system_cachedir / repo.cache.name] if run.system_cachedir else [])]
-    names = ("repodata", EXPIRED, repo.upstream.list_file)
-    return [str(repo.store), *(str(cache / name) for cache in caches for name in names)]
+def cache_memo(run: Run, repo: Repo, request: Request, verdict: Verdict) -> Record:
+    """Return the memo for an answer that holds while the cache is unchanged and fresh."""
+    receipt = Output(repo.cache).receipt if verdict.verified else None
+    held = [name for name in _OPTIONAL_TYPES if receipt and receipt.covers(wanted_types([name]))]
+    knows_urls = run.command.prints_urls or not lacks_mirrors(repo, verdict)
+    stays_on = run.switched_on or repo.store.exists()  # else the switch has a store to make
+    parts = ("repodata", EXPIRED, repo.upstream.list_file)
+    caches = [folder / repo.cache.name / part for folder in _cachedirs(run, repo) for part in parts]
+    memo = Record(
+        input=_inputs(run, request.keys.local_paths if request.keys else ()),
+        cache=_stores(run, repo) + [str(path) for path in caches],
+        covers=[*URL_FLAGS * knows_urls, *["switch"] * stays_on],
+        ages=["1"],
+    )
+    memo["covers"] += _type_wants(run.optional_types + held)
+    if receipt and receipt.step:
+        release = parse_source(receipt.source).name.release
+        memo.update(tag=[f"{release}@{receipt.terms.pin}"], step=[receipt.step])
+    return memo
+
+
+def _inputs(run: Run, keys: Iterable[Path] = ()) -> List[str]:
+    """This module is one, so that an upgrade of the client ends every memo."""
+    return [str(path) for path in (__file__, SETTINGS_PATH, *run.repo_files.paths, *keys)]
+
+
+def _cachedirs(run: Run, repo: Repo) -> List[Path]:
+    return [repo.cache.parent, *filter(None, [run.system_cachedir])]
+
+
+def _stores(run: Run, repo: Repo) -> List[str]:
+    return [str(folder / STORES / repo.cache.name) for folder in _cachedirs(run, repo)]
+
+
+def _type_wants(optional_types: Iterable[str]) -> List[str]:
+    return [f"type:{name}" for name in optional_types]

@@ -4,20 +4,21 @@ dnf5/question.cpp writes it: one record for the run, then one for each enabled r
 fields are dnf5's options, under their own names.
 """
 
-import os
 from pathlib import Path
 from typing import Iterable, Optional, Sequence, Tuple
 
 from gitmeta_client.dnf5.command import parse_command
 from gitmeta_client.dnf5.records import Record
-from gitmeta_client.host.repofiles import DNF_CONF, RepoFiles, under
+from gitmeta_client.host.repofiles import DNF_CONF, PLUGIN_CONF_DIR, RepoFiles, under
 from gitmeta_client.host.session import Need, Repo
+from gitmeta_client.host.settings import SETTINGS_FILE
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
-from gitmeta_client.request import UpstreamConfig
+from gitmeta_client.request import SolvFiles, UpstreamConfig
 from gitmeta_format.repofile import substitute
 from gitmeta_format.urls import with_login
 
+SETTINGS_PATH = Path(PLUGIN_CONF_DIR, SETTINGS_FILE)
 EXPIRED = "attrs/expired"  # in a cache: dnf5's mark for --refresh and `clean expire-cache`
 
 _SYNC_LAZY, _SYNC_ONLY_CACHE = "1", "2"  # libdnf5's Repo::SyncStrategy
@@ -42,7 +43,7 @@ class Run:
         self.command = parse_command(run["argument"])
         self.switched_on = "switch" in run["wants"]
         self.optional_types = [want[5:] for want in run["wants"] if want.startswith("type:")]
-        self.system_cachedir = Path(run.text("system_cachedir")) if os.geteuid() else None
+        self.system_cachedir = _system_cachedir(run)
         self.repo_files = _repo_files(run, repos)
         self._run = run
         self._variables = dict(variable.partition("=")[::2] for variable in run["variable"])
@@ -74,6 +75,7 @@ class Run:
                 record.text("metalink"),
                 _network(record),
                 tuple(self._variables.items()),
+                Path(record.text("persistdir"), "countme") if record.flag("countme") else None,
             ),
             types=wanted_types(self.optional_types),
             gitmeta=substitute(custom.get("gitmeta", ""), self._variables),
@@ -81,7 +83,14 @@ class Run:
             keys=keys if record.flag("repo_gpgcheck") else None,
             metadata_expire=int(record.text("metadata_expire")),
             changed=section.file.stat().st_mtime if section and has_age else 0,
+            solv=SolvFiles.of_dnf5(cache, id),
         )
+
+
+def _system_cachedir(run: Record) -> Optional[Path]:
+    """Return it if this run has another cache, as dnf5daemon and users other than root do."""
+    system, own = (Path(run.text(name)).resolve() for name in ("system_cachedir", "cachedir"))
+    return None if system == own else system
 
 
 def _repo_files(run: Record, repos: Sequence[Record]) -> RepoFiles:
@@ -97,6 +106,8 @@ def _repo_files(run: Record, repos: Sequence[Record]) -> RepoFiles:
 def _network(record: Record) -> Network:
     get = record.text
     headers = (header.partition(":") for header in record["header"])
+    # dnf5 takes a list of methods, and curl picks one of them.
+    methods = get("proxy_auth_method").replace(",", " ").split()
     return Network(
         proxy=with_login(get("proxy"), get("proxy_username"), get("proxy_password")),
         sslcacert=get("sslcacert"),
@@ -107,4 +118,12 @@ def _network(record: Record) -> Network:
         minrate=int(get("minrate")),
         login=(get("username"), get("password")) if get("username") else None,
         headers=tuple((name, value.strip()) for name, _, value in headers),
+        user_agent=get("user_agent"),
+        sslverifystatus=record.flag("sslverifystatus"),
+        ip_resolve=get("ip_resolve"),
+        proxy_auth_method=methods[0] if len(methods) == 1 else "any",
+        proxy_sslcacert=get("proxy_sslcacert"),
+        proxy_sslclientcert=get("proxy_sslclientcert"),
+        proxy_sslclientkey=get("proxy_sslclientkey"),
+        proxy_sslverify=record.flag("proxy_sslverify"),
     )

@@ -9,7 +9,7 @@ from statistics import median
 
 from gitmeta_bench import product, usage
 from gitmeta_bench.inputs.generator import PROFILES, generate
-from tests.ship.dnf5root import Dnf5Root
+from tests.ship.dnf5.machine import Dnf5Root
 from tests.support.server import Server, run
 from tests.support.web import Site
 

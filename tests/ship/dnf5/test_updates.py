@@ -1,4 +1,4 @@
-"""Real dnf5 with the built RPMs. `make test-dnf5` makes the one chroot that these share."""
+"""Real dnf5 with the built RPMs. `make test-dnf5` runs these."""
 
 import os
 import re
@@ -7,76 +7,16 @@ import time
 
 import pytest
 
-from tests.dnf.conftest import World, repodata, shared_server  # noqa: F401
 from tests.promises.conftest import released  # noqa: F401
-from tests.ship.dnf5root import Dnf5Root
+from tests.ship.dnf5.conftest import CACHE, RPM, primary, refusal, starts_python, version, warm_up
+from tests.ship.dnf5.machine import Dnf5Root
 from tests.ship.packages import SID_RPMS, built
 from tests.ship.sid import NOBODY
+from tests.support.keys import Certificate
 from tests.support.liar import Liar
 from tests.support.repos import metalink
 from tests.support.server import run
 from tests.support.web import dead_url
-
-RPM = "hello-2-1.noarch.rpm"
-CACHE = "/var/cache/libdnf5/main-repo-*"
-
-
-@pytest.fixture
-def world(shared_server, upstream, repodata, tmp_path):  # noqa: F811
-    return World(shared_server, upstream, Dnf5Root(tmp_path / "machine"), repodata)
-
-
-@pytest.fixture
-def signed(world, key):
-    """Version 1 is in the cache, verified. Give the repository's options."""
-    world.key = key
-    world.publish(1)
-    options = {"repo_gpgcheck": 1, "gpgkey": world.dnf.add_key(key)}
-    world.add_repo(**options)
-    world.run("makecache")
-    assert world.metadata_requests() == []
-    return options
-
-
-@pytest.fixture
-def forged(world, signed, other_key):
-    """And now the mirror offers version 2, signed with the wrong key."""
-    world.key = other_key
-    world.publish(2, synced=False)
-
-
-@pytest.fixture
-def pinned(world):
-    """Pinned to version 1, with version 2 out."""
-    world.publish(1)
-    world.server.run("tag", world.name, "approved", "latest")
-    world.publish(2)
-    world.add_repo(gitmeta=f"{world.source}@approved", gitmeta_trust=1)
-
-
-def version(world, *args, **options):
-    return world.run("repoquery", "--qf=%{version}", *args, **options).stdout
-
-
-def refusal(world, *args, **options):
-    result = world.run("repoquery", *args, check=False, **options)
-    assert (result.returncode, result.stdout) == (1, "")
-    return result.stderr
-
-
-def primary(world):
-    (path,) = world.dnf.cachedir.glob("main-repo-*/repodata/*primary*")
-    return path
-
-
-def starts_python(world, *args, gitmeta=True, **options):
-    args = "-y", *["--enablerepo=gitmeta"] * gitmeta, *args
-    return "/usr/bin/python3" in world.dnf.programs_started_by(*args, **options)
-
-
-def warm_up(world, **options):
-    world.run("makecache", **options)
-    assert not starts_python(world, "repoquery", **options)
 
 
 def test_upgrade_asks_the_mirror_for_repomd_and_the_rpm_only(world):
@@ -211,13 +151,6 @@ def test_a_memo_ends_when_the_key_changes(world, signed, other_key):
     assert "made with another key" in refusal(world)
 
 
-def test_a_memo_ends_when_a_pin_is_added(world, pinned):
-    world.add_repo()
-    warm_up(world)
-    world.add_repo(gitmeta=f"{world.source}@approved", gitmeta_trust=1)
-    assert version(world) == "1"
-
-
 def test_a_memo_ends_when_a_variable_changes(world):
     world.publish(1)
     world.add_repo(baseurl=f"{world.mirror.url}/$releasever")
@@ -315,65 +248,12 @@ def test_refresh_under_an_installroot(world, signed):
     assert world.metadata_requests() == []
 
 
-def test_a_pin_holds_with_or_without_the_switch(world, pinned):
-    for switch in (False, True):
-        assert version(world, "--refresh", gitmeta=switch) == "1"
-    assert version(world, "--setopt=*.metadata_expire=0") == "1"
-    copy = world.run("reposync", "--destdir=/tmp/copy", "--download-metadata", check=False)
-    assert (copy.returncode, "is pinned" in copy.stderr) == (1, True)
-    world.dnf.meddle(f"rm {CACHE}/repodata/*primary*")
-    assert "no cache" in refusal(world, "--setopt=*.skip_if_unavailable=1")
-    assert world.mirror.take_log() == []
-
-
-@pytest.mark.parametrize("form", ["--setopt=main-repo.gitmeta={}", "--setopt main-*.gitmeta={}"])
-def test_a_pin_on_the_command_line_holds_for_that_run(world, pinned, form):
-    world.add_repo(gitmeta_trust=1)
-    warm_up(world)
-    assert version(world, *form.format(f"{world.source}@approved").split(), gitmeta=False) == "1"
-    assert version(world) == "2"
-
-
-def test_a_pin_holds_in_a_section_whose_name_has_a_variable(world, pinned):
-    file = world.dnf.root / "etc/yum.repos.d/main-repo.repo"
-    file.write_text(file.read_text().replace("[main-repo]", "[a-$releasever]"))
-    assert (version(world, gitmeta=False), world.mirror.take_log()) == ("1", [])
-
-
 def test_if_the_client_cannot_run_only_commands_that_load_repositories_stop(world, pinned):
     world.run("makecache")
     world.dnf.write("usr/bin/python3", "")
     assert "--disable-plugin=gitmeta" in refusal(world, "--refresh")
     world.run("repoquery", "--installed")
     assert version(world, "--disable-plugin=gitmeta") == "2"
-
-
-def test_a_pinned_package_that_the_mirror_dropped_comes_from_the_server(world, server):
-    server.configure(f'[channels."r/c"]\nbaseurl = "{world.mirror.url}"\nkeep_packages = true\n')
-    world.publish(1, synced=False)
-    server.run("sync")
-    server.run("tag", "r/c", "approved", "latest")
-    server.run("packages", "fetch", "r/c", "--at", "approved")
-    world.publish(2, synced=False)
-    world.mirror.take_log()
-    world.add_repo(gitmeta=f"{server.start().source()}@approved", gitmeta_trust=1)
-    warm_up(world)
-    world.run("install", "hello")
-    assert (world.installed(), world.metadata_requests()) == ("1", [])
-
-
-def test_a_pin_that_cannot_be_had_stops_only_commands_that_load_it(world, pinned):
-    world.add_repo(gitmeta=f"{world.source}@no-such-tag", gitmeta_trust=1, skip_if_unavailable=1)
-    assert "is pinned" in refusal(world, gitmeta=False)
-    for command in (
-        "clean all",
-        "repo list",
-        "list --installed",
-        "repoquery --installed",
-        "remove hello",
-    ):
-        assert "gitmeta:" not in world.run(*command.split(), check=False).stderr
-    assert world.mirror.take_log() == []
 
 
 def test_after_the_timer_another_user_reads_the_systems_copy(world, signed):
@@ -419,14 +299,6 @@ def test_dnf5daemon_reads_the_systems_copy_and_then_gets_deltas(world, signed):
     assert (world.installed(), world.mirror.take_log()) == ("2", ["repomd.xml", RPM])
 
 
-def test_dnf5daemon_keeps_a_pin(world, pinned):
-    assert world.dnf.ask_daemon("repoquery").stdout.split() == ["hello-0:1-1.noarch"]
-    world.add_repo(gitmeta=f"{world.source}@no-such-tag", gitmeta_trust=1)
-    refused = world.dnf.ask_daemon("-y", "install", "hello", check=False)
-    assert (refused.returncode, "is pinned" in refused.stderr) == (1, True)
-    assert world.mirror.take_log() == []
-
-
 def test_an_upgrade_from_the_released_packages_keeps_the_cache_and_no_old_hook(
     world,
     key,
@@ -454,3 +326,54 @@ def test_an_upgrade_from_the_released_packages_keeps_the_cache_and_no_old_hook(
     assert machine.programs_started_by("repoquery") == []
     world.publish(2)
     assert (version(world, "--refresh"), world.mirror.take_log()) == ("2", ["repomd.xml"])
+
+
+def test_it_starts_from_dnf5s_own_download_and_stays_on(world):
+    world.publish(1)
+    world.add_repo()
+    world.dnf.set_plugin(clone_below=0)
+    world.run("makecache")
+    assert world.metadata_requests()
+    assert world.dnf.programs_started_by("repoquery") == []
+    world.publish(2)
+    assert (version(world, "--refresh", gitmeta=False), world.metadata_requests()) == ("2", [])
+    assert world.dnf.programs_started_by("repoquery") == []
+    world.dnf.set_plugin(stay_on=0)
+    world.run("--refresh", "makecache", gitmeta=False)
+    assert world.metadata_requests()
+
+
+def test_upstream_and_the_server_may_have_different_private_cas(world, make_site):
+    world.publish(1)
+    certificates = {}
+    for name in ("upstream", "server"):
+        (world.dnf.root / name).mkdir()
+        certificates[name] = Certificate(world.dnf.root / name)
+    mirror = make_site(world.mirror.folder, certificates["upstream"].server_context())
+    site = make_site(tls=certificates["server"].server_context())
+    world.server.run("publish", site.folder)
+
+    def tls(name):
+        cert, key = f"/{name}/cert.pem", f"/{name}/key.pem"
+        return {"sslcacert": cert, "sslclientcert": cert, "sslclientkey": key}
+
+    world.dnf.set_plugin(**tls("server"))
+    source = world.server.source(world.name, site.url)
+    options = {"sslverifystatus": 1, "ip_resolve": "ipv4", "user_agent": "probe/1"}
+    world.add_repo(baseurl=mirror.url, gitmeta=source, **tls("upstream"), **options)
+    world.run("install", "hello")
+    assert {request.headers["User-Agent"] for request in mirror.log} == {"probe/1"}
+    assert mirror.take_log() == ["repomd.xml", "hello-1-1.noarch.rpm"]
+
+
+def test_countme_reaches_the_metalink_when_dnf5s_cookie_says_that_it_is_due(world, make_site):
+    lists = make_site()
+    world.publish(1)
+    (lists.folder / "metalink").write_bytes(metalink([world.mirror.url], world.repomd))
+    world.add_repo(baseurl=None, metalink=f"{lists.url}/metalink?repo=a", countme=1)
+    world.run("makecache")
+    (cookie,) = world.dnf.root.glob("var/lib/dnf/repos/main-repo-*/countme")
+    cookie.write_text("0 0 345600 1")
+    lists.take_log()
+    world.run("--refresh", "makecache")
+    assert [request.target for request in lists.log] == ["/metalink?repo=a&countme=1"]

@@ -1,0 +1,112 @@
+"""Answering the plugin's question: what dnf5 must do with each repository of a run."""
+
+import sys
+from typing import List, Sequence, Tuple
+
+from gitmeta_client.cache.cached import read_cached
+from gitmeta_client.cache.output import Output
+from gitmeta_client.dnf5 import answer, memo
+from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Run
+from gitmeta_client.dnf5.records import Record
+from gitmeta_client.host.session import Answer, Need, PinError, Repo, Session, Verdict
+from gitmeta_client.host.settings import read_settings
+from gitmeta_format import files
+from gitmeta_format.errors import UsageError
+
+
+class Adapter:
+    def __init__(self, run: Run) -> None:
+        self.log: List[str] = []  # for dnf5's log
+        self._run = run
+        self._settings = read_settings([SETTINGS_PATH], self._warn)
+        self._may_remember = not self.log  # a mistake in the settings is named in every run
+        self._session = Session(
+            self._settings, run.switched_on, self._info, self._warn, run.system_cachedir
+        )
+
+    def answers(self, records: Sequence[Record]) -> List[Record]:
+        run, usual = self._run, Record(load=["usual"])
+        repos = [run.repo(record) for record in records]
+        if not self._settings.enabled:
+            return [Record(usual, **memo.idle_memo(run, repo, True)) for repo in repos]
+        if not run.command.loads_repos:  # should it load them after all, no pin is passed over
+            return [answer.refusal() if self._session.is_pinned(r) else usual for r in repos]
+        needs = [(repo, run.need(record)) for repo, record in zip(repos, records)]
+        outcomes = self._prepare(needs)
+        return [self._answer(repo, need, outcome) for (repo, need), outcome in zip(needs, outcomes)]
+
+    def _prepare(self, needs: List[Tuple[Repo, Need]]) -> List[Answer]:
+        if self._run.command.copies_metadata:
+            cause = "this command copies upstream's newest metadata"
+            return [self._left_to_dnf(repo, cause) for repo, _ in needs]
+        outcomes = self._session.prepare_all(needs)
+        # dnf5 cannot mend a cache that it loads cache-only, but a pull can, from the store.
+        damaged = [
+            repo
+            for (repo, need), outcome in zip(needs, outcomes)
+            if need is not Need.NOW and self._is_damaged(repo, outcome)
+        ]
+        if not damaged:
+            return outcomes
+        again = [
+            (repo, Need.NOW if repo in damaged and need is not Need.CACHE_ONLY else need)
+            for repo, need in needs
+        ]
+        return [
+            self._left_to_dnf(repo, "its cache is damaged, and -C forbids a download")
+            if repo in damaged and need is Need.CACHE_ONLY
+            else outcome
+            for (repo, need), outcome in zip(again, self._session.prepare_all(again))
+        ]
+
+    def _is_damaged(self, repo: Repo, outcome: Answer) -> bool:
+        if isinstance(outcome, PinError) or not outcome.verified:
+            return False
+        request = self._session.request(repo)._replace(types=())
+        cached = read_cached(request)
+        return not (cached and cached.serves(request))
+
+    def _left_to_dnf(self, repo: Repo, cause: str) -> Answer:
+        if self._session.is_pinned(repo):
+            return PinError(f"gitmeta: {repo.id} is pinned, and cannot be had: {cause}")
+        return Verdict(stale=True)
+
+    def _answer(self, repo: Repo, need: Need, outcome: Answer) -> Record:
+        if isinstance(outcome, PinError):
+            self._warn(str(outcome))
+            return answer.refusal()
+        record, command = answer.load_fields(repo, outcome), self._run.command
+        may_ask = need is not Need.CACHE_ONLY
+        if outcome.packages:
+            record.update(answer.kept_package_fields(self._session.request(repo), outcome, may_ask))
+        elif may_ask and command.prints_urls and answer.lacks_mirrors(repo, outcome):
+            record["baseurl"] = answer.listed_mirrors(self._session.request(repo))
+        if need in (Need.FRESH, Need.NOW):
+            if outcome.ready:
+                files.remove(repo.cache / EXPIRED)
+            if self._may_remember and not command.copies_metadata:
+                record.update(self._memo(repo, outcome))
+        return record
+
+    def _memo(self, repo: Repo, verdict: Verdict) -> Record:
+        run = self._run
+        may_be_used = bool(repo.gitmeta) or repo.upstream.is_remote
+        may_borrow = run.system_cachedir and (repo.gitmeta or self._settings.server)
+        is_in_use = may_be_used and (self._session.is_on(repo) or may_borrow)
+        if not (is_in_use or Output(repo.cache).receipt):
+            return memo.idle_memo(run, repo, covers_switch=not may_be_used)
+        try:
+            return memo.cache_memo(run, repo, self._session.request(repo), verdict)
+        except UsageError:  # a mistake in its gitmeta keys, which the next run names again
+            return Record()
+
+    def _info(self, message: str) -> None:
+        if self._run.command.is_quiet:
+            self.log.append(message)
+        else:
+            self._warn(message)
+
+    def _warn(self, message: str) -> None:
+        self.log.append(message)
+        if not self._run.command.is_completion:
+            print(message, file=sys.stderr)
