@@ -9,7 +9,7 @@ SID_PACKAGES = dnf5 dnf5-server dbus polkitd libdnf5-dev g++ \
 SID_TESTS = test-dnf5 test-zypper
 IN_SID = GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin
 
-.PHONY: rpm test-rpm rpm-sid test-dnf5 test-zypper bench-dnf5 test-sid
+.PHONY: rpm test-rpm test-yum3 rpm-sid test-dnf5 test-zypper bench-dnf5 test-sid
 
 # Writes dist/rpm/. The spec has build requirements on Fedora and EL only.
 rpm:
@@ -25,6 +25,12 @@ rpm:
 test-rpm: setup rpm
 	scripts/install-packages dnf createrepo-c man-db systemd
 	$(PYTEST) tests/ship/test_rpm.py
+
+# Only the plugin's own logic, under Python 2.7: no package registry has yum 3.
+test-yum3: setup
+	scripts/make-python27 $(CURDIR)/build/python27
+	GITMETA_PYTHON27=$(CURDIR)/build/python27/bin/python $(VENV)/bin/pytest -q tests/ship/test_yum3.py
+	@echo "This tested the yum 3 plugin's own logic, and not yum itself."
 
 # The targets from here on need root, on Debian. This one writes build/sid-rpm/, with the dnf5 plugin.
 rpm-sid: setup rpm $(DNF5_ROOT)/.complete
