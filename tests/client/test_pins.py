@@ -41,6 +41,13 @@ def tag(mirror, name, snapshot, step=""):
         (at / selector).write_bytes(render_pointer(pointer))
 
 
+def test_a_pin_in_the_wrong_place_fails(host, history, mirror, upstream_on):
+    repo = host.repo(upstream_on(3), gitmeta=mirror.source.replace("#", "@prod#"))
+    host.download(repo, history.days[3])
+    with pytest.raises(PinError, match="a pin goes after the channel"):
+        host.run(repo)
+
+
 class TestMachinePin:
     @pytest.fixture
     def pinned(self, history, mirror):
@@ -116,6 +123,13 @@ class TestReleaseStep:
         host.session().prepare_all(list(zip(pair, [Need.FRESH, Need.NOW])))
         assert self.steps(pair) == ["move-2", "move-2"]
         assert host.holds(pair[0], history.files(3))
+
+    def test_so_does_one_from_before_the_tag_was_release_wide(self, host, history, mirror, pair):
+        tag(mirror, "prod", history.ids[1])
+        host.session().prepare_all([(repo, Need.NOW) for repo in pair])
+        tag(mirror, "prod", history.ids[3], "move-2")
+        host.session().prepare_all(list(zip(pair, [Need.FRESH, Need.NOW])))
+        assert self.steps(pair) == ["move-2", "move-2"]
 
     def test_a_mix_that_earlier_runs_left_is_mended_or_refused(self, host, history, mirror, pair):
         host.run(pair[0])

@@ -141,3 +141,5 @@ def test_it_stays_on_unless_told_not_to(host, history, repo, mirror, upstream_on
     assert host.run(repo, switch=False).verified
     upstream_on(5)
     assert host.run(repo, switch=False, stay_on=False) == Verdict(stale=True)
+    shutil.rmtree(str(repo.store))
+    assert host.run(repo, switch=False).verified

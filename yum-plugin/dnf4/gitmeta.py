@@ -9,13 +9,13 @@ import logging
 import operator
 import os
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterator, List, Optional, Set
+from typing import Any, Callable, Dict, Iterator, List, Set
 
 import dnf
 import dnf.exceptions
 import dnf.repo
 
-from gitmeta_client.dnf4.config import KEYS, Setopts, describe
+from gitmeta_client.dnf4.config import KEYS, Setopts, describe, with_options
 from gitmeta_client.host.repo import SWITCH, Need, PinError, Repo, Verdict
 from gitmeta_client.host.repofiles import may_hold_a_pin
 from gitmeta_client.host.session import Answer, Session
@@ -58,14 +58,12 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
         info, warn = _say(logging.INFO), _say(logging.WARNING)
         self._session = Session(settings, switched_on, info, warn, system, is_timer)
         self._prepared: Dict[str, Answer] = {}  # for repositories that dnf has yet to load
-        self._loaded: Dict[str, Verdict] = {}
+        self._loaded: Set[str] = set()  # since dnf last began to fill its sack
         self._refreshed: Set[str] = set()
-        self._mirrors: Dict[str, List[str]] = {}
-        # Wrapping `load` puts the work after dnf's root check, inside its metadata lock, and only
-        # in commands that need metadata.
-        for repo in repos:
-            _wrap(repo, "load", self._load, repo)
-            _wrap(repo, "_metadata_expire_in", self._peek, repo)
+        self._packages: Dict[str, Any] = {}  # for repositories that do not follow upstream
+        self._adopted: Set[Any] = {switch}
+        self._adopt_repos()
+        _wrap(base, "fill_sack", self._fill)
         _wrap(base, "_download_remote_payloads", self._download)
         if hasattr(base, "fill_sack_from_repos_in_cache"):  # new in dnf 4.6
             _wrap(base, "fill_sack_from_repos_in_cache", self._fill_from_cache)
@@ -88,6 +86,20 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
             logger.warning("%s", cause)
             return False
         return True
+
+    def _adopt_repos(self) -> None:
+        # Wrapping `load` puts the work after dnf's root check, inside its metadata lock, and only
+        # in commands that need metadata.
+        for repo in set(self.base.repos.values()) - self._adopted:
+            self._adopted.add(repo)
+            _wrap(repo, "load", self._load, repo)
+            _wrap(repo, "_metadata_expire_in", self._peek, repo)
+
+    def _fill(self, fill: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """A program may add repositories, and may fill the sack more than once."""
+        self._adopt_repos()
+        self._prepared, self._loaded = {}, set()
+        return fill(*args, **kwargs)
 
     def _load(self, load: Callable[[], bool], repo: Any) -> bool:
         for _ in range(2):
@@ -112,9 +124,22 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
             enabled = self.base.repos.iter_enabled() if repo.id not in self._loaded else ()
             waiting = [r for r in enabled if r is not repo and r.id not in self._loaded]
             self._prepared = self._prepare_all([repo, *waiting], _need)
-        answer = self._prepared.pop(repo.id)
-        self._loaded[repo.id] = Verdict() if isinstance(answer, PinError) else answer
-        return _verdict_or_error(answer)
+        self._loaded.add(repo.id)
+        return self._heed(repo, self._prepared.pop(repo.id))
+
+    def _heed(self, repo: Any, answer: Answer) -> Verdict:
+        """Raise a pin's error, or note where the packages are if upstream may have moved on."""
+        if isinstance(answer, PinError):
+            raise dnf.exceptions.RepoError(str(answer))
+        request = self._session.request(self._describe(repo)) if answer.verified else None
+        if request and not request.terms.follows_upstream:
+            from gitmeta_client.dnf4.packages import Packages
+
+            if repo.id not in self._packages:
+                _wrap(repo, "remote_location", self._locate, repo)
+                _wrap(repo._repo, "downloadMetadata", self._copy_metadata, repo)
+            self._packages[repo.id] = Packages(repo, request, answer)
+        return answer
 
     def _prepare_all(self, repos: List[Any], need: Callable[[Any], Need]) -> Dict[str, Answer]:
         answers = self._session.prepare_all([(self._describe(r), need(r)) for r in repos])
@@ -124,12 +149,6 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
         strategy = repo._repo.getSyncStrategy()
         if _need(repo) is Need.NOW:
             self._refreshed.add(repo.id)
-        if (
-            verdict.verified
-            and not self._session.request(self._describe(repo)).terms.follows_upstream
-        ):
-            _wrap(repo, "remote_location", self._locate, repo)
-            _wrap(repo._repo, "downloadMetadata", self._copy_metadata, repo)
         repo._repo.setSyncStrategy(dnf.repo.SYNC_ONLY_CACHE)
         try:
             return load()
@@ -150,43 +169,21 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
         answers = self._prepare_all(repos, lambda _: Need.CACHE_ONLY)
         with contextlib.ExitStack() as stack:
             for repo in repos:
-                self._loaded[repo.id] = _verdict_or_error(answers[repo.id])
-                stack.enter_context(_as_verified(repo, self._loaded[repo.id]))
+                stack.enter_context(_as_verified(repo, self._heed(repo, answers[repo.id])))
             return fill(*args, **kwargs)
 
     def _download(self, download: Callable[..., Any], payloads: Any, *args: Any, **kw: Any) -> Any:
-        """Ask the server for kept packages. dnf's cache is named after these options, so they
-        change only while it downloads."""
         packages = [payload.pkg for payload in payloads if hasattr(payload, "pkg")]
         with contextlib.ExitStack() as stack:
-            for id in {package.reponame for package in packages} & set(self._loaded):
-                verdict, repo = self._loaded[id], self.base.repos[id]
-                # A package with an xml:base comes from that host, which must not get the login.
-                is_elsewhere = any(p.baseurl for p in packages if p.reponame == id)
-                if verdict.packages and not (is_elsewhere and verdict.packages_login):
-                    from gitmeta_client.host.packages import download_options
-
-                    options = download_options(self._session.request(self._describe(repo)), verdict)
-                    stack.enter_context(_with_options(repo, options))
+            for id in {package.reponame for package in packages} & set(self._packages):
+                own = [package for package in packages if package.reponame == id]
+                stack.enter_context(self._packages[id].downloading(own))
             return download(payloads, *args, **kw)
 
-    def _locate(
-        self, locate: Callable[..., Any], repo: Any, location: str, *args: Any, **kw: Any
-    ) -> Optional[str]:
-        """Give a package's URL also where upstream's mirror list was never downloaded."""
-        kept = self._loaded[repo.id].packages
-        found: Optional[str] = None if kept else locate(location, *args, **kw)
-        if found or not location:
-            return found
-        if not kept and repo.id not in self._mirrors:
-            from gitmeta_client.host.packages import package_mirrors
-
-            with _as_error(dnf.exceptions.RepoError):
-                self._mirrors[repo.id] = package_mirrors(
-                    self._session.request(self._describe(repo))
-                )
-        bases = [kept] if kept else self._mirrors[repo.id]
-        return os.path.join(bases[0], location.lstrip("/")) if bases else None
+    def _locate(self, locate: Callable[..., Any], repo: Any, *args: Any, **kwargs: Any) -> Any:
+        location = args[0] if args else kwargs["location"]
+        with _as_error(dnf.exceptions.RepoError):
+            return self._packages[repo.id].locate(location, lambda: locate(*args, **kwargs))
 
     def _copy_metadata(self, _from_upstream: object, repo: Any, folder: str) -> None:
         """reposync must get the metadata of the snapshot whose packages it copies."""
@@ -228,12 +225,6 @@ def _need(repo: Any) -> Need:
     return Need.NOW if repo._repo.getTimestamp() == 0 else Need.FRESH  # expire() sets it to 0
 
 
-def _verdict_or_error(answer: Answer) -> Verdict:
-    if isinstance(answer, PinError):
-        raise dnf.exceptions.RepoError(str(answer))
-    return answer
-
-
 @contextlib.contextmanager
 def _as_error(kind: Callable[[str], Exception]) -> Iterator[None]:
     """dnf stops for its own errors, and only logs any other that a plugin raises."""
@@ -245,19 +236,4 @@ def _as_error(kind: Callable[[str], Exception]) -> Iterator[None]:
 
 def _as_verified(repo: Any, verdict: Verdict) -> Any:
     """Upstream's signature does not fit the local repomd.xml. It is off only while that loads."""
-    return _with_options(repo, {"repo_gpgcheck": False} if verdict.verified else {})
-
-
-@contextlib.contextmanager
-def _with_options(repo: Any, options: Dict[str, Any]) -> Iterator[None]:
-    before = {name: getattr(repo, name) for name in options if hasattr(repo, name)}
-    before = {name: list(old) if name == "baseurl" else old for name, old in before.items()}
-    if "baseurl" in options:
-        repo.pkgdir = repo.pkgdir
-    try:
-        for name in before:
-            setattr(repo, name, options[name])
-        yield
-    finally:
-        for name, old in before.items():
-            setattr(repo, name, "" if old is None else old)
+    return with_options(repo, {"repo_gpgcheck": False} if verdict.verified else {})

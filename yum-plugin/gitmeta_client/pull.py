@@ -47,6 +47,7 @@ class Snapshot(NamedTuple):
     id: str
     source: str  # without secrets
     fetched_bytes: int
+    server_checked: int  # as in Result
 
 
 def pull(
@@ -108,7 +109,11 @@ def fetched(
         new = taken[-1]
         try:
             yield Snapshot(
-                new.tree, new.commit.snapshot, str(new.source), fetcher.finder.wire_bytes
+                new.tree,
+                new.commit.snapshot,
+                str(new.source),
+                fetcher.finder.wire_bytes,
+                new.pointer.checked,
             )
         except BadData:
             Store(request.store).wipe()

@@ -1,12 +1,12 @@
 """What the user is told of a pull."""
 
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Union
 
 from gitmeta_format.text import human_age, human_bytes
 
 if TYPE_CHECKING:
-    from gitmeta_client.pull import Result
+    from gitmeta_client.pull import Result, Snapshot
 
 
 def describe(result: "Result") -> str:
@@ -15,8 +15,8 @@ def describe(result: "Result") -> str:
     return f"{fetched}{full}" if result.changed else f"up to date, {fetched}{full}"
 
 
-def staleness(result: "Result", max_age: float) -> str:
-    """For a client that takes the server's word: a warning if that word is old, else nothing."""
+def staleness(result: "Union[Result, Snapshot]", max_age: float) -> str:
+    """Return a warning if a trusted server has long not heard from upstream, else nothing."""
     age = time.time() - result.server_checked
     if not result.server_checked or age <= max_age:
         return ""

@@ -44,7 +44,7 @@ class State:
 def read_state(store: Path) -> State:
     """A field that is absent or of the wrong type has its default."""
     state = State()
-    with contextlib.suppress(ValueError, AttributeError):
+    with contextlib.suppress(OSError, ValueError, AttributeError):
         saved = json.loads(files.read_file(store / "state.json").decode())
         for name, default in vars(State()).items():
             if isinstance(saved.get(name), type(default)):

@@ -1,9 +1,10 @@
 """dnf 4's settings for a repository, in the client's terms."""
 
+import contextlib
 import fnmatch
 import os
 from pathlib import Path
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, Iterator, List, Optional
 
 from gitmeta_client.host.repo import Repo
 from gitmeta_client.keys import Keys
@@ -58,6 +59,20 @@ def describe(repo: Any, conf: Any, setopts: Setopts) -> Repo:
         changed=os.path.getmtime(repo.repofile) if has_age else 0,
         solv=SolvFiles.of_dnf4(Path(conf.cachedir), repo.id),
     )
+
+
+@contextlib.contextmanager
+def with_options(repo: Any, options: Dict[str, Any]) -> Iterator[None]:
+    """Change those of a repository's options that this dnf has, until the block ends."""
+    before = {name: getattr(repo, name) for name in options if hasattr(repo, name)}
+    before = {name: list(old) if name == "baseurl" else old for name, old in before.items()}
+    try:
+        for name in before:
+            setattr(repo, name, options[name])
+        yield
+    finally:
+        for name, old in before.items():
+            setattr(repo, name, "" if old is None else old)
 
 
 def _custom_keys(repo: Any, variables: Dict[str, str], setopts: Setopts) -> Dict[str, str]:

@@ -1,15 +1,11 @@
 """Where the packages of a pinned or trusted snapshot come from."""
 
-import ssl
 from pathlib import Path
 from typing import Dict, List, Union
 
-from gitmeta_client.cache.state import State
 from gitmeta_client.host.repo import Verdict
 from gitmeta_client.network import NO_PROXY
 from gitmeta_client.request import Request
-from gitmeta_client.transport.upstream import Upstream
-from gitmeta_client.transport.web import Web
 from gitmeta_format import files
 
 Option = Union[str, bool, List[str]]
@@ -43,6 +39,10 @@ def download_options(request: Request, verdict: Verdict) -> Dict[str, Option]:
 
 def package_mirrors(request: Request) -> List[str]:
     """Return upstream's mirrors. A pull that does not ask upstream has saved no list of them."""
+    from gitmeta_client.cache.state import State
+    from gitmeta_client.transport.upstream import Upstream
+    from gitmeta_client.transport.web import Web
+
     assert request.upstream
     return Upstream(request.upstream, Web(request.upstream.network), None, State()).mirrors()
 
@@ -51,6 +51,8 @@ def _ca_bundle(request: Request) -> str:
     """dnf takes one file of CAs in place of the system's, so make one that has them all."""
     if not request.network.extra_cas:
         return ""
+    import ssl  # like the transport, too slow to import in every run
+
     paths = filter(None, [ssl.get_default_verify_paths().cafile, *request.network.extra_cas])
     bundle = request.store / "cas.pem"
     files.write_file(bundle, b"\n".join(Path(path).read_bytes() for path in paths))

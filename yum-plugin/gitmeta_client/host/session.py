@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Callable, Dict, List, Optional, Sequence, Set,
 from gitmeta_client.cache.borrow import borrow
 from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import read_state
+from gitmeta_client.host import steps
 from gitmeta_client.host.repo import STORES, SWITCH, Need, PinError, Repo, Verdict
 from gitmeta_client.host.requests import machine_pin, request_for
 from gitmeta_client.host.settings import Settings
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = ["STORES", "SWITCH", "Need", "PinError", "Repo", "Session", "Verdict"]
 
 TIMER_VARIABLE = "GITMETA_TIMER"  # set by gitmeta-refresh.service
+_MIXED = "the caches hold different moves of its tag, and -C forbids a download"
 
 Answer = Union[Verdict, PinError]
 
@@ -73,9 +75,17 @@ class Session:
             else:
                 answers[repo] = plan
         answers.update(self._pull(due))
-        for group in self._out_of_step(answers):
-            may_download = all(need is not Need.CACHE_ONLY for repo, need in needs if repo in group)
-            answers.update(self._align(group, set(due), may_download))
+
+        def pull_steps(wanted: Dict[Repo, str]) -> None:
+            requests = {r: self.request(r)._replace(step=step) for r, step in wanted.items()}
+            answers.update(self._pull(requests))
+
+        pinned = [repo for repo, it in answers.items() if isinstance(it, Verdict) and it.pinned]
+        for group in steps.tag_groups(pinned):
+            if all(need is not Need.CACHE_ONLY for repo, need in needs if repo in group):
+                steps.align(group, set(due), pull_steps)
+            elif steps.is_mixed(group):
+                answers.update({repo: self._failed(repo, UsageError(_MIXED)) for repo in group})
         return [answers[repo] for repo, _ in needs]
 
     def is_pinned(self, repo: Repo) -> bool:
@@ -112,7 +122,7 @@ class Session:
 
     def _nearest_store(self, repo: Repo) -> Path:
         """Return this user's store or, if there is none yet, root's."""
-        if self._system_cachedir is None or repo.store.exists():
+        if self._system_cachedir is None or os.path.isdir(str(repo.store)):
             return repo.store
         return self._system_cachedir / STORES / repo.cache.name
 
@@ -120,7 +130,8 @@ class Session:
         """Whether gitmeta looks after the repository in this run. A pin needs no switch."""
         if self._switched_on or repo.is_pinned or machine_pin(repo, self._settings):
             return True
-        return self._settings.stay_on and self._nearest_store(repo).is_dir()
+        was_on = os.path.isdir(str(self._nearest_store(repo))) or Output(repo.cache).receipt
+        return self._settings.stay_on and bool(was_on)
 
     def _plan(self, repo: Repo, need: Need) -> Union[Answer, Request]:
         """Return the verdict, or the request if a pull must come first."""
@@ -134,6 +145,8 @@ class Session:
         if self._switched_on and need is not Need.CACHE_ONLY and repo.upstream.is_remote:
             repo.store.mkdir(parents=True, exist_ok=True)  # so that gitmeta stays on
         request, is_pinned = self.request(repo), self.is_pinned(repo)
+        if is_pinned and not request.terms.pin:
+            raise UsageError("a pin goes after the channel, as in URL#CHANNEL@PIN")
         if is_usable(repo, request, output, need, is_pinned):
             return cache_verdict(request, output) if output.receipt else Verdict()
         if is_pinned and need is Need.CACHE_ONLY:
@@ -187,36 +200,6 @@ class Session:
             self._warned.add(cause)
             self._warn(f"gitmeta: {repo.id}: {cause}; dnf downloads the metadata as usual")
         return Verdict(stale=True)
-
-    def _out_of_step(self, answers: Dict[Repo, Answer]) -> List[Dict[Repo, str]]:
-        """Return each group that follows one release-wide tag but is not at one step of it."""
-        groups: Dict[Tuple[str, str], Dict[Repo, str]] = {}
-        for repo, answer in answers.items():
-            receipt = (
-                Output(repo.cache).receipt
-                if isinstance(answer, Verdict) and answer.pinned
-                else None
-            )
-            if receipt and receipt.step:
-                release = receipt.source.partition("#")[0].rstrip("/").rpartition("/")[2]
-                groups.setdefault((release, receipt.terms.pin), {})[repo] = receipt.step
-        return [group for group in groups.values() if len(set(group.values())) > 1]
-
-    def _align(
-        self, steps: Dict[Repo, str], fresh: Set[Repo], may_download: bool
-    ) -> Dict[Repo, Answer]:
-        """Bring repositories that have different steps of one tag to the same step."""
-        if not may_download:
-            mixed = UsageError(
-                "the caches hold different moves of its tag, and -C forbids a download"
-            )
-            return {repo: self._failed(repo, mixed) for repo in steps}
-        leader = next((repo for repo in steps if repo in fresh), next(iter(steps)))
-        answers = {} if leader in fresh else self._pull({leader: self.request(leader)})
-        receipt = Output(leader.cache).receipt
-        step = receipt.step if receipt else steps[leader]
-        behind = [repo for repo in steps if repo != leader and steps[repo] != step]
-        return {**answers, **self._pull({r: self.request(r)._replace(step=step) for r in behind})}
 
 
 def drop_unused_stores(stores: Path, seconds: float) -> None:
