@@ -80,7 +80,7 @@ def main():
     yum.config = Bag(RepoConf=Repo, Option=lambda default: default)
     sys.modules["yum.plugins"] = Bag(TYPE_CORE=0, PluginYumExit=PluginYumExit)
     plugin = imp.load_source("gitmeta", scenario["plugin"])
-    repo = Repo(id="main", yumvar={"basearch": "x86_64"}, **scenario["repo"])
+    repo = Repo(id="main", yumvar={"basearch": "x86_64", "uuid": object()}, **scenario["repo"])
     enabled = [repo] + [Repo(id="gitmeta")] * scenario["switch"]
     repos = Bag(listEnabled=lambda: list(enabled), disableRepo=lambda id: enabled.pop())
     setting = lambda section, key, default: scenario["settings"].get(key, default)  # noqa: E731

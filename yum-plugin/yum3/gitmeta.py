@@ -131,10 +131,11 @@ class Deltas(object):
     def _run_client(self, mdtype):
         """Return the client's exit status, and what it said. Logins go by pipe, unseen."""
         try:
-            order = json.dumps(self._describe(mdtype)).encode("ascii")
+            # $uuid is an object that makes its value on first use, and no source needs it.
+            order = json.dumps(self._describe(mdtype), default=lambda _object: "")
             client = Popen(CLIENT, stdin=PIPE, stdout=PIPE, stderr=STDOUT, close_fds=True)
             message = client.communicate(order)[0].strip()
-        except (OSError, ValueError) as error:
+        except Exception as error:  # not even a fault of the plugin's own may stop an update
             return 1, "gitmeta: %s: cannot run gitmeta-client: %s" % (self._repo.id, error)
         return client.returncode, message
 
