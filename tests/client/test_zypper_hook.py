@@ -18,6 +18,7 @@ from tests.client.exacthelpers import contents
 from tests.support import repos
 from tests.support.web import dead_url
 
+RECORD = '<data type="t{}"><checksum type="md5">0</checksum><location href="repodata/t"/></data>'
 SCRIPT = Path(__file__).resolve().parents[2] / "yum-plugin/zypper/gitmeta"
 
 
@@ -112,9 +113,10 @@ def test_a_mirror_without_gitmeta_is_asked_once(machine, upstream, capsys):
         (r'href="[^"]*primary[^"]*"', 'href="repodata/repomd.xml.key"'),
         (r"<open-size>", "<open-size>99999999"),
         (r"</repomd>", " " * (5 << 20) + "</repomd>"),
+        (r"</repomd>", "".join(RECORD.format(n) for n in range(500)) + "</repomd>"),
         (r"(?s).*", "<html>"),
     ],
-    ids=["parent", "sibling", "key", "size", "length", "junk"],
+    ids=["parent", "sibling", "key", "size", "length", "count", "junk"],
 )
 def test_a_forged_repomd_writes_nothing(pattern, forgery, machine, mirror):
     machine.add_repo(gitmeta=mirror.source)

@@ -79,7 +79,7 @@ def test_with_the_switch_nothing_is_downloaded(yum, days, source, tmp_path):
     files.write_file(tmp_path / "etc/yum.repos.d/main.repo", b"[main]\n[other]\nname=Other\n")
     (tmp_path / CACHE).rename((tmp_path / CACHE).with_name("other"))
     report = run(BIN / "gitmeta-client", "status", "--installroot", tmp_path).stdout
-    assert report.startswith("yum 3: gitmeta is on in runs with --enablerepo=gitmeta.")
+    assert report.startswith("yum 3: gitmeta is on in runs with --enablerepo=gitmeta, and")
     assert f"other (yum 3)\n  source:     {source}\n" in report
 
 
@@ -88,7 +88,10 @@ def test_runs_with_and_without_it_share_one_cache(yum, days):
     seen = yum(days[0])
     assert (seen["downloads"], seen["info"]) == ([], [])
     assert yum(days[1], switch=False, settings={"always": 1})["downloads"] == []
-    assert yum(days[1], switch=False)["downloads"] == []
+    off = {"switch": False, "settings": {"stay_on": 0}}
+    assert yum(days[1], **off)["downloads"] == []
+    assert yum(days[2], switch=False)["downloads"] == []  # once used, it stays on
+    assert yum(days[0], **off)["downloads"] == ["primary_db", "updateinfo"]
 
 
 def test_a_dead_server_costs_one_warning(yum, days):

@@ -81,8 +81,9 @@ def main():
     sys.modules["yum.plugins"] = Bag(TYPE_CORE=0, PluginYumExit=PluginYumExit)
     plugin = imp.load_source("gitmeta", scenario["plugin"])
     repo = Repo(id="main", yumvar={"basearch": "x86_64", "uuid": object()}, **scenario["repo"])
-    enabled = [repo] + [Repo(id="gitmeta")] * scenario["switch"]
+    enabled = [repo] + [Repo(id="gitmeta", gpgcheck=True)] * scenario["switch"]
     repos = Bag(listEnabled=lambda: list(enabled), disableRepo=lambda id: enabled.pop())
+    repos.findRepos = lambda id: [repo for repo in enabled if repo.id == id]
     setting = lambda section, key, default: scenario["settings"].get(key, default)  # noqa: E731
     conduit = Bag(
         getRepos=lambda: repos,
@@ -94,6 +95,8 @@ def main():
     )
     try:
         plugin.config_hook(conduit)
+        plugin.prelistenabledrepos_hook(conduit)
+        assert not any(switch.gpgcheck for switch in enabled[1:])  # yum would demand a key here
         plugin.prereposetup_hook(conduit)
         plugin.prereposetup_hook(conduit)
         repo.load()

@@ -31,6 +31,12 @@ def config_hook(conduit):
     config.RepoConf.gitmeta = config.Option("")
 
 
+def prelistenabledrepos_hook(conduit):
+    # The switch has no packages and no key, and yum would refuse it on a machine without any key.
+    for switch in conduit.getRepos().findRepos(SWITCH):
+        switch.gpgcheck = False
+
+
 def prereposetup_hook(conduit):
     global _switched_on  # yum may run this hook again, when the switch is already disabled
     repos = conduit.getRepos()
@@ -54,7 +60,8 @@ class Deltas(object):
         self._urls = getattr(repo, "gitmeta", None) or ""  # another plugin's repository lacks it
         lists = [repo.mirrorlist or "", repo.metalink or ""]
         is_remote = any(url.startswith("http") for url in list(repo.baseurl) + lists)
-        self._is_on = is_on and bool(self._urls or is_remote)
+        self._is_switched_on = is_on
+        self._may_have_source = bool(self._urls or is_remote)
         self._has_failed = False
         self._takes_database = {}
         self._yum_retrieve = repo._retrieveMD
@@ -74,7 +81,9 @@ class Deltas(object):
     def retrieve(self, mdtype, *args, **kwargs):
         """Stand in for repo._retrieveMD, which returns the path of a metadata file."""
         repo = self._repo
-        if self._is_on and not (self._has_failed or repo.cache or self._finds_in_cache(mdtype)):
+        # With a repomd.xml copied from root's cache, yum deletes any file that it finds waiting.
+        is_futile = self._has_failed or repo.cache or getattr(repo, "_preloaded_repomd", False)
+        if self._is_on() and not (is_futile or self._finds_in_cache(mdtype)):
             status, message = self._run_client(mdtype)
             self._has_failed = status != 0  # one wait for a dead server is enough
             if message:
@@ -93,11 +102,16 @@ class Deltas(object):
         database, xml = mdtype, mdtype[: -len("_db")]
         key = records[database].checksum
         if key not in self._takes_database:  # the answer must hold while yum moves files about
-            wants_xml = self._is_cached(xml, records) or (self._is_on and not self._is_useless())
+            wants_xml = self._is_cached(xml, records) or (self._is_on() and not self._is_useless())
             self._takes_database[key] = (
                 xml not in records or not wants_xml or self._is_cached(database, records)
             )
         return self._takes_database[key]
+
+    def _is_on(self):
+        stays_on = self._conduit.confBool("main", "stay_on", True)
+        was_on = stays_on and os.path.isdir(os.path.join(self._repo.cachedir, STORE))
+        return self._may_have_source and (self._is_switched_on or was_on)
 
     def _is_cached(self, mdtype, records):
         record = records.get(mdtype)

@@ -88,7 +88,7 @@ class Maker:
                 made.declined[record.type] = "upstream lacked it when the snapshot was taken"
                 continue
             is_original = type == record.type and tree.file(type).encoding == VERBATIM
-            content = Content(functools.partial(joined, tree, type), record.open_size)
+            content = Content(functools.partial(joined, tree, type))
             path = self._target / str(file_name(record))
             finding = remake(record, content, [PLAIN] if is_original else recipes, path, seconds)
             if not is_original:

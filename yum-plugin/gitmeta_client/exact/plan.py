@@ -7,6 +7,7 @@ from gitmeta_client.exact.memory import Memory
 from gitmeta_client.exact.originals import Originals, file_name
 from gitmeta_client.exact.probe import Finding, probe
 from gitmeta_client.exact.recipes import PLAIN, TYPICAL_SPEED, Recipe, format_of, usual_recipes
+from gitmeta_format.errors import BadData
 from gitmeta_format.limits import MIB, Limits
 from gitmeta_format.repomd import Record, Repomd
 from gitmeta_format.tree import VIEWS, can_open, in_view, view_for
@@ -17,6 +18,7 @@ NO_SETTINGS = f"{NOT_REPRODUCIBLE}: no setting of this machine's compressors giv
 ASSUMED_BANDWIDTH = 1_250_000  # bytes a second: 10 Mbit/s
 FREE_SECONDS = 2.0  # compressing for this long is always worth the bytes that it saves
 
+_MOST_RECORDS = 500  # SUSE lists about a hundred, with one for each language
 _SMALL_BYTES = MIB  # a wrong guess that costs this much is no loss to speak of
 _DELTA_SHARE = 0.02  # of a file's size: what following it costs on a busy day
 _TYPICAL_RATIO = 10  # plain size to compressed size
@@ -59,6 +61,8 @@ class Planner:
 
     def plan(self, records: Iterable[Record], limits: Limits) -> Plan:
         """Sort the records into jobs, the smallest first, and files to leave alone."""
+        if len(self._repomd.records) > _MOST_RECORDS:
+            raise BadData(f"repomd.xml lists more than the limit of {_MOST_RECORDS} files")
         plan = Plan([], {})
         for record in sorted(records, key=lambda record: record.size or 0):
             try:

@@ -37,7 +37,8 @@ def status(root: Path) -> Iterator[str]:
     }
     is_always_on = enabled.pop(SWITCH, None) is not None or settings.always
     runs = "every run" if is_always_on else "runs with --enablerepo=gitmeta"
-    yield f"yum 3: gitmeta is on in {runs}."
+    stays = ", and stays on after one" * (settings.stay_on and not is_always_on)
+    yield f"yum 3: gitmeta is on in {runs}{stays}."
     cachedir = main.get("cachedir", "/var/cache/yum").strip("/")
     for id, options in sorted(enabled.items()):
         # Only yum knows its variables, so take the cache of this id that was used last.
