@@ -16,10 +16,10 @@ PYTEST = $(FOR_DNF) $(VENV)/bin/pytest -q -p no:cacheprovider --numprocesses=aut
 RUN_PACKAGES = git gnupg python3-venv ca-certificates libglib2.0-0 rpm-common
 DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper \
-	chromium libatomic1 rsync libsolv-tools
+	chromium libatomic1 rsync libsolv-tools dnf-plugins-core
 
 .PHONY: demo test test-python311 test-python36 test-slow test-lowest test-packages bytecode lint \
-	soak setup clean
+	ci ci-builds ci-clients ci-server test-budgets soak setup clean
 
 demo: setup
 	scripts/install-packages $(DEMO_PACKAGES)
@@ -29,6 +29,30 @@ demo: setup
 test:
 	scripts/install-packages $(RUN_PACKAGES)
 	$(MAKE) -j4 lint test-python311 test-python36
+
+# All that CI runs. The image and the chroot are built meanwhile, on what the tests leave idle.
+ci:
+	scripts/install-packages $(RUN_PACKAGES)
+	$(MAKE) -j2 setup test-packages
+	$(MAKE) -j2 test ci-builds
+	$(MAKE) -j2 --keep-going --assume-old=image ci-clients ci-server
+
+ci-builds:
+	nice -n 19 $(MAKE) image
+	-nice -n 19 $(MAKE) $(DNF5_ROOT)/.complete
+
+# One after another, since they build the same RPMs.
+ci-clients:
+	$(MAKE) test-rpm
+	$(MAKE) test-sid
+
+ci-server: test-image test-budgets test-yum3
+
+# A seeded series against budgets of bytes, never of time.
+test-budgets: test-packages bytecode
+	rm -rf build/budgets
+	$(VENV)/bin/gitmeta bench --generate small --snapshots 8 --methods full,zchunk,gitmeta \
+		--max-update-bytes 8500 --out build/budgets
 
 test-python311: test-packages bytecode
 	$(PYTEST) -m "not slow"

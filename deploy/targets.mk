@@ -10,4 +10,4 @@ image: setup
 
 test-image: image bytecode
 	scripts/install-packages dnf rpm createrepo-c
-	IMAGE_FOLDER="$(IMAGE_FOLDER)" $(VENV)/bin/pytest -q tests/ship/test_image.py
+	IMAGE_FOLDER="$(IMAGE_FOLDER)" $(VENV)/bin/pytest -q -p no:cacheprovider tests/ship/test_image.py

@@ -1,6 +1,5 @@
 """Slow work and stalled clients hold up nobody else. The slow part lasts until the test ends it."""
 
-import hashlib
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +9,9 @@ import requests
 
 from gitmeta_format.errors import Busy
 from gitmeta_mirror.repos import baseurls, rpmpaths, waiting
-from tests.support.crowd import crowd, get, status_of
+from tests.support.crowd import big_rpm, crowd, get, status_of
 from tests.support.processes import wait_for
-from tests.support.repos import package, pkgid
+from tests.support.repos import package
 from tests.support.timeline import Timeline, content
 from tests.support.web import Handler
 
@@ -72,11 +71,7 @@ def test_past_the_bound_only_slow_work_is_refused(timeline, monkeypatch):
 
 def test_stalled_readers_and_a_reload_under_them(server, timeline):
     body = bytes(16 << 20)
-    record = package("big").replace(
-        pkgid("big", "1").encode(), hashlib.sha256(body).hexdigest().encode()
-    )
-    timeline.add([record])
-    (timeline.upstream / "big-1-1.noarch.rpm").write_bytes(body)
+    timeline.add([big_rpm(timeline, "big", len(body))])
     path = f"{LATEST}/big-1-1.noarch.rpm"
     server.start("--workers=1")
     with crowd(server.url, [path] * 80) as peers:

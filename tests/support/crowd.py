@@ -5,6 +5,8 @@ import socket
 import urllib.request
 from urllib.parse import urlsplit
 
+from gitmeta_format.checksum import sha256
+
 
 @contextlib.contextmanager
 def crowd(url, paths):
@@ -30,3 +32,12 @@ def status_of(peer):
 def get(url):
     with urllib.request.urlopen(url, timeout=120) as reply:
         return reply.read()
+
+
+def big_rpm(timeline, name, size):
+    """Put a file upstream that no socket's buffer holds, and return its record."""
+    record, body = timeline.rpm(name, "1"), bytes(size)
+    path = timeline.upstream / f"{name}-1-1.noarch.rpm"
+    small = sha256(path.read_bytes())
+    path.write_bytes(body)
+    return record.replace(small.encode(), sha256(body).encode())

@@ -6,6 +6,7 @@ command still has a process, an environment and an exit status of its own.
 
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -42,8 +43,9 @@ class Process:
     def poll(self):
         return self._process.exitcode
 
-    def wait(self):
-        self._process.join()
+    def wait(self, seconds=None):
+        """The exit status, or None if it is still running after that long."""
+        self._process.join(seconds)
         return self.poll()
 
     def send_signal(self, number):
@@ -54,8 +56,14 @@ class Process:
         self._process.terminate()
 
 
-def run(argv):
+def run(argv, kill_after=None):
+    """With `kill_after`, it gets SIGKILL unless it has ended within that many seconds."""
     with tempfile.TemporaryDirectory() as folder:
         outputs = Path(folder, "stdout"), Path(folder, "stderr")
-        status = Process(argv, *outputs).wait()
-        return subprocess.CompletedProcess(argv, status, *(path.read_text() for path in outputs))
+        for path in outputs:
+            path.touch()
+        process = Process(argv, *outputs)
+        if process.wait(kill_after) is None:
+            process.send_signal(signal.SIGKILL)
+        texts = [path.read_text() for path in outputs]
+        return subprocess.CompletedProcess(argv, process.wait(), *texts)

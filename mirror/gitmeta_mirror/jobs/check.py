@@ -19,7 +19,9 @@ from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos import baseurls, kept_packages
 from gitmeta_mirror.smart.uploadpack import reply_cache
 from gitmeta_mirror.static.site import update_site
+from gitmeta_mirror.store.curated import curated_snapshots
 from gitmeta_mirror.store.release import Channel, Snapshot
+from gitmeta_mirror.store.tags import unrecorded_tags
 from gitmeta_mirror.store.views import update_views
 
 ShowProgress = Callable[[], AbstractContextManager[Progress]]
@@ -88,6 +90,8 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
     for count, snapshot in enumerate(channel.history(), 1):
         progress(f"check {channel.name}", count, count + snapshot.sequence - 1)
         problems += _problems(channel, snapshot, verified)
+    for snapshot in curated_snapshots(channel):
+        problems += _problems(channel, snapshot, verified)
     if not problems:
         _remove_damaged_packs(channel)
         with channel.lock("sync"):
@@ -99,6 +103,10 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
             derive.update(data, channel)
         derive.maintain(data, channel, progress=progress)
         problems += kept_packages.remove_damaged(channel)
+        problems += kept_packages.incomplete_problems(data, channel)
+        problems += [
+            f"the record of the tag {tag} is gone; set it again" for tag in unrecorded_tags(channel)
+        ]
     return Report(count, problems)
 
 

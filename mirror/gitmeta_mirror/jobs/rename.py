@@ -18,6 +18,8 @@ from gitmeta_mirror.jobs import derive, upkeep
 from gitmeta_mirror.repos import baseurls
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.renames import write_renames
+from gitmeta_mirror.store.status import read_status
+from gitmeta_mirror.store.tags import rename_in_tags
 
 _FORMER_RELEASES = "releases/.former"  # links for nginx, where no listing takes them for releases
 
@@ -77,13 +79,12 @@ def _rename_channel(data: Data, old: str, new: str) -> None:
             _require_current(data, old)
             if source.head is None:
                 raise NotFound(f"there is no channel {old}")
-            # A rename that was cut short has left a copy of the branch, and no folder.
-            foreign = bool(target.head) and target.latest not in source.history()
-            _make_room(data, old, new, taken=foreign or target.folder.exists())
-            for purpose in ("sync", "tags"):
-                locks.enter_context(source.lock(purpose))
-            for ref in source.ref_names():
-                release.set_ref(source.ref_for(ref, target), release.ref(ref))
+            _make_room(data, old, new, taken=_is_taken(target, source))
+            locks.enter_context(source.lock("sync"))
+            with source.lock("tags"):
+                for ref in source.ref_names():
+                    release.set_ref(source.ref_for(ref, target), release.ref(ref))
+            rename_in_tags(release, source.name.channel, target.name.channel)
             write_renames(data.folder, data.renames.adding(old, new))
         _move(source.static, target.static)
         _move(source.folder, target.folder)
@@ -92,6 +93,13 @@ def _rename_channel(data: Data, old: str, new: str) -> None:
             _lead(Channel(release, parse_channel(former).channel), target)
     with target.lock("sync"):
         derive.update(data.current(), data.channel(target.name))
+
+
+def _is_taken(target: Channel, source: Channel) -> bool:
+    """A rename that was cut short has left a copy of the branch, which has never synced."""
+    if read_status(target).attempted:
+        return True
+    return bool(target.head) and target.latest not in source.history()
 
 
 def _require_current(data: Data, name: str) -> None:
@@ -121,7 +129,7 @@ def _lead(former: Channel, channel: Channel) -> None:
 
 
 def _move(source: Path, target: Path) -> None:
-    """If `target` is there already, a sync has made it since, and only gains what it lacks."""
+    """A `target` that was made since a rename was cut short gains only what is not derived."""
     if source.is_dir() and not source.is_symlink():
         if target.exists():
             if (source / "used").is_dir():

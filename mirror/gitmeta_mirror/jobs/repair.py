@@ -7,10 +7,11 @@ from gitmeta_format import files
 from gitmeta_format.errors import BadData, Damaged
 from gitmeta_format.tree import VIEWS, trailers, view_ref
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.store.curated import curated_ref
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
 
 _CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n"
-_DERIVED_REFS = ("refs/views/", "refs/tags/", "refs/curated-views/", "refs/incoming/")
+_DERIVED_REFS = ("refs/views/", "refs/curated-views/", "refs/incoming/")
 
 
 def repair(data: Data, name: str) -> Iterator[tuple[str, str]]:
@@ -32,6 +33,10 @@ def repair(data: Data, name: str) -> Iterator[tuple[str, str]]:
                 if snapshot := _newest_in_views(channel):
                     release.set_ref(channel.branch, snapshot.id)
                     yield str(channel.name), f"the branch is back at snapshot {snapshot.id[:12]}"
+        for id in release.ref_names(curated_ref(channel)):
+            if not _is_readable(release, curated_ref(channel, id)):
+                release.set_ref(curated_ref(channel, id), channel.snapshot(id).id)
+                yield str(channel.name), f"the curated snapshot {id[:12]} has its ref again"
     release.repair_head()
 
 

@@ -1,11 +1,12 @@
 """Deleting a release or a channel. If that is cut short, doing it again finishes it."""
 
+import contextlib
 import shutil
 import time
 from pathlib import Path
 
 from gitmeta_format import files
-from gitmeta_format.errors import NotFound, UsageError
+from gitmeta_format.errors import Damaged, NotFound, UsageError
 from gitmeta_format.names import ChannelName, check_name
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs import upkeep
@@ -13,6 +14,7 @@ from gitmeta_mirror.jobs.rename import forget_former_name
 from gitmeta_mirror.repos import baseurls, kept_packages
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.renames import write_renames
+from gitmeta_mirror.store.tags import rename_in_tags
 
 
 def retire(data: Data, name: str) -> None:
@@ -50,11 +52,13 @@ def retire_channel(data: Data, name: ChannelName) -> None:
     with upkeep.upkeep_lock(data):
         for former in data.renames.former(str(channel.name)):
             forget_former_name(data, former)
+        rename_in_tags(release, name.channel, None)
         _remove_channel(channel)
     in_settings = any(c.startswith(f"{release.name}/") for c in data.settings.channels)
     if not (in_settings or release.channels() or any(release.folder.glob("channels/*"))):
         retire(data, release.name)
-    elif not any(other.damage for other in release.channels()):
+        return
+    with contextlib.suppress(Damaged):  # of another channel; the room is then freed later
         kept_packages.prune(data, release)
         with upkeep.upkeep_lock(data):
             upkeep.drop_unreachable(release)

@@ -10,6 +10,7 @@ from gitmeta_format.limits import MIB
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.store.gitcmd import run_git
 from gitmeta_mirror.store.release import Release
+from gitmeta_mirror.store.tags import require_tags
 
 _LOOSE_SHARE = 0.75  # of the packed size
 _LOOSE_FLOOR_BYTES = MIB
@@ -64,6 +65,7 @@ def drop_unreachable(release: Release) -> None:
 def _require_record(release: Release) -> None:
     """What a lost ref led to looks like garbage to git, and is all that can bring it back."""
     release.require_whole()
+    require_tags(release)
 
 
 def _repack(release: Release, *options: str) -> None:
@@ -83,9 +85,3 @@ def _sweep(release: Release) -> None:
     for pattern in ("*.git/objects/tmp_*", "*.git/objects/pack/.tmp-*", "static/*/**/.tmp-*"):
         for path in release.folder.glob(pattern):
             files.remove(path)
-
-
-def retire(data: Data, name: str) -> None:
-    from gitmeta_mirror.jobs import retire
-
-    retire.retire(data, name)
