@@ -14,6 +14,7 @@ import click
 from gitmeta_cli.options import data_paths, pass_data, release_or_channel
 from gitmeta_cli.output import progress_bar, report_error, warn
 from gitmeta_cli.tree import run_tree
+from gitmeta_cli.webhooks import announcing
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.names import ChannelName
 from gitmeta_format.text import printable
@@ -25,6 +26,7 @@ from gitmeta_mirror.jobs.replica import follow, primary_channels
 from gitmeta_mirror.jobs.scheduler import Job, watch
 from gitmeta_mirror.jobs.sync import configured_channels, sync
 from gitmeta_mirror.jobs.watch import all_jobs
+from gitmeta_mirror.jobs.webhooks import start_sending
 from gitmeta_mirror.settings import TreeSettings
 
 _log = logging.getLogger(__name__)
@@ -41,6 +43,7 @@ _Step = Callable[[ChannelName, SyncOptions], Outcome]
     "--watch", "polling", is_flag=True, help="Keep syncing, each channel at its interval."
 )
 @pass_data
+@announcing
 def sync_command(
     data: Data,
     name: ChannelName | str | None,
@@ -125,7 +128,8 @@ def _watch(data: Data, jobs_for: Callable[[Data], list[Job]]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _frame: signals.put(number))
     reloads: queue.SimpleQueue[list[Job]] = queue.SimpleQueue()
-    stop = threading.Event()
+    stop, stop_webhooks = threading.Event(), threading.Event()
+    start_sending(data, stop_webhooks)
     threading.Thread(target=watch, args=(jobs_for(data), stop, reloads), daemon=True).start()
     while signals.get() == signal.SIGHUP:
         try:
@@ -135,9 +139,12 @@ def _watch(data: Data, jobs_for: Callable[[Data], list[Job]]) -> None:
             continue
         for warning in settings_warnings(data):
             _log.warning("%s", warning)
+        stop_webhooks.set()
+        start_sending(data, stop_webhooks := threading.Event())
         reloads.put(jobs_for(data))
         _log.info("read %s again", data.settings_file)
     stop.set()
+    stop_webhooks.set()
 
 
 COMMANDS = [sync_command]
