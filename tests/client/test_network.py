@@ -17,6 +17,7 @@ from gitmeta_format.limits import Limits
 from tests.support import web
 from tests.support.keys import Certificate
 from tests.support.proxies import Tunnel
+from tests.support.repos import gzip_bytes, metalink
 
 BY_CURL = Network(ip_resolve="ipv4")
 both_ways = pytest.mark.parametrize("network", [Network(), BY_CURL], ids=["python", "curl"])
@@ -183,6 +184,27 @@ def test_a_connection_is_used_again_or_replaced(history, client, mirror, monkeyp
     client.pull(mirror.source)
     assert client.files == history.files(-1)
     assert len(peers) == (len(mirror.log) if hangs_up else 1) and len(mirror.log) > 3
+
+
+def test_a_metalink_comes_compressed_and_only_when_it_has_changed(host, history, mirror, upstream):
+    def serve(handler):
+        etag = f'"{day}"'
+        text = metalink([upstream.url], history.repomd(day))
+        statuses.append(304 if handler.headers["If-None-Match"] == etag else 200)
+        assert handler.headers["Accept-Encoding"] == "gzip"
+        body = gzip_bytes(text) if statuses[-1] == 200 else b""
+        handler.reply(statuses[-1], body, {"ETag": etag, "Content-Encoding": "gzip"})
+
+    statuses = []
+    upstream.on("metalink", serve)
+    repo = host.repo(metalink=f"{upstream.url}/metalink", gitmeta=mirror.source)
+    for day in (3, 3, 4):
+        assert host.run(repo).verified
+        assert host.holds(repo, history.files(day))
+    (repo.cache / "metalink.xml").unlink()
+    host.run(repo)
+    assert statuses == [200, 304, 200, 200]
+    assert (repo.cache / "metalink.xml").read_bytes().startswith(b"<metalink")
 
 
 def test_countme_is_sent_once_a_week_with_the_machines_age(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ from gitmeta_client.transport.remote import Remote
 from gitmeta_client.transport.upstream import Upstream
 from gitmeta_client.transport.web import Unreachable, Web
 from gitmeta_client.trust import Action, Candidate, Holdings, UpstreamClaim
+from gitmeta_format import files
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError
 from gitmeta_format.repomd import Repomd
 from gitmeta_format.static import Pointer
@@ -77,12 +78,17 @@ class Fetcher:
         self.claim = UpstreamClaim(None, current) if current else None
         config = request.upstream
         self._web = Web(config.network if config else request.network, request.limits, connections)
-        self.upstream = config and Upstream(config, self._web, cached and cached.repomd, state)
+        self.upstream: Optional[Upstream] = None
+        if config:
+            saved_list = files.read_file(request.folder / config.list_file)
+            self.upstream = Upstream(config, self._web, cached and cached.repomd, state, saved_list)
         self.finder = Finder(request, state, self.upstream, down, connections)
 
     def run(self, use: Callable[[Fetched], None]) -> Outcome:
-        """Call `use` with a new snapshot, unless the cached one stays. If `use` raises BadData,
-        the next source is tried."""
+        """Call `use` with a new snapshot, unless the cached one stays.
+
+        If `use` raises BadData, the next source is tried.
+        """
         trust.check_policy(self._policy)
         is_cold = not (self._seed or self._store.current)
         if not self.finder.may_find_one(can_start_from_cache=not is_cold):

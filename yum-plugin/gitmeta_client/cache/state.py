@@ -34,6 +34,9 @@ class State:
         self.mirror = ""
         self.mirror_repomd = ""
         self.mirror_conditions: Dict[str, str] = {}
+        # Likewise for the mirror list.
+        self.list_sha256 = ""
+        self.list_conditions: Dict[str, str] = {}
 
     @property
     def may_discover(self) -> bool:

@@ -11,10 +11,8 @@ from gitmeta_client.transport.connections import Connections
 from gitmeta_client.transport.remote import POLL_HEADER, read_patiently
 from gitmeta_client.transport.upstream import Upstream
 from gitmeta_client.transport.web import NotYet, Unreachable, Web
-from gitmeta_format import files
 from gitmeta_format.discovery import DISCOVERY_BYTES, DISCOVERY_FILE, discovered_source
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, UsageError
-from gitmeta_format.mirrorlist import MirrorList
 from gitmeta_format.names import parse_channel
 from gitmeta_format.static import LOOKUP_FOLDER
 from gitmeta_format.urls import join_url, origin
@@ -73,7 +71,7 @@ class Finder:
         request, upstream = self._request, self._upstream
         if request.sources or request.server or upstream is None:
             return bool(request.sources or request.server)
-        listing = self._saved_listing(upstream)
+        listing = upstream.saved_listing
         if listing is None or listing.sources:
             listing = upstream.listing
         if listing.sources:
@@ -100,13 +98,6 @@ class Finder:
             yield from self._at_server(repomds)
         elif upstream and request.discover and not named:
             yield from self._at_mirrors(upstream.mirrors())
-
-    def _saved_listing(self, upstream: Upstream) -> Optional[MirrorList]:
-        """Return dnf's copy of the mirror list, which shows whether to ask for a new one."""
-        saved = files.read_file(self._request.folder / upstream.config.list_file)
-        with contextlib.suppress(BadData):
-            return upstream.parse_list(saved) if saved else None
-        return None
 
     def _at_server(self, repomds: Iterator[str]) -> Iterator[Found]:
         request, state = self._request, self._state

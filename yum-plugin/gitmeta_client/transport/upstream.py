@@ -1,5 +1,6 @@
 """Asking upstream what is current, with the same small requests that dnf makes."""
 
+import zlib
 from pathlib import Path
 from typing import Iterator, List, Optional
 
@@ -9,8 +10,10 @@ from gitmeta_client.transport.countme import counted
 from gitmeta_client.transport.web import Web
 from gitmeta_client.trust import UpstreamClaim
 from gitmeta_format import files
+from gitmeta_format.checksum import sha256
 from gitmeta_format.conditional import conditions
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError
+from gitmeta_format.limits import check_size
 from gitmeta_format.mirrorlist import MirrorList, parse_metalink, parse_mirrorlist
 from gitmeta_format.repofile import substitute
 from gitmeta_format.repomd import REPOMD_PATH, Repomd, parse_repomd
@@ -23,16 +26,22 @@ class Upstream:
     """One look at a repository's own mirrors. Each thing is asked for once, when it is needed.
 
     `cached` is the repomd.xml that the client has, and `state` remembers how to ask whether a
-    mirror still has it.
+    mirror still has it. `saved_list` is the package manager's copy of the mirror list.
     """
 
     def __init__(
-        self, config: UpstreamConfig, web: Web, cached: Optional[Repomd], state: State
+        self,
+        config: UpstreamConfig,
+        web: Web,
+        cached: Optional[Repomd],
+        state: State,
+        saved_list: bytes = b"",
     ) -> None:
         self.config = config
         self.web = web
         self._cached = cached
         self._state = state
+        self._saved_list = saved_list
         self._raw_list = b""
         self._listing: Optional[MirrorList] = None
         self._claim: Optional[UpstreamClaim] = None
@@ -43,11 +52,38 @@ class Upstream:
         """The metalink or mirrorlist; an empty one for a repository with only baseurls."""
         if self._listing is None:
             if self.config.list_url:
-                self._raw_list = self.web.read(counted(self.config.list_url, self.config.countme))
-            self._listing = self.parse_list(self._raw_list)
+                self._raw_list = self._download_list()
+            self._listing = self._parse_list(self._raw_list)
         return self._listing
 
-    def parse_list(self, raw: bytes) -> MirrorList:
+    @property
+    def saved_listing(self) -> Optional[MirrorList]:
+        """The list as it was last downloaded, which costs no request."""
+        try:
+            return self._parse_list(self._saved_list) if self._saved_list else None
+        except BadData:
+            return None
+
+    def _download_list(self) -> bytes:
+        """Beside a day's delta a metalink is large, so ask for it compressed, and if changed."""
+        state, limit = self._state, self.web.limits.repomd_bytes
+        is_known = self._saved_list and state.list_sha256 == sha256(self._saved_list)
+        headers = {"Accept-Encoding": "gzip", **(state.list_conditions if is_known else {})}
+        url = counted(self.config.list_url, self.config.countme)
+        with self.web.open(url, limit, headers) as reply:
+            if is_known and reply.status == 304:
+                return self._saved_list
+            raw = b"".join(reply.chunks)
+        if reply.header("Content-Encoding") == "gzip":
+            try:
+                raw = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(raw, limit + 1)
+            except zlib.error as error:
+                raise BadData(f"{redact(url)} is not gzip: {error}") from None
+            check_size(len(raw), limit, redact(url))
+        state.list_sha256, state.list_conditions = sha256(raw), conditions(reply.header)
+        return raw
+
+    def _parse_list(self, raw: bytes) -> MirrorList:
         return parse_metalink(raw) if self.config.has_metalink else parse_mirrorlist(raw)
 
     def save_list(self, cache: Path) -> None:
