@@ -107,4 +107,4 @@ $(VENV)/installed: setup.cfg
 clean:
 	rm -rf .venv* build dist *.egg-info
 
-include yum-plugin/targets.mk deploy/targets.mk
+include yum-plugin/targets.mk deploy/targets.mk tests/client/solv/targets.mk

@@ -13,7 +13,8 @@ import tempfile
 from pathlib import Path
 
 AVAILABLE = sys.version_info >= (3, 11)
-_LOADED = ["pytest", "git", "gitmeta_cli.sync", "gitmeta_cli.upkeep", "gitmeta_service.server"]
+_COMMANDS = (Path(__file__).resolve().parents[2] / "cli/gitmeta_cli").glob("[!_]*.py")
+_LOADED = ["pytest", "git", "gitmeta_service.server", *(f"gitmeta_cli.{p.stem}" for p in _COMMANDS)]
 
 
 def _main(argv, environment, folder, stdout, stderr):

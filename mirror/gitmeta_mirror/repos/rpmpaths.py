@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from gitmeta_format.errors import BadData, DownloadError, Missing, NotFound
-from gitmeta_format.names import LATEST, is_date, is_hash
+from gitmeta_format.names import LATEST, is_date
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import parse_time
@@ -19,7 +19,7 @@ from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.rpm.locations import clean_path, remote_url
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.status import package_mirrors, read_status
-from gitmeta_mirror.store.tags import tag_moves
+from gitmeta_mirror.store.tags import tag_moves, tag_names
 
 _MOST_MOVES = 8
 _METADATA_LIFE = timedelta(days=2)  # how long dnf goes on using what it has, by default
@@ -82,5 +82,5 @@ def _named_before(channel: Channel, selector: str, current: Snapshot) -> Iterato
     if moving:
         earlier = itertools.islice(channel.release.ancestry(current.parent), _MOST_MOVES)
         yield from (channel.snapshot(str(commit.id)) for commit in earlier)
-    elif not (is_date(selector) or is_hash(selector)):
+    elif selector in tag_names(channel):
         yield from filter(None, (m.snapshot for m in tag_moves(channel, selector, _MOST_MOVES)))

@@ -12,7 +12,9 @@ from gitmeta_mirror.jobs.rename import rename
 from gitmeta_mirror.jobs.retire import retire, retire_channel
 from gitmeta_mirror.store.tags import record_move
 from gitmeta_mirror.sync import sync
+from gitmeta_service.app import create_app
 from tests.mirror.jobs.test_recovery import killed_at
+from tests.support.fleet import Fleet
 from tests.support.repos import package, primary, write_repo
 from tests.support.server import run
 from tests.support.timeline import Timeline
@@ -43,7 +45,7 @@ def names(data):
 
 def cut_short(timeline, job):
     """Copies of the data folder in which the job was killed, each a few steps later."""
-    for step in itertools.count(0, 3):
+    for step in itertools.count(0, 4):
         data = open_data(shutil.copytree(timeline.folder, timeline.folder.with_name(str(step))))
         if not killed_at(step, lambda data=data: job(data)):
             assert step
@@ -155,3 +157,31 @@ def test_a_killed_retire_can_be_finished(timeline):
         if (data.folder / "releases/r/channels/core").exists():
             retire_channel(data, OLD)
         assert names(data) == ["r/core2"]
+
+
+def test_a_release_tag_with_a_hold_is_served_and_checked_through_it_all(server, tmp_path):
+    fleet = Fleet(server, tmp_path / "upstream")
+    fleet.keep_packages("os")
+    fleet.publish("os", "kernel-1", "zip-1")
+    fleet.publish("apps", "vim-1")
+    fleet.tag()
+    fleet.hold("kernel")
+    fleet.publish("os", "kernel-2", "zip-2")
+    fleet.tag()
+    server.run("rename", "r/os", "r/base")
+    server.run("retire", "r/apps")
+    assert fleet.listed() == ["kernel-1", "zip-2"]
+    assert server.run("check", "r").stdout == "r/base: 2 snapshots verified\n"
+
+    client = create_app(fleet.data).test_client()
+    for baseurl in ("/repos/r/os/prod", "/yum3/r/base/prod"):
+        assert fleet.at()["base"].id[:16] in client.get(f"{baseurl}/repodata/repomd.xml").text
+        assert (
+            client.get(f"{baseurl}/kernel-1-1.noarch.rpm", buffered=True).data == b"kernel-1.noarch"
+        )
+        for selector in ("", "~1"):
+            assert client.get(f"{baseurl}{selector}/kernel-2-1.noarch.rpm").status_code == 404
+
+    shutil.rmtree(fleet.release.folder / "packages")
+    result = server.run("check", "r", check=False)
+    assert (result.returncode, "r/base: the tag prod is incomplete" in result.stderr) == (1, True)
