@@ -25,6 +25,8 @@ _OPENERS: dict[bytes, Callable[[Path], io.BufferedIOBase]] = {
     b"\xfd7zXZ\0": lzma.LZMAFile,
     b"BZh": bz2.BZ2File,
     b"\x28\xb5\x2f\xfd": _open_zstd,
+    # A zstd file may start with any of 16 kinds of skippable frame, as those of pzstd do.
+    **{bytes([0x50 + kind]) + b"\x2a\x4d\x18": _open_zstd for kind in range(16)},
 }
 
 

@@ -225,6 +225,12 @@ class TestSeveralCompressions:
         sync_from(data, upstream.url)
         assert exported(data) == DAYS[0]
 
+    def test_zstd_that_starts_with_a_skippable_frame(self, data, tmp_path, monkeypatch):
+        skippable = b"\x5e\x2a\x4d\x18\x02\0\0\0hi"
+        monkeypatch.setitem(repos.COMPRESS, ".zst", lambda plain: skippable + repos.zstd(plain))
+        assert sync_from(data, write_repo(tmp_path, DAYS[0], suffix=".zst")).snapshot.packages == 5
+        assert exported(data) == DAYS[0]
+
     def test_but_not_with_other_content(self, data, upstream):
         self.write(upstream.folder, "", copy=b"<comps/>")
         with pytest.raises(Missing, match="lists group, which is absent"):

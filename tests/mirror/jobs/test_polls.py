@@ -37,7 +37,7 @@ def publish(site, day):
 def settings(upstream):
     return (
         f'[server]\nadmin_token = "adm1n"\n'
-        f'[channels."r/c"]\nbaseurl = "{upstream.url}"\ninterval = "1h"\n'
+        f'[channels."r/c"]\nbaseurl = "{upstream.url}"\ninterval = "1h"\ntimeout = "1h"\n'
     )
 
 
