@@ -41,8 +41,10 @@ def test_the_folder_becomes_upstreams_own(history, mirror, out, key, capsys):
     assert pull(mirror.source, out, "--gpgkey", key.public) == 0
     assert contents(out) == contents(history.days[-1])
     assert "repomd.xml.asc" in contents(out)
-    assert pull(mirror.source, out) == 0
-    assert "up to date" in capsys.readouterr().out.splitlines()[1]
+    assert pull(mirror.source, out, "--max-age", "0") == 0
+    printed = capsys.readouterr()
+    assert "up to date" in printed.out.splitlines()[1]
+    assert printed.err.count("the server last checked upstream") == 1
 
 
 def test_a_mirror_is_kept_current_by_deltas(history, mirror, upstream, upstream_on, out):

@@ -54,16 +54,17 @@ def machine(tmp_path, history):
 
 
 @pytest.fixture
-def primary(history):
-    path = repos.file_of(history.days[10], "primary")
-    return {path.name: path.read_bytes()}
+def wanted(history):
+    """The files that zypper needs: a new primary, and an updateinfo that has not changed."""
+    paths = [repos.file_of(history.days[10], type) for type in ("primary", "updateinfo")]
+    return {path.name: path.read_bytes() for path in paths}
 
 
-def test_only_what_zypper_would_download_is_made(machine, mirror, primary, capsys):
+def test_only_what_zypper_would_download_is_made(machine, mirror, wanted, capsys):
     machine.add_repo(gitmeta=mirror.source)
     machine.write(PLUGIN.lstrip("/"), "")
     assert machine.refresh() == 0
-    assert machine.written() == primary
+    assert machine.written() == wanted
     memory = Memory(machine.store)
     assert memory.fetched_bytes < memory.made_bytes / 5  # it started from zypper's cache
     assert capsys.readouterr().out.startswith("gitmeta: main: primary: fetched")
@@ -73,7 +74,7 @@ def test_only_what_zypper_would_download_is_made(machine, mirror, primary, capsy
     assert re.search(r"saved: +\d", report)
 
 
-def test_a_repo_file_as_people_save_it(tmp_path, history, mirror, primary):
+def test_a_repo_file_as_people_save_it(tmp_path, history, mirror, wanted):
     machine = Machine(tmp_path / "root", history, "sub/dir")
     machine.write("etc/zypp/vars.d/host", mirror.url + "\n")
     machine.write("etc/products.d/baseproduct", "<product><version>r.5</version></product>")
@@ -83,11 +84,11 @@ def test_a_repo_file_as_people_save_it(tmp_path, history, mirror, primary):
     ]
     machine.write("etc/zypp/repos.d/main.repo", "\r\n".join(lines))
     assert machine.refresh() == 0
-    assert machine.written() == primary
+    assert machine.written() == wanted
 
 
 @pytest.mark.parametrize("way", ["etc/zypp", "etc/dnf/plugins", "mirrorlist"])
-def test_sources_are_found_as_for_dnf(way, machine, mirror, upstream, primary):
+def test_sources_are_found_as_for_dnf(way, machine, mirror, upstream, wanted):
     if way == "mirrorlist":
         upstream.answer("list", 200, f"# gitmeta={mirror.source}\n{upstream.url}\n".encode())
         machine.add_repo(mirrorlist=f"{upstream.url}/list")
@@ -95,7 +96,7 @@ def test_sources_are_found_as_for_dnf(way, machine, mirror, upstream, primary):
         machine.add_repo(baseurl=upstream.url)
         machine.write(f"{way}/gitmeta.conf", f"[main]\nserver={mirror.url}\n")
     assert machine.refresh() == 0
-    assert machine.written() == primary
+    assert machine.written() == wanted
 
 
 def test_a_mirror_without_gitmeta_is_asked_once(machine, upstream, capsys):
@@ -118,13 +119,13 @@ def test_a_mirror_without_gitmeta_is_asked_once(machine, upstream, capsys):
     ],
     ids=["parent", "sibling", "key", "size", "length", "count", "junk"],
 )
-def test_a_forged_repomd_writes_nothing(pattern, forgery, machine, mirror):
+def test_a_forged_repomd_makes_no_file(pattern, forgery, machine, mirror):
     machine.add_repo(gitmeta=mirror.source)
     machine.index.write_text(re.sub(pattern, forgery, machine.index.read_text(), count=1))
     before = set(machine.root.parent.rglob("*"))
     assert machine.refresh() != hook.PIN_REFUSED
     added = set(machine.root.parent.rglob("*")) - before
-    assert [path for path in added if ".gitmeta" not in path.parts] == []
+    assert [path for path in added if not re.search(r"/\.gitmeta|-updateinfo", str(path))] == []
     assert mirror.take_log() == []
 
 
@@ -135,7 +136,7 @@ def test_a_lock_that_is_never_freed_ends_at_the_deadline(machine, mirror, monkey
     with files.locked(machine.store):
         assert machine.refresh() == hook.FAILED
     assert "no result after 1 seconds; zypper downloads" in capsys.readouterr().err
-    assert machine.written() == {}
+    assert not any("primary" in name for name in machine.written())
 
 
 @pytest.mark.parametrize(

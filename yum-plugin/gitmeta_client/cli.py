@@ -80,7 +80,7 @@ def _pull(args: argparse.Namespace) -> int:
     request = _request(args)
     max_age = parse_seconds(args.max_age) if args.max_age else Settings().max_age
     if args.exact:
-        warnings = _pull_exact(request, parse_size(args.bandwidth or "0"))
+        warnings = _pull_exact(request, parse_size(args.bandwidth or "0"), max_age)
     else:
         result = pull(request)
         print(f"{request.sources[0].name} {result.snapshot:.12} {describe(result)}")
@@ -95,7 +95,7 @@ def _pull(args: argparse.Namespace) -> int:
     return 0
 
 
-def _pull_exact(request: Request, bandwidth: int) -> List[str]:
+def _pull_exact(request: Request, bandwidth: int, max_age: float) -> List[str]:
     """Print what was made and what was downloaded, and return the warnings."""
     result = pull_exact(request, bandwidth)
     made = result.made
@@ -106,7 +106,10 @@ def _pull_exact(request: Request, bandwidth: int) -> List[str]:
     print(*filter(None, [request.sources[0].name, made.snapshot[:12], ", ".join(parts)]))
     for type, reason in result.downloaded.items():
         print(printable(f"downloaded {type}: {reason}"))
-    return [f"left out {type}: {reason}" for type, reason in result.left_out.items()]
+    warnings = [f"left out {type}: {reason}" for type, reason in result.left_out.items()]
+    if result.snapshot and request.terms.trust:
+        warnings.append(staleness(result.snapshot, max_age))
+    return warnings
 
 
 def _add_status(parser: argparse.ArgumentParser) -> None:

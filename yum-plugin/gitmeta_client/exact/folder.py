@@ -11,7 +11,7 @@ from gitmeta_client.cache.state import State
 from gitmeta_client.exact.make import Made, Maker
 from gitmeta_client.exact.memory import Memory
 from gitmeta_client.exact.originals import Originals, file_name
-from gitmeta_client.pull import fetched
+from gitmeta_client.pull import Snapshot, fetched
 from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.transport.upstream import Upstream
 from gitmeta_client.transport.web import Web
@@ -32,6 +32,7 @@ class ExactResult(NamedTuple):
     made: Made
     downloaded: Dict[str, str]  # why a file came from upstream, by type
     left_out: Dict[str, str]  # why the folder lacks a file, by type
+    snapshot: Optional[Snapshot] = None  # set if the server, not upstream, said what is current
 
     @property
     def downloaded_bytes(self) -> int:
@@ -82,7 +83,7 @@ class _Copy:
             if type in snapshot.tree.types:
                 raise GitmetaError(f"{type}: {reason}; name an upstream to download it from")
         self._switch(repomd, snapshot.tree.signature, made.declined)
-        return ExactResult(repomd, made, {}, made.declined)
+        return ExactResult(repomd, made, {}, made.declined, snapshot)
 
     def with_upstream(self, config: UpstreamConfig, bandwidth: float) -> ExactResult:
         web = Web(config.network, self._request.limits)

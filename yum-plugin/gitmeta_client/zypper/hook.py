@@ -4,6 +4,7 @@ zypper checks the signature of repomd.xml afterwards, and takes a file only if i
 Until then repomd.xml may be forged, so it chooses no folder and lifts no limit.
 """
 
+import contextlib
 import os
 from pathlib import Path, PurePosixPath
 from typing import Dict, List
@@ -50,7 +51,13 @@ def _work(index: Path, alias: str, config: ZypperConfig) -> None:
     repomd, old = parse_repomd(index.read_bytes()), Originals(cache / inner)
     store = cache.parent / STORES / cache.name
     _time_last_download(old, Memory(store))
-    records = [record for record in _wanted(repomd, old) if not old.holds(record)]
+    records: List[Record] = []
+    for record in _wanted(repomd, old):
+        if old.holds(record):  # zypper would download even an unchanged file again
+            with contextlib.suppress(FileExistsError):
+                os.link(str(old.path(record)), str(index.with_name(old.path(record).name)))
+        else:
+            records.append(record)
     fill(repo, settings, Order(repomd, records, old, index.parent, store))
     drop_unused_stores(store.parent, settings.keep_unused)
 
