@@ -22,7 +22,10 @@ _PUBLIC_MARKER = "public"
 
 def require_admin() -> str:
     """Refuse a request that has no admin token, and return the name of the one that it has."""
-    for login in logins.in_header():  # never the cookie, which another site could have sent along
+    if request.origin and request.authorization and request.authorization.type == "basic":
+        # A browser adds a Basic login that it remembers to a form that any site submits.
+        raise Forbidden("a web page must send the admin token as a bearer token")
+    for login in logins.in_header():  # for the same reason, the cookie does not count
         if login.release is None:
             return login.name
     if not data().settings.server.admins:

@@ -218,4 +218,5 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(tmp_path):
         )
     finally:
         server.stop()
-    assert "Tested: 18" in result.stdout
+    paths = Timeline(server.data, tmp_path).client().get("/api/v1/openapi.json").json["paths"]
+    assert f"Tested: {sum(map(len, paths.values()))}" in result.stdout

@@ -59,7 +59,9 @@ def page(browser, root):
     with browser.new_context() as context:
         page, strays = context.new_page(), []
         page.on("request", lambda r: r.url.startswith(root) or strays.append(r.url))
-        page.on("response", lambda r: r.ok or "/static/" not in r.url or strays.append(r.url))
+        page.on(
+            "response", lambda r: r.status != 404 or "/static/" not in r.url or strays.append(r.url)
+        )
         page.goto(root)
         yield page
     assert strays == []
@@ -88,7 +90,10 @@ def test_from_the_channels_to_a_diff_and_a_timeline(page, root):
     expect(page.locator("#chart .delta").first).to_be_visible()
     expect(page.locator("#follow")).to_have_text(f"gitmeta={root}git/r.git#c")
     expect(page.locator("#plain")).to_contain_text(f"baseurl={root}repos/r/c/prod/")
-    click(page, "Changes since")
+    expect(page.locator("#pin")).to_contain_text("#c@prod")
+    click(page, "dev")
+    expect(page.locator("#pin")).to_contain_text("#c@dev")
+    rows(page, "tags").filter(has_text="prod").get_by_text("Changes since").click()
     expect(rows(page, "changes").first).to_contain_text("upgraded bash noarch 1.9-1 → 2-1")
     click(page, "bash")
     expect(page.locator("#timeline li")).to_contain_text(["2-1", "1.10-1", "added"])
@@ -152,7 +157,8 @@ def test_a_releases_page_shows_its_tags_and_what_a_promotion_changes(page):
     expect(page.locator("#pin")).to_contain_text("pin=prod")
     submit(page, "Preview")
     expect(page.locator("h1")).to_have_text("Promoting staging to prod")
-    expect(page.locator("main table").first).to_contain_text("SEC-2")
+    expect(rows(page, "security")).to_contain_text(["picked SEC-2 Critical", "held SEC-1 Low"])
+    expect(page.locator("main h2")).to_contain_text(["Security", "1 upgraded 1 held 1 picked"])
     expect(rows(page, "changes")).to_contain_text(["picked web", "held kernel", "upgraded tool"])
     rows(page, "spans").first.locator(".id").first.click()
     expect(page.locator("main p").first).to_contain_text("curated")

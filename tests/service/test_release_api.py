@@ -83,6 +83,8 @@ def test_json_is_the_apis(past, line, path):
 def test_a_move_records_the_name_of_its_token(fleet):
     client, url = fleet.client(), f"{API}/tags/prod"
     assert client.put(url, json={"snapshot": "latest"}).status_code == 401
+    from_a_page = {"auth": ("ann", "a"), "headers": {"Origin": "http://elsewhere.invalid"}}
+    assert client.put(url, json={"snapshot": "latest"}, **from_a_page).status_code == 403
     first = client.put(url, json={"snapshot": "2026-01-01"}, headers=ANN).json
     assert (first["before"], sorted(first["after"])) == ({}, ["apps", "base"])
     client.put(url, json={"snapshot": "latest", "dry_run": True}, headers=CI)

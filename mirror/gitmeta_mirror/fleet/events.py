@@ -14,6 +14,7 @@ from functools import partial
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.text import printable
 from gitmeta_mirror.fleet.shapes import Event
+from gitmeta_mirror.fleet.tag_reports import tags_of_channels
 from gitmeta_mirror.history import diffs
 from gitmeta_mirror.history.paging import Window
 from gitmeta_mirror.history.shapes import AdvisoryInfo
@@ -35,10 +36,14 @@ class Chain:
 
 def chains(release: Release, only: str | None = None) -> Iterator[Chain]:
     """The chains of a release, or those that concern `only` one of its channels."""
-    for channel in [release.channel(only)] if only else release.channels():
+    found = [release.channel(only)] if only else release.channels()
+    channels = {channel.name.channel: channel for channel in found}
+    for channel in found:
         yield Chain("snapshot", channel.branch, partial(_snapshots, channel))
-        for tag in release.ref_names(tags.moves_ref(channel)):
-            yield Chain("tag", tags.moves_ref(channel, tag), partial(_channel_moves, channel, tag))
+    for name, tag in tags_of_channels(release):
+        if name in channels:
+            moves = partial(_channel_moves, channels[name], tag)
+            yield Chain("tag", tags.moves_ref(channels[name], tag), moves)
     for tag in release_tags.release_tag_names(release):
         yield Chain(
             "tag", release_tags.RELEASE_MOVES + tag, partial(_release_moves, release, tag, only)

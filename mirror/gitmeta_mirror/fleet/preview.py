@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from gitmeta_format.names import LATEST, is_lock
 from gitmeta_mirror.fleet import release_history
 from gitmeta_mirror.fleet.holds import is_held
-from gitmeta_mirror.history.shapes import PackageChange
+from gitmeta_mirror.history.shapes import AdvisoryDifference, PackageChange
 from gitmeta_mirror.store.release import Release
 from gitmeta_mirror.store.release_tags import ReleaseMove, find_move, list_release_tags
 
@@ -21,8 +21,7 @@ _MOST_PREVIEWS = 6
 @dataclass(frozen=True)
 class Preview:
     source: str
-    changes: Counter[str]  # packages by kind of change
-    staying: Counter[str]  # packages by the reason why they would not change
+    changes: Counter[str]  # packages by their `fate`
     security_advisories: int
 
 
@@ -46,13 +45,28 @@ def promoted(release: Release, selector: str) -> ReleaseMove | None:
     return find_move(release, release_history.steady(release, selector))
 
 
-def why_it_stays(change: PackageChange, target: ReleaseMove | None) -> str | None:
-    """Say "held" or "picked" if a promotion to the target would not make this change."""
+def fate(change: PackageChange, target: ReleaseMove | None) -> str:
+    """The kind of the change; or "held" or "picked" if a promotion to the target leaves it out."""
     if target and is_held(change.package.name, target.holds):
         return "held"
     if target and change.old and change.kind in ("downgraded", "removed"):
-        return next(("picked" for pick in target.picks if change.old.nevra in pick.packages), None)
-    return None
+        picked = (pick for pick in target.picks if change.old.nevra in pick.packages)
+        return "picked" if any(picked) else change.kind
+    return change.kind
+
+
+def advisory_fate(change: AdvisoryDifference, target: ReleaseMove | None) -> str:
+    """The kind of the change; or "held" if a hold keeps its fix out; or "picked" if it stays."""
+    if target and change.old and any(change.id in pick.advisories for pick in target.picks):
+        return "picked"
+    names = (nevra.rsplit("-", 2)[0] for nevra in change.advisory.packages)
+    if target and change.kind == "added" and any(is_held(name, target.holds) for name in names):
+        return "held"
+    return change.kind
+
+
+def count_fates(span: release_history.ReleaseSpan, target: ReleaseMove) -> Counter[str]:
+    return Counter(fate(change, target) for change in release_history.package_changes(span).items)
 
 
 def next_promotions(release: Release, stages: list[ReleaseMove]) -> dict[str, Preview]:
@@ -64,12 +78,7 @@ def next_promotions(release: Release, stages: list[ReleaseMove]) -> dict[str, Pr
 
 def _preview(release: Release, source: str, target: ReleaseMove) -> Preview:
     span = release_history.find_span(release, target.tag, source)
-    changes, staying = Counter[str](), Counter[str]()
-    for change in release_history.package_changes(span).items:
-        if reason := why_it_stays(change, target):
-            staying[reason] += 1
-        else:
-            changes[change.kind] += 1
     advisories = release_history.advisory_changes(span).items
-    security = {c.id for c in advisories if c.kind == "added" and c.advisory.is_security}
-    return Preview(source, changes, staying, len(security))
+    coming = (change for change in advisories if advisory_fate(change, target) == "added")
+    security = {change.id for change in coming if change.advisory.is_security}
+    return Preview(source, count_fates(span, target), len(security))

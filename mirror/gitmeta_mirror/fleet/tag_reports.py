@@ -54,12 +54,17 @@ def _channel_tag(name: str, snapshot: Snapshot, missing: int) -> shapes.TagInfo:
     )
 
 
+def tags_of_channels(release: Release) -> list[tuple[str, str]]:
+    """The channel and the name of every tag that a single channel has had."""
+    refs = (ref.partition("/") for ref in release.ref_names("refs/moves/"))
+    return [(channel, tag) for channel, _, tag in refs]
+
+
 def tags_of_single_channels(data: Data, release: Release) -> list[shapes.ChannelTag]:
     """The tags that are not release-wide, by name and channel."""
     release_wide = set(record.release_tag_names(release))
     found = []
-    for ref in release.ref_names("refs/moves/"):
-        channel, _, tag = ref.partition("/")
+    for channel, tag in tags_of_channels(release):
         if tag not in release_wide:
             with contextlib.suppress(NotFound):  # it was deleted
                 found.append((channel, channel_tag(data, release.channel(channel), tag)))

@@ -85,7 +85,7 @@ def diff(channel: Channel) -> Values:
         **({} if argument("cursor") else _advisory_changes(channel, span)),
         "span": span,
         "counts": diffs.count_changes(channel, span),
-        "changes": part.items,
+        "changes": [(change, change.kind) for change in part.items],
         "more": next_url(part, **span_ids(span)),
     }
 
@@ -99,8 +99,9 @@ def advisory_diff(channel: Channel) -> Values:
 
 def _advisory_changes(channel: Channel, span: diffs.Span) -> Values:
     part = diffs.advisory_changes(channel, span, window(), argument("q"), urgent_first=True)
+    changes = shapes.shaped(shapes.AdvisoryDifference, part).items
     return {
-        "advisories": [(c, []) for c in shapes.shaped(shapes.AdvisoryDifference, part).items],
+        "advisories": [(change, change.kind, []) for change in changes],
         "more_advisories": next_url(part, ".advisory_diff", **span_ids(span)),
     }
 

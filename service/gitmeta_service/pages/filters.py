@@ -22,7 +22,7 @@ routes.add_app_template_filter(SnapshotRef.model_validate, "ref")
 @routes.app_context_processor
 def _for_every_page() -> dict[str, object]:
     return {
-        "kinds": KINDS,
+        "kinds": (*KINDS, "held", "picked"),
         "savings_days": SAVINGS_DAYS,
         "signed_in": list(dict.fromkeys(login.label for login in logins.current())),
         "some_are_hidden": not all(map(access.may_read, data().settings.releases)),

@@ -13,7 +13,7 @@ from gitmeta_mirror.history.overview import describe_state
 from gitmeta_mirror.history.paging import Window
 from gitmeta_mirror.history.states import channel_state
 from gitmeta_mirror.store.release import Release
-from gitmeta_mirror.store.release_tags import find_release_tag, release_tag_names
+from gitmeta_mirror.store.release_tags import ReleaseMove, find_release_tag, release_tag_names
 from gitmeta_service import access, errors
 from gitmeta_service.context import data, open_release
 from gitmeta_service.links import next_url, steady_sides
@@ -82,17 +82,21 @@ def _span(release: Release) -> tuple[ReleaseSpan, dict[str, str]]:
 def diff(release: Release) -> Values:
     span, sides = _span(release)
     part = release_history.package_changes(span, window(), argument("q"))
-    target = preview.promoted(release, argument("from")) if argument("promote") else None
-    summary = release_history.summary(span)
+    summary, target = release_history.summary(span), _target(release)
+    totals = sum((Counter(dict(channel.changes)) for channel in summary), Counter[str]())
     return {
         **({} if argument("cursor") else _advisory_changes(span, sides)),
         "summary": summary,
-        "counts": sum((Counter(dict(channel.changes)) for channel in summary), Counter[str]()),
-        "changes": part.items,
+        "counts": preview.count_fates(span, target) if target else totals,
+        "changes": [(change, preview.fate(change, target)) for change in part.items],
         "target": target,
-        "staying": [preview.why_it_stays(change, target) for change in part.items],
         "more": next_url(part, **sides),
     }
+
+
+def _target(release: Release) -> ReleaseMove | None:
+    """The tag that would move, if the diff is asked for as the preview of a promotion."""
+    return preview.promoted(release, argument("from")) if argument("promote") else None
 
 
 @routes.get("/diff/advisories")
@@ -103,8 +107,10 @@ def advisory_diff(release: Release) -> Values:
 
 def _advisory_changes(span: ReleaseSpan, sides: dict[str, str]) -> Values:
     part = release_history.advisory_changes(span, window(), argument("q"))
+    merged, target = release_history.merge_copies(part.items), _target(span.release)
     return {
-        "advisories": release_history.merge_copies(part.items),
+        "target": target,
+        "advisories": [(c, preview.advisory_fate(c, target), names) for c, names in merged],
         "more_advisories": next_url(part, ".advisory_diff", **sides),
     }
 
