@@ -44,7 +44,9 @@ def free_port() -> int:
 
 
 @contextmanager
-def running(command: Command, is_ready: Callable[[], bool]) -> Iterator[int]:
+def running(
+    command: Command, is_ready: Callable[[], bool], seconds: float = _START_SECONDS
+) -> Iterator[int]:
     """Start a program, wait until it is ready, and give its process id until the block ends."""
     words = [str(word) for word in command]
     with tempfile.TemporaryFile() as log:
@@ -57,7 +59,7 @@ def running(command: Command, is_ready: Callable[[], bool]) -> Iterator[int]:
             process_group=0,
         )
         try:
-            deadline = time.monotonic() + _START_SECONDS
+            deadline = time.monotonic() + seconds
             while not is_ready():
                 if child.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)

@@ -7,7 +7,6 @@ poll is brought on by restarting `gitmeta sync --watch`. On one day dnf asks bef
 
 import contextlib
 import time
-from collections.abc import Generator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,12 +15,12 @@ from gitmeta_bench.compare import OverBudget
 from gitmeta_bench.dnfrace import MAKECACHE, NO_PLUGINS, is_metadata_file
 from gitmeta_bench.dnfroot import DnfRoot
 from gitmeta_bench.link import Traffic
-from gitmeta_bench.methods.base import Client, WrongResult
+from gitmeta_bench.methods.base import WrongResult
 from gitmeta_bench.methods.zchunk import Zchunk
 from gitmeta_bench.results import Input, Week, WeekDay
 from gitmeta_bench.series import Series, Snapshot
 from gitmeta_bench.servers import Server
-from gitmeta_bench.walk import Progress, silent
+from gitmeta_bench.walk import Progress, silent, walk
 from gitmeta_format import files
 from gitmeta_format.mirrorlist import render_metalink
 from gitmeta_mirror.data import SETTINGS_FILE, Data
@@ -30,6 +29,7 @@ from gitmeta_mirror.store.status import read_status
 DAYS = 7
 
 _TIMER = ("makecache",)
+_LONGEST_POLL_SECONDS = 1800
 
 
 class _Upstream:
@@ -74,15 +74,24 @@ class _Watcher(contextlib.ExitStack):
     def poll(self) -> None:
         self.close()
         started, command = time.time(), product.command(self._data, "sync", "--watch")
-        self.enter_context(
-            servers.running(command, lambda: read_status(self._channel).checked > started)
-        )
+
+        def has_polled() -> bool:
+            return read_status(self._channel).attempted > started
+
+        self.enter_context(servers.running(command, has_polled, _LONGEST_POLL_SECONDS))
+        if error := read_status(self._channel).error:
+            raise WrongResult(f"the server's poll failed: {error}")
         with self._channel.lock("sync"):  # it is held until the static files are made
             pass
 
 
-def run_week(series: Series, scratch: Path, mirrors: int, progress: Progress = silent) -> Week:
-    """Live through the snapshots of a series, one a day. `mirrors` is the metalink's length."""
+def run_week(
+    series: Series, scratch: Path, mirrors: int, zchunk: list[int], progress: Progress = silent
+) -> Week:
+    """Live through the snapshots of a series, one a day.
+
+    `mirrors` is the length of the metalink, and `zchunk` is the result of `zchunk_updates`.
+    """
     first, *updates = series.snapshots
     plain, ours = DnfRoot(scratch / "plain"), DnfRoot(scratch / "gitmeta")
     progress("the first sync")
@@ -91,7 +100,6 @@ def run_week(series: Series, scratch: Path, mirrors: int, progress: Progress = s
         servers.file_server(scratch / "upstream") as mirror,
         servers.gitmeta_server(scratch / "data") as service,
         _Watcher(scratch / "data", mirror) as watcher,
-        contextlib.closing(_zchunk_costs(series, scratch / "zchunk")) as zchunk,
     ):
         upstream = _Upstream(scratch / "upstream", mirror, mirrors)
         upstream.publish(first)
@@ -117,12 +125,11 @@ def run_week(series: Series, scratch: Path, mirrors: int, progress: Progress = s
             _check_holds(ours, snapshot)
             # With zchunk, dnf makes the same requests as without, except for the files themselves.
             other_bytes = plain_traffic.total - upstream.metadata_bytes(plain_traffic)
-            zchunk_bytes = next(zchunk, None)
             day = WeekDay(
                 snapshot=snapshot.label,
                 before_poll=before_poll,
                 plain_bytes=plain_traffic.total,
-                zchunk_bytes=None if zchunk_bytes is None else zchunk_bytes + other_bytes,
+                zchunk_bytes=zchunk[number] + other_bytes if zchunk else None,
                 gitmeta_bytes=our_traffic.total + service.link.take().total,
                 fell_back=any(map(is_metadata_file, our_traffic.paths)),
             )
@@ -138,17 +145,11 @@ def _check_holds(root: DnfRoot, snapshot: Snapshot) -> None:
         raise WrongResult(f"dnf's cache does not hold the primary of {snapshot.label}")
 
 
-def _zchunk_costs(series: Series, scratch: Path) -> Generator[int, None, None]:
-    """Yield the bytes that `zckdl` moves for each update, or nothing if it is not installed."""
+def zchunk_updates(series: Series, scratch: Path, progress: Progress = silent) -> list[int]:
+    """Return the bytes that `zckdl` moves for each update, or none if it is not installed."""
     if Zchunk.unavailable(series):
-        return
-    with Zchunk.serve(scratch / "site") as server:
-        method, client = Zchunk(scratch / "site", server, series.types), Client(scratch / "client")
-        for snapshot in series.snapshots:
-            method.publish(snapshot)
-            is_update, cost = client.has is not None, method.fetch(client, snapshot)
-            if is_update:
-                yield cost.bytes
+        return []
+    return [cost.bytes for cost in walk(Zchunk, series, scratch, progress=progress).updates]
 
 
 def check_week_budget(week: Week, max_bytes: int) -> None:

@@ -219,14 +219,15 @@ def bench_week(
     from gitmeta_bench import dnfrace
     from gitmeta_bench.output.tables import show
     from gitmeta_bench.output.week import blocks, write_week
-    from gitmeta_bench.week import check_week_budget, run_week
+    from gitmeta_bench.week import check_week_budget, run_week, zchunk_updates
 
     if reason := dnfrace.unavailable():
         raise UsageError(f"a week needs dnf 4 ({reason})")
     out.mkdir(parents=True, exist_ok=True)
     with _workspace() as (scratch, progress):
         series = chosen.series(data, days + 1, scratch / "series")
-        week = run_week(series, scratch, mirrors, progress)
+        zchunk = zchunk_updates(series, scratch / "zchunk", progress)
+        week = run_week(series, scratch, mirrors, zchunk, progress)
     write_week(week, out)
     show(blocks(week))
     if max_bytes is not None:

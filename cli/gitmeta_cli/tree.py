@@ -8,6 +8,7 @@ import click
 
 from gitmeta_cli.options import pass_data
 from gitmeta_cli.output import report_error, warn
+from gitmeta_cli.webhooks import announcing
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs.driver import SyncOptions
 from gitmeta_mirror.jobs.tree.names import DEFAULT_RELEASE
@@ -27,6 +28,7 @@ from gitmeta_mirror.settings import TreeSettings
     help="The release's name, in which {N} is the Nth folder of a repository's path.",
 )
 @pass_data
+@announcing
 def tree_command(
     data: Data, dir: Path, include: tuple[str, ...], exclude: tuple[str, ...], release: str
 ) -> None:

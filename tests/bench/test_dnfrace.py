@@ -10,6 +10,7 @@ def test_every_lap_starts_a_day_behind_and_a_fallback_is_not_timed(tiny, tmp_pat
     with dnfrace.racing(tiny, tmp_path / "race") as race:
         run = race.compare(dnfrace.MAKECACHE, Shape(100, 1), repeats=1)
         assert run.full_bytes > tiny.newest.repomd.download_bytes() > 3 * run.gitmeta_bytes
+        assert "primary" in race.patched_caches()
         assert race.lap(("search", "lib"), gitmeta=True).requests == 0
         race.rewind(True)
         assert race.lap(dnfrace.MAKECACHE, gitmeta=True).bytes == run.gitmeta_bytes

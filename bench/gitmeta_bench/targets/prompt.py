@@ -18,6 +18,7 @@ _LOOPBACK = Shape()
 _LINKS = {Shape(10, 50): 2.5, Shape(100, 50): 1, Shape(1000, 50): 1}  # and the least speed-up
 _CENTOS7_COPIES = 4  # which have as many packages as Fedora's updates
 _MANY_REPOSITORIES = 10
+_PATCHED_TYPES = ("primary", "filelists", "updateinfo")
 
 
 def measure(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
@@ -75,6 +76,9 @@ def _three_days(race: Race, series: Series, repeats: int) -> Generator[Row, None
     yield ratio("that refresh, peak memory: gitmeta / plain", *megabytes, "MB", 0.8)
     seconds = ordinary.gitmeta_cpu_seconds, ordinary.full_cpu_seconds
     yield ratio("that refresh, CPU: gitmeta / plain", *seconds, "s", None)
+    patched, wanted = race.patched_caches(), series.newest.repomd.wanted(_PATCHED_TYPES)
+    what, detail = "that refresh: caches left for dnf to parse", f"patched: {', '.join(patched)}"
+    yield Row(what=what, detail=detail, figure=len(set(wanted) - set(patched)), unit="", bound=0)
     return ordinary
 
 

@@ -8,7 +8,7 @@ from gitmeta_bench.compare import METALINK_MIRRORS
 from gitmeta_bench.dnfrace import MAKECACHE, NO_PLUGINS
 from gitmeta_bench.series import Series
 from gitmeta_bench.targets.base import Inputs, Row, ratio, require
-from gitmeta_bench.week import DAYS, run_week
+from gitmeta_bench.week import DAYS, run_week, zchunk_updates
 from gitmeta_format.repomd import DNF_TYPES
 
 _CENTOS7_CHANGED_PER_DAY = 48  # the share that changes in Fedora's updates
@@ -17,8 +17,9 @@ _CENTOS7_CHANGED_PER_DAY = 48  # the share that changes in Fedora's updates
 def measure(inputs: Inputs, scratch: Path, _repeats: int) -> Iterator[Row]:
     series = inputs.cs9(DAYS + 1, DNF_TYPES)
     require(dnfrace.unavailable())
+    zchunk = zchunk_updates(series, scratch / "zchunk")
     for upstream, mirrors in (("baseurl", 0), ("metalink", METALINK_MIRRORS)):
-        week = run_week(series, scratch / upstream, mirrors)
+        week = run_week(series, scratch / upstream, mirrors, zchunk)
         rivals = ("plain dnf", week.plain_bytes, 150), ("zchunk", week.zchunk_bytes, None)
         for rival, size, bound in rivals:
             if size:
