@@ -55,6 +55,10 @@ class _Upstream:
         urls = [f"{self.server.url}/{path}" for path in self._paths]
         files.write_file(self._folder / "metalink", render_metalink(urls, [], [snapshot.repomd]))
 
+    def renew_metalink(self) -> None:
+        """Fedora makes a metalink for each request, so no client may be told "not modified"."""
+        (self._folder / "metalink").touch()
+
     def metadata_bytes(self, traffic: Traffic) -> int:
         """Return the size of the metadata files that were asked for."""
         paths = filter(is_metadata_file, traffic.paths)
@@ -117,6 +121,7 @@ def run_week(
                 watcher.poll()
             mirror.link.take()
             ours.run(*MAKECACHE, gitmeta=True)
+            upstream.renew_metalink()
             ours.run(*_TIMER)
             our_traffic = mirror.link.take()
             for args in (MAKECACHE, _TIMER):
