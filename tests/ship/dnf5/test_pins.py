@@ -164,6 +164,6 @@ def test_a_warm_run_never_mixes_two_moves_of_a_release_wide_tag(world):
     warm_up(world)
     promote(2)
     os.utime(primary(world), (1, 1))
-    assert version(world, "--repo=main-repo") == "2"
+    assert version(world, "--repo=main-repo", gitmeta=False) == "2"
     found = world.run("repoquery", "--qf=%{repoid}:%{version} ").stdout
     assert found.split() == ["extra:2", "main-repo:2"]

@@ -34,11 +34,12 @@ def test_upgrade_asks_the_mirror_for_repomd_and_the_rpm_only(world):
 def test_with_a_metalink_the_mirror_is_asked_for_the_rpm_only(world, make_site):
     lists = make_site()
     world.add_repo(baseurl=None, metalink=f"{lists.url}/metalink?repo=a,b&arch=$basearch")
-    for number, command in ((1, "install"), (2, "upgrade")):
+    # With an empty cache, repomd.xml tells whether a clone or dnf5's own download is quicker.
+    for number, command, index in ((1, "install", ["repomd.xml"]), (2, "upgrade", [])):
         world.publish(number)
         (lists.folder / "metalink").write_bytes(metalink([world.mirror.url], world.repomd))
         world.run(command, "--refresh", "hello")
-        assert world.mirror.take_log() == [f"hello-{number}-1.noarch.rpm"]
+        assert world.mirror.take_log() == [*index, f"hello-{number}-1.noarch.rpm"]
     assert world.installed() == "2"
 
 
@@ -347,14 +348,13 @@ def test_upstream_and_the_server_may_have_different_private_cas(world, make_site
     world.publish(1)
     certificates = {}
     for name in ("upstream", "server"):
-        (world.dnf.root / name).mkdir()
-        certificates[name] = Certificate(world.dnf.root / name)
+        certificates[name] = Certificate(world.dnf.root, name)
     mirror = make_site(world.mirror.folder, certificates["upstream"].server_context())
     site = make_site(tls=certificates["server"].server_context())
     world.server.run("publish", site.folder)
 
     def tls(name):
-        cert, key = f"/{name}/cert.pem", f"/{name}/key.pem"
+        cert, key = f"/{name}.pem", f"/{name}.key"
         return {"sslcacert": cert, "sslclientcert": cert, "sslclientkey": key}
 
     world.dnf.set_plugin(**tls("server"))
