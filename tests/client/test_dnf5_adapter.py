@@ -18,6 +18,8 @@ from gitmeta_format.errors import UsageError
         ("dnf repoquery --installed", False),
         ("dnf repoquery --installed --available", True),
         ("dnf --complete=2 dnf remove", True),
+        ("dnf -q --dump-repo-config a,b", False),
+        ("dnf --dump-repo-config=a upgrade", True),
         ("dnf repo info", True),
         ("dnf install remove", True),
         ("dnf remove --duplicates", True),

@@ -152,4 +152,5 @@ def test_the_man_pages_render_and_name_every_option_and_setting(machine):
     usage = machine.client("pull", "-h") + machine.client("status", "-h")
     options = set(re.findall(r"--[a-z-]+", usage)) - {"--help"}
     assert options <= set(re.findall(r"--[a-z-]+", page("gitmeta-client")))
-    assert set(re.findall(r"(\w+) \(default", page("dnf-gitmeta"))) == set(Settings._fields)
+    headings = re.findall(r"((?:\w+, )*\w+) \(default", page("dnf-gitmeta"))
+    assert set(", ".join(headings).split(", ")) == set(Settings._fields)

@@ -18,7 +18,9 @@ constexpr const char * REPO_OPTIONS[]{
     "username",
 };
 // A memo covers a run with one of these only if the client has said so.
-constexpr const char * FLAGS[]{"--download-metadata", "--location", "--refresh", "--url", "--urls"};
+constexpr const char * FLAGS[]{
+    "--download-metadata", "--dump-repo-config", "--location", "--refresh", "--url", "--urls",
+};
 
 /// An option's value. It is empty if the option is unset, or if this libdnf5 does not have it.
 std::string option(libdnf5::Config & config, const std::string & name) {
@@ -82,8 +84,9 @@ Description describe_run(libdnf5::Base & base, bool switched_on) {
 
     for (const auto & argument : command_line()) {
         run.details.add("argument", argument);
-        if (std::ranges::count(FLAGS, argument) > 0) {
-            run.wants.push_back(argument);
+        const auto flag = argument.substr(0, argument.find('='));
+        if (std::ranges::count(FLAGS, flag) > 0) {
+            run.wants.push_back(flag);
         } else if (argument.find(".gitmeta") != std::string::npos) {
             run.settings.add("setopt", argument);  // libdnf5 drops keys that it does not know
         }

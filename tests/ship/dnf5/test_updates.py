@@ -50,6 +50,7 @@ def test_a_signed_repository_upgrades_and_gets_its_settings_back(world, signed):
     world.run("upgrade", "--refresh")
     assert (world.installed(), world.mirror.take_log()) == ("2", ["repomd.xml", RPM])
     assert re.search(r"Verify repodata *: true", world.run("repo", "info", "main-repo").stdout)
+    assert "repo_gpgcheck = 1" in world.run("--dump-repo-config=main-repo").stdout
     assert (version(world, "-C"), version(world, gitmeta=False)) == ("2", "2")
     assert world.mirror.take_log() == []
 

@@ -49,6 +49,8 @@ class Command(NamedTuple):
         words = self._words()
         if self.is_completion or any(arg.startswith(_WITH_AVAILABLE) for arg in self.args):
             return True
+        if self._only_dumps_settings():
+            return False
         if words and words[0] in _QUERIES:
             return "--installed" not in self.args
         return " ".join(words[:1]) not in _LOCAL and " ".join(words[:2]) not in _LOCAL
@@ -62,6 +64,10 @@ class Command(NamedTuple):
             if match and fnmatch.fnmatchcase(repo_id, match.group(1)):
                 options[match.group(2)] = match.group(3)
         return options
+
+    def _only_dumps_settings(self) -> bool:
+        line = " ".join(self.args)
+        return bool(re.fullmatch(r"(-\S+ )*--dump-repo-config[= ]\S+( -\S+)*", line))
 
     def _words(self) -> List[str]:
         """The arguments that are not options, up to an option that may or may not take a value."""

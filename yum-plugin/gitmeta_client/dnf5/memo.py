@@ -26,11 +26,13 @@ _OPTIONAL_TYPES = ("all", "appstream", "comps", "filelists", "other", "presto", 
 
 def idle_memo(run: Run, repo: Repo, covers_switch: bool) -> Record:
     """Return the memo for a repository that gitmeta leaves alone, whatever its cache holds."""
-    flags = ["--refresh", "--download-metadata", *URL_FLAGS, *["switch"] * covers_switch]
+    flags = ["--refresh", "--download-metadata", "--dump-repo-config", *URL_FLAGS]
     return Record(
         input=_inputs(run),
         cache=_stores(run, repo),
-        covers=flags + _type_wants([*run.optional_types, *_OPTIONAL_TYPES]),
+        covers=flags
+        + ["switch"] * covers_switch
+        + _type_wants([*run.optional_types, *_OPTIONAL_TYPES]),
     )
 
 
