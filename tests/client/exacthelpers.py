@@ -17,13 +17,14 @@ def asked_types(site):
     return sorted(re.findall(r"-(\w+)\.xml\S*", " ".join(site.take_log())))
 
 
+def zlib_gzip(data, level, strategy=zlib.Z_DEFAULT_STRATEGY):
+    """Compress as createrepo_c does, with no time or name in the header."""
+    deflate = zlib.compressobj(level, zlib.DEFLATED, 31, 8, strategy)
+    return deflate.compress(data) + deflate.flush()
+
+
 def write_odd_repo(folder, files, timestamp, monkeypatch):
     """Write a repository whose gzip files come from a deflate that no recipe imitates."""
-
-    def compress(data):
-        deflate = zlib.compressobj(6, zlib.DEFLATED, 31, 8, zlib.Z_FIXED)
-        return deflate.compress(data) + deflate.flush()
-
     with monkeypatch.context() as patch:
-        patch.setitem(repos.COMPRESS, ".gz", compress)
+        patch.setitem(repos.COMPRESS, ".gz", lambda data: zlib_gzip(data, 6, zlib.Z_FIXED))
         return repos.write_repo(folder, files, timestamp)

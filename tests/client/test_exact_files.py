@@ -9,12 +9,14 @@ import zlib
 
 import pytest
 
+from gitmeta_client.exact import zstdstream
 from gitmeta_client.exact.originals import file_name
 from gitmeta_client.exact.probe import probe
 from gitmeta_client.exact.recipes import Content, usual_recipes
 from gitmeta_client.exact.remake import remake
 from gitmeta_format.checksum import Checksum, sha256
 from gitmeta_format.repomd import Record
+from tests.client.exacthelpers import zlib_gzip
 from tests.support import repos
 
 OLD, NEW = (repos.on_day(day, 700)["primary"] for day in (0, 5))
@@ -33,11 +35,7 @@ def by_python(level=9, name="", flush=False):
 
 
 def by_zlib(level, strategy=zlib.Z_DEFAULT_STRATEGY):
-    def write(data, _time):
-        deflate = zlib.compressobj(level, zlib.DEFLATED, 31, 8, strategy)
-        return deflate.compress(data) + deflate.flush()
-
-    return write
+    return lambda data, _time: zlib_gzip(data, level, strategy)
 
 
 def by_command(*command):
@@ -73,6 +71,12 @@ DEFEATING = {
 }
 
 
+def zstd_command_version():
+    """Return the version as libzstd numbers it."""
+    major, minor, patch = subprocess.check_output(["zstd", "-qV"]).split(b".")
+    return int(major) * 10000 + int(minor) * 100 + int(patch)
+
+
 def record_of(packed, href="repodata/primary.xml.gz"):
     checksum = Checksum("sha256", sha256(packed))
     return Record("primary", href, checksum, None, len(packed), len(NEW), timestamp=5000)
@@ -87,6 +91,8 @@ def remade(packed, recipes, path):
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "xz 1e")) for name in WRITERS]
 )
 def test_an_old_file_shows_how_to_make_the_new(name, tmp_path):
+    if name.startswith("zstd") and zstd_command_version() != zstdstream.version():
+        pytest.skip("this Python has a libzstd of another release than the zstd command")
     (tmp_path / "old").write_bytes(WRITERS[name](OLD, 1000))
     packed = WRITERS[name](NEW, 4990)  # begun ten seconds before the time in repomd.xml
     assert remade(packed, [probe(tmp_path / "old").recipe], tmp_path / "new")

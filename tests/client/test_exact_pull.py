@@ -1,5 +1,6 @@
 """`gitmeta-client pull --exact`, and the choice between making a file and downloading it."""
 
+import functools
 import shutil
 import time
 
@@ -12,7 +13,7 @@ from gitmeta_client.exact.originals import Originals
 from gitmeta_format.checksum import Checksum
 from gitmeta_format.limits import DEFAULT_LIMITS, MIB
 from gitmeta_format.repomd import Record, Repomd
-from tests.client.exacthelpers import asked_types, contents, write_odd_repo
+from tests.client.exacthelpers import asked_types, contents, write_odd_repo, zlib_gzip
 from tests.support import repos
 from tests.support.server import run
 from tests.support.web import dead_url
@@ -122,11 +123,11 @@ def test_files_that_cannot_be_made(server, make_site, out, tmp_path, monkeypatch
 
 def test_upstream_changes_its_level(server, make_site, out, tmp_path, monkeypatch):
     days = []
-    for day, level in enumerate(["-3", "-3", "-1", "-1"]):
+    for day, level in enumerate([6, 6, 1, 1]):
         with monkeypatch.context() as patch:
-            patch.setitem(repos.COMPRESS, ".zst", lambda data, level=level: repos.zstd(data, level))
+            patch.setitem(repos.COMPRESS, ".gz", functools.partial(zlib_gzip, level=level))
             files = {"primary": repos.on_day(day)["primary"]}
-            days.append(repos.write_repo(tmp_path / str(day), files, day + 1, ".zst"))
+            days.append(repos.write_repo(tmp_path / str(day), files, day + 1))
     site, downloads = publish(server, make_site, days), []
     for day in days:
         upstream = make_site(day)
