@@ -59,6 +59,8 @@ class Catalogue:
         self.donor = {name: release.channel(name).tree(donor[name]) for name in base & donor.keys()}
         self.pool = solv.Pool()
         self.pool.setdisttype(solv.Pool.DISTTYPE_RPM)
+        # As in dnf, a package can be installed for both x86_64 and i686.
+        self.pool.set_flag(solv.Pool.POOL_FLAG_IMPLICITOBSOLETEUSESCOLORS, 1)
         self.rpms: list[Rpm] = []
         self.base_modules: list[Module] = []
         self.donor_modules: list[Module] = []

@@ -1,15 +1,15 @@
 """Asking libsolv what a package needs, and whether a set of packages can meet that."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from xml.sax.saxutils import escape
 
 import solv
 
 from gitmeta_mirror.fleet.catalogue import SOURCE_ARCHES, Catalogue, Rpm
-from gitmeta_mirror.fleet.pieces import find_records, record_key
+from gitmeta_mirror.fleet.pieces import as_xml, read_pieces, record_key
 from gitmeta_mirror.rpm.records import changed_records
 
 _IN_PRIMARY = re.compile(r"^/etc/|bin/|^/usr/lib/sendmail$")  # the files that primary lists
@@ -63,6 +63,7 @@ class Dependencies:
                 for rpm in (rpm for rpm in wanted if rpm.solvable.installable()):
                     solver = self._pool.Solver()
                     solver.set_flag(solv.Solver.SOLVER_FLAG_IGNORE_RECOMMENDED, 1)
+                    solver.set_flag(solv.Solver.SOLVER_FLAG_NO_INFARCHCHECK, 1)  # i686 may be alone
                     install = self._pool.Job(job | solv.Job.SOLVER_INSTALL, rpm.solvable.id)
                     if problems := solver.solve([install, *favours]):
                         solutions[rpm].problem = problems[0].findproblemrule().info().problemstr()
@@ -137,17 +138,16 @@ class Dependencies:
         paths = {word for word in words if word.startswith("/") and not _IN_PRIMARY.search(word)}
         if not paths:
             return
-        by_text = {escape(path).encode(): path for path in paths}
-        pattern = re.compile(b">(%s)</file>" % b"|".join(map(re.escape, sorted(by_text))))
+        by_text = {as_xml(path) + b"</file": path for path in paths}
+        wanted = set(by_text)
         by_pkgid = {(rpm.channel, rpm.pkgid): rpm for rpm in self._catalogue.rpms}
         for channel, tree in self._catalogue.base.items():
-            records = list(find_records(tree, "filelists", pattern))
-            if donor := self._catalogue.donor.get(channel):
-                changed = changed_records(tree, donor, "filelists")
-                records += (record for new, record in changed if new and pattern.search(record))
-            for record in records:
-                if rpm := by_pkgid.get((channel, record_key("filelists", record))):
-                    for text in pattern.findall(record):
+            donor = self._catalogue.donor.get(channel)
+            changed = changed_records(tree, donor, "filelists") if donor else ()
+            ours = (piece.data for piece in read_pieces(tree, "filelists"))
+            for data in itertools.chain(ours, (record for new, record in changed if new)):
+                for pkgid, text in _listing(data, wanted):
+                    if rpm := by_pkgid.get((channel, pkgid)):
                         rpm.solvable.add_provides(self._pool.Dep(by_text[text]))
 
     def _excuse_outside_needs(self, arch: str, accepted: Collection[Rpm]) -> None:
@@ -163,6 +163,14 @@ class Dependencies:
             rpm.solvable.unset(solv.SOLVABLE_REQUIRES)
             for need in kept:
                 rpm.solvable.add_requires(need)
+
+
+def _listing(filelists: bytes, texts: set[bytes]) -> Iterator[tuple[str, bytes]]:
+    """Each text that occurs between two `>`, with the pkgid of each record that has it."""
+    for text in texts.intersection(filelists.split(b">")):  # far quicker than one pattern
+        at = 0
+        while (at := filelists.find(b">%s>" % text, at + 1)) > 0:
+            yield record_key("filelists", filelists[filelists.rfind(b"<package", 0, at) : at]), text
 
 
 def _needs(rpm: Rpm) -> list[int]:

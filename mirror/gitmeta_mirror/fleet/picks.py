@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from xml.sax.saxutils import escape
 
 import solv
 
@@ -82,7 +81,6 @@ class Picker:
 
     def _take_advisories(self, name: str, replace: bool = True) -> list[Advisory]:
         """Add the donor's matching records to the channels that lack them in that form."""
-        pattern = re.compile(re.escape(escape(name).encode(errors="replace")), re.IGNORECASE)
         found: list[Advisory] = []
 
         def matching(records: Iterable[bytes]) -> dict[bytes, Advisory]:
@@ -90,9 +88,9 @@ class Picker:
             return {r: a for r, a in parsed if a and name.upper() in (a.id.upper(), *a.cves)}
 
         for channel, donor in self._catalogue.donor.items():
-            theirs = matching(find_records(donor, "updateinfo", pattern))
+            theirs = matching(find_records(donor, "updateinfo", name))
             base = self._catalogue.base[channel]
-            ours = matching(find_records(base, "updateinfo", pattern)) if theirs else {}
+            ours = matching(find_records(base, "updateinfo", name)) if theirs else {}
             known = {advisory.digest for advisory in ours.values()}
             new_ids = {advisory.id for advisory in theirs.values() if advisory.digest not in known}
             taken = self._curation.advisories[channel]

@@ -1,5 +1,6 @@
 """A stored metadata file as pieces that hold whole records, so that it can be edited in place."""
 
+import html
 import re
 import tempfile
 from collections.abc import Iterator
@@ -51,11 +52,16 @@ def _plain_shards(tree: SnapshotTree, type: str) -> Iterator[Piece]:
             yield Piece(shard.name, shard.data)
 
 
-def find_records(tree: SnapshotTree, type: str, pattern: re.Pattern[bytes]) -> Iterator[bytes]:
-    """The records in which the pattern occurs."""
+def find_records(tree: SnapshotTree, type: str, text: str) -> Iterator[bytes]:
+    """The records in which the text occurs, in upper or lower case."""
+    wanted = as_xml(text).lower()
     for piece in read_pieces(tree, type):
-        if pattern.search(piece.data):
-            yield from filter(pattern.search, shards.records(type, piece.data))
+        if wanted in piece.data.lower():
+            yield from (r for r in shards.records(type, piece.data) if wanted in r.lower())
+
+
+def as_xml(text: str) -> bytes:
+    return html.escape(text, quote=False).encode(errors="replace")
 
 
 def record_key(type: str, record: bytes) -> str:

@@ -18,6 +18,7 @@ from gitmeta_mirror.fleet.curation import Curation
 from gitmeta_mirror.fleet.pieces import (
     PACKAGE_TYPES,
     Piece,
+    as_xml,
     bare_record,
     read_pieces,
     record_key,
@@ -30,6 +31,7 @@ from gitmeta_mirror.store.release import Channel, Release, Snapshot
 from gitmeta_mirror.store.views import update_curated_views
 
 _NO_ADVISORIES = Piece("_head", b'<?xml version="1.0" encoding="UTF-8"?>\n<updates>\n</updates>\n')
+_FEW_NAMES = 20  # up to here, searching a shard for each is quicker than cutting it into records
 _COUNT = re.compile(rb"""(\spackages=["'])[0-9]*""")
 _EMPTY_ROOT = re.compile(rb"<([\w:-]+)([^<>]*)/>\s*\Z")
 
@@ -77,17 +79,22 @@ def _changed_files(
     for rpm in (rpm for rpm in changes if not rpm.pkgid):
         raise BadData(f"primary of {channel} gives no usable checksum for {rpm}")
     come = {rpm.pkgid for rpm in changes if rpm in curation.added}
+    names = {as_xml(rpm.name) for rpm in changes}
     for type in (type for type in PACKAGE_TYPES if changes and base.folder_id(type)):
         differing = changed_records(base, donor, type) if donor and come else ()
         theirs = ((record_key(type, record), record) for new, record in differing if new)
         new = {key: bare_record(type, record) for key, record in theirs if key in come}
         drop = {rpm.pkgid for rpm in changes if rpm in curation.removed} | new.keys()
-        yield type, _recounted(_edited(type, read_pieces(base, type), drop, new.values()), count)
+        edited = _edited(type, read_pieces(base, type), names, drop, new.values())
+        yield type, _recounted(edited, count)
     if advisories := curation.advisories[channel]:
         ids = {record_key("updateinfo", record) for record in advisories}
         pieces = read_pieces(base, "updateinfo")
         whole = itertools.chain([next(pieces, _NO_ADVISORIES)], pieces)
-        yield "updateinfo", _edited("updateinfo", whole, ids, advisories)
+        yield (
+            "updateinfo",
+            _edited("updateinfo", whole, {id.encode() for id in ids}, ids, advisories),
+        )
     if any(m.channel == channel for m in (*curation.added_modules, *curation.removed_modules)):
         modules = (*curation.catalogue.base_modules, *curation.added_modules)
         texts = (m.text for m in modules if m.channel == channel and curation.has_module(m))
@@ -97,14 +104,24 @@ def _changed_files(
 
 
 def _edited(
-    type: str, pieces: Iterable[Piece], drop: Collection[str], add: Iterable[bytes]
+    type: str,
+    pieces: Iterable[Piece],
+    names: Collection[bytes],
+    drop: Collection[str],
+    add: Iterable[bytes],
 ) -> Iterator[Piece]:
-    """Each new record goes beside one of its name, for the smallest delta, or else at the end."""
+    """Drop the records with the keys `drop`, and add others. `names` are the names of all those.
+
+    Each new record goes beside one of its name, for the smallest delta, or else at the end.
+    """
     waiting = defaultdict(list)
     for record in add:
         waiting[record_name(type, record)].append(record)
     for piece, following in itertools.pairwise(itertools.chain(pieces, [None])):
         assert piece
+        if following and len(names) <= _FEW_NAMES and not any(name in piece.data for name in names):
+            yield piece
+            continue
         body, footer = (piece.data, b"") if following else _split_footer(piece.data)
         records = shards.records(type, body)
         parts = [body[: len(body) - sum(map(len, records))]]

@@ -6,8 +6,9 @@ A base has one layer for each view, so no file is compressed twice.
 from pydantic import TypeAdapter, ValidationError
 
 from gitmeta_format import files
+from gitmeta_format.limits import MIB
 from gitmeta_format.static import Base, base_paths, route, short, step_path
-from gitmeta_format.tree import VIEWS
+from gitmeta_format.tree import VIEWS, SnapshotTree, view_for
 from gitmeta_mirror.progress import Progress
 from gitmeta_mirror.static.packs import write_layer
 from gitmeta_mirror.static.shape import shape_of
@@ -16,6 +17,8 @@ from gitmeta_mirror.store.views import view_commit, view_commits
 
 LONGEST_CHAIN = 128  # snapshots since the base
 _MOST_GROWTH = 0.15  # of the steps since the base, against its size
+# A larger layer is compressed quickly. That costs the core layer most, and every client gets it.
+_THOROUGH_BYTES = {"core": 48 * MIB, "files": 8 * MIB, "full": 8 * MIB}
 _KEPT = 2  # the one before stays, for clients that are still downloading it
 _LIST = TypeAdapter(list[Base])
 
@@ -57,6 +60,12 @@ def needs_base(channel: Channel) -> bool:
     return False
 
 
+def _plain_bytes(tree: SnapshotTree, view: str) -> int:
+    """About how much a view adds to the one before it, decompressed."""
+    records = (record for type, record in tree.repomd.stored.items() if view_for([type]) == view)
+    return sum(record.open_size or 10 * (record.size or 0) for record in records)
+
+
 def make_base(channel: Channel, progress: Progress) -> None:
     """The caller holds the upkeep lock."""
     name, static = channel.name.channel, channel.release.static
@@ -66,9 +75,11 @@ def make_base(channel: Channel, progress: Progress) -> None:
     base = Base(head.sequence, tuple(map(short, commits)))
     with channel.release.writing():
         starts = [None, *commits[:-1]]
-        for start, end, path in zip(starts, commits, base_paths(name, base), strict=True):
+        layers = zip(VIEWS, starts, commits, base_paths(name, base), strict=True)
+        for view, start, end, path in layers:
             if not (static / path).exists():
-                write_layer(channel.release, start, end, static / path, progress)
+                quick = _plain_bytes(channel.tree(head), view) > _THOROUGH_BYTES[view]
+                write_layer(channel.release, start, end, static / path, quick, progress)
     kept = list(dict.fromkeys([base, *_listed(channel)]))[:_KEPT]
     files.write_file(channel.folder / "bases.json", _LIST.dump_json(kept))
     wanted = {static / path for base in kept for path in base_paths(name, base)}

@@ -21,7 +21,7 @@ from typing import IO, NamedTuple
 import pygit2
 
 from gitmeta_format import files
-from gitmeta_format.limits import CHUNK_BYTES
+from gitmeta_format.limits import CHUNK_BYTES, MIB
 from gitmeta_format.tree import ORDER_FILE, REPOMD_FILE
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.store.gitcmd import git_output
@@ -31,6 +31,9 @@ _HEADER = struct.Struct(">4sII")  # of a git pack: "PACK", the version, the numb
 _TRAILER_BYTES = 20
 _RAW = "-q", "--stdout", "--compression=0", "--no-reuse-object", "--delta-base-offset"
 _DOWNLOADED_BY_DNF = ("primary", "filelists", "other", "updateinfo")
+_THOROUGH = {"id": lzma.FILTER_LZMA2, "preset": 6}
+# Six to nine times as fast. Real filelists come out no larger, and primary a fifth larger.
+_QUICK = {"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 8 * MIB, "depth": 12, "nice_len": 273}
 _SMALL_TYPE_BYTES = 4096  # compressed; a type up to this size rides in the root pack
 
 
@@ -89,13 +92,13 @@ def write_pack(release: Release, start: str, end: str, target: Path) -> None:
 
 
 def write_layer(
-    release: Release, below: str | None, end: str, target: Path, progress: Progress = no_progress
+    release: Release, below: str | None, end: str, target: Path, quick: bool, progress: Progress
 ) -> None:
     """Write, without deltas, all that the commit `end` has and the commit `below` lacks."""
     old = release.commit(below).tree if below else None
     lines = [end, *_new_objects(old, release.commit(end).tree, "")]
     with _pack_objects(release, lines, "--window=0") as pack:
-        _write(target, end, iter(lambda: pack.read(CHUNK_BYTES), b""), progress)
+        _write(target, end, iter(lambda: pack.read(CHUNK_BYTES), b""), quick, progress)
 
 
 def write_root(release: Release, commit: str, target: Path) -> None:
@@ -133,9 +136,17 @@ def _joined(parts: Sequence[_Entries]) -> Iterator[bytes]:
     yield digest.digest()
 
 
-def _write(target: Path, end: str, pack: Iterable[bytes], progress: Progress = no_progress) -> None:
+def _write(
+    target: Path,
+    end: str,
+    pack: Iterable[bytes],
+    quick: bool = False,
+    progress: Progress = no_progress,
+) -> None:
     with files.replacing(target) as file:
-        with lzma.open(file, "wb", check=lzma.CHECK_CRC32) as xz:
+        with lzma.open(
+            file, "wb", check=lzma.CHECK_CRC32, filters=[_QUICK if quick else _THOROUGH]
+        ) as xz:
             xz.write(f"{end}\n".encode())
             for chunk in pack:
                 xz.write(chunk)

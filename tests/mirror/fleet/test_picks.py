@@ -203,6 +203,14 @@ def test_each_architecture_gets_its_own_dependency(fleet):
     assert added == [f"{arch}: + lib-1-1.{arch} (needed by web)" for arch in sorted(arches)]
 
 
+def test_a_32_bit_package_is_picked_beside_its_64_bit_twin(fleet):
+    libs = [Rpm("lib-1", arch=arch, provides=[f"lib({arch})"]) for arch in ("x86_64", "i686")]
+    web = Rpm("web-2", "lib(i686)", "tool", arch="i686")
+    tool = Rpm("tool-1", "lib(x86_64)", arch="x86_64")
+    before_and_after(fleet, [*libs, tool], [*libs, tool, web])
+    assert fleet.pick(packages=["web"]).lines == ["os: + web-2-1.i686 (picked)"]
+
+
 def test_a_module_comes_with_its_packages_and_other_streams_stay(fleet):
     old = [module("web", "1.10", 1, "web-1", "cli-1"), module("web", "9", 1, "web-9")]
     fleet.publish("os", "web-1", "cli-1", "web-9", modules=old)
