@@ -1,5 +1,7 @@
 """Everything that follows from a channel's branch. Each step also repairs what a crash left."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.indexer import update_index
 from gitmeta_mirror.jobs import upkeep
@@ -12,7 +14,7 @@ from gitmeta_mirror.store.views import update_views
 
 
 def update(data: Data, channel: Channel, static: bool = True) -> None:
-    """The quick part. Clients wait for all but the index. The caller holds the sync lock."""
+    """Serve a channel's new snapshots and tags, then index them. Hold the sync lock for this."""
     update_views(channel)
     repair_tags(channel)
     site.update_site(data, channel, packs=static)
@@ -22,14 +24,21 @@ def update(data: Data, channel: Channel, static: bool = True) -> None:
 def maintain(
     data: Data, channel: Channel, static: bool = True, progress: Progress = no_progress
 ) -> None:
-    """The slow part, done while the snapshot is already served, by one channel at a time."""
+    """Prune, make a base and repack, if due. This is slow, so one channel does it at a time."""
     kept_packages.prune_if_due(data, channel.release)
     if not (upkeep.needs_repack(channel.release) or (static and bases.needs_base(channel))):
         return
-    with upkeep.upkeep_lock(data):
+    with upkeep.upkeep_lock(data), ThreadPoolExecutor(1) as pool:
+        # Each keeps one core busy, so they run side by side.
+        repacked = pool.submit(_repack_if_needed, data, channel.release.name)
         if static and bases.needs_base(channel):
             bases.make_base(channel, progress)
             site.update_site(data, channel)
-        if upkeep.needs_repack(channel.release):
-            progress("repack", 0, None)
-            upkeep.repack(channel.release)
+        progress("repack", 0, None)
+        repacked.result()
+
+
+def _repack_if_needed(data: Data, name: str) -> None:
+    release = data.release(name)  # opened anew, for this thread
+    if upkeep.needs_repack(release):
+        upkeep.repack(release)

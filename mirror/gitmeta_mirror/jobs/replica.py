@@ -1,5 +1,7 @@
 """A replica: it takes a channel's record from the primary by git, and derives the rest itself."""
 
+import dataclasses
+
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import ChannelName
 from gitmeta_mirror.data import Data
@@ -7,6 +9,7 @@ from gitmeta_mirror.fetch.primary_server import Primary
 from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, drive_sync
 from gitmeta_mirror.jobs.incoming import Intake, fetching, refspecs
 from gitmeta_mirror.progress import Progress
+from gitmeta_mirror.repos.kept_packages import name_some, secure_new_tags
 from gitmeta_mirror.store.curated import curated_ref
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.release_tags import RELEASE_MOVES
@@ -37,7 +40,12 @@ def follow(
         with Primary(data.settings) as primary:
             return _take(primary, channel, siblings, options.progress)
 
-    return drive_sync(data, name, options, take)
+    outcome = drive_sync(data, name, options, take)
+    # A release-wide move arrives with its last channel, and may concern them all.
+    channels = data.release(name.release).readable_channels()
+    missing = [line for c in channels for line in secure_new_tags(data, c, options.progress)]
+    lacking = (f"could not keep {name_some(missing, 5, '; ')}",) if missing else ()
+    return dataclasses.replace(outcome, warnings=outcome.warnings + lacking)
 
 
 def _take(primary: Primary, channel: Channel, siblings: set[str], progress: Progress) -> Outcome:

@@ -222,6 +222,17 @@ def secure(
     return result
 
 
+def secure_new_tags(data: Data, channel: Channel, progress: Progress) -> list[str]:
+    """Fetch the packages of each tagged snapshot, once. Returns those that could not be had."""
+    failures, tried = [], channel.folder / "secured"
+    tagged = set(list_tags(channel).values()) if keeps_packages(data, channel) else set()
+    for snapshot in tagged:
+        if not (tried / snapshot.id).exists():
+            failures += secure(data, channel, snapshot, progress).failures
+            files.write_file(tried / snapshot.id, b"")
+    return failures
+
+
 def _fetch_each(
     data: Data, channel: Channel, packages: list[Package]
 ) -> Iterator[tuple[Package, GitmetaError | None]]:

@@ -35,7 +35,8 @@ def second_day(fleet):
 
 def test_a_replica_takes_a_move_only_once_it_has_every_channel_of_it(fleet, other):
     first_day(fleet)
-    other.server.configure(f'[server]\nprimary = "{fleet.server.start("--workers=1").url}"\n')
+    other.folder = fleet.folder
+    other.keep_packages("os", server=f'primary = "{fleet.server.start("--workers=1").url}"')
 
     def follow(name):
         listed = replica.primary_channels(other.data)
@@ -53,6 +54,7 @@ def test_a_replica_takes_a_move_only_once_it_has_every_channel_of_it(fleet, othe
     assert release_moves(other.release, "prod") == release_moves(fleet.release, "prod")
     assert other.listed() == ["lib-1", "vim-1", "web-2", "zip-1"]
     assert keep.exists()
+    assert len(list(other.release.folder.glob("packages/*/*/*.rpm"))) == 2  # zip-1 and lib-1
     for name in ("os", "apps"):
         here, there = (x.release.static / name / "core/at/prod" for x in (other, fleet))
         assert here.read_text().split("\n")[1] == there.read_text().split("\n")[1]
