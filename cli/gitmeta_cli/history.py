@@ -208,7 +208,7 @@ def _release_lines(span: release_history.ReleaseSpan) -> list[str]:
     merged = release_history.merge_copies(release_history.advisory_changes(span).items)
     packages = (
         f"{name}: {describe_change(change)}"
-        for name, part in span.spans.items()
+        for name, part in span.moved.items()
         for change in diffs.package_changes(span.release.channel(name), part).items
     )
     return _in_order([(change, f"{', '.join(names)}: ") for change, names in merged], packages)

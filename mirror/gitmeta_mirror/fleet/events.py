@@ -14,10 +14,10 @@ from functools import partial
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.text import printable
 from gitmeta_mirror.fleet.shapes import Event
-from gitmeta_mirror.fleet.tag_reports import tags_of_channels
 from gitmeta_mirror.history import diffs
 from gitmeta_mirror.history.paging import Window
 from gitmeta_mirror.history.shapes import AdvisoryInfo
+from gitmeta_mirror.history.tagged import tags_of_channels
 from gitmeta_mirror.store import release_tags, tags
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
 

@@ -14,6 +14,7 @@ from gitmeta_mirror.history.diffs import Span
 from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.queries import ALWAYS, Period
 from gitmeta_mirror.history.selectors import resolve, resolve_release
+from gitmeta_mirror.history.tagged import read_tagged
 from gitmeta_mirror.store.release import Release, Snapshot
 from gitmeta_mirror.store.release_tags import (
     find_move,
@@ -29,6 +30,11 @@ class ReleaseSpan:
 
     release: Release
     spans: dict[str, Span]
+
+    @property
+    def moved(self) -> dict[str, Span]:
+        """The spans whose two sides are different snapshots."""
+        return {name: span for name, span in self.spans.items() if span.old != span.new}
 
 
 def find_span(release: Release, old: str | None, new: str | None) -> ReleaseSpan:
@@ -98,7 +104,7 @@ def package_changes(
     """The changed packages, by channel and then as in a channel's diff."""
 
     def changes() -> Iterator[tuple[str, object]]:
-        for name, part in span.spans.items():
+        for name, part in span.moved.items():
             if name >= window.start:
                 enough = Window(window.reach)
                 found = diffs.package_changes(span.release.channel(name), part, enough, text)
@@ -115,7 +121,7 @@ def advisory_changes(
     """The changed advisories: security first, by severity. Each channel's copy is an item."""
     found = (
         (name, change)
-        for name, part in span.spans.items()
+        for name, part in span.moved.items()
         for change in diffs.advisory_changes(span.release.channel(name), part, text=text).items
     )
     part = window.take_sorted(found, lambda item: diffs.urgency_key(item[1]))
@@ -140,10 +146,12 @@ def snapshots(
     """The snapshots of all channels, latest time first."""
     until = int(period.until.timestamp())
     period = Period(period.since, datetime.fromtimestamp(min(until, window.number(until)), UTC))
+    channels = {channel.name.channel: channel for channel in release.readable_channels()}
+    tagged = read_tagged(release, channels)
     found = [
-        (channel.name.channel, snapshot)
-        for channel in release.readable_channels()
-        for snapshot in queries.latest_snapshots(channel, period, window.reach)
+        (name, snapshot)
+        for name, channel in channels.items()
+        for snapshot in queries.latest_snapshots(channel, period, window.reach, tagged)
     ]
     found.sort(key=lambda item: item[1].time, reverse=True)
     part = window.take(found, lambda item: int(item[1].time.timestamp()))

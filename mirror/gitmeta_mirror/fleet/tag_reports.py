@@ -11,6 +11,7 @@ from gitmeta_mirror.fleet import shapes
 from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.selectors import resolve_release
 from gitmeta_mirror.history.shapes import shaped
+from gitmeta_mirror.history.tagged import tags_of_channels
 from gitmeta_mirror.repos.kept_packages import missing_packages
 from gitmeta_mirror.store import release_tags as record
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
@@ -52,12 +53,6 @@ def _channel_tag(name: str, snapshot: Snapshot, missing: int) -> shapes.TagInfo:
     return shapes.TagInfo.model_validate(
         {"name": name, "snapshot": snapshot, "complete": not missing, "missing_packages": missing}
     )
-
-
-def tags_of_channels(release: Release) -> list[tuple[str, str]]:
-    """The channel and the name of every tag that a single channel has had."""
-    refs = (ref.partition("/") for ref in release.ref_names("refs/moves/"))
-    return [(channel, tag) for channel, _, tag in refs]
 
 
 def tags_of_single_channels(data: Data, release: Release) -> list[shapes.ChannelTag]:

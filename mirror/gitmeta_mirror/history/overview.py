@@ -1,15 +1,17 @@
 """Releases and channels at a glance: how fresh they are, and what they save."""
 
 import contextlib
+import functools
 import itertools
 import sqlite3
 from datetime import UTC, datetime
 
-from gitmeta_format.errors import GitmetaError
+from gitmeta_format.names import ChannelName
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history import queries, shapes
 from gitmeta_mirror.history.index import Day, connect
 from gitmeta_mirror.history.states import ChannelState, channel_state
+from gitmeta_mirror.history.tagged import Tagged, read_tagged
 from gitmeta_mirror.store.release import Channel, Release
 
 SAVINGS_DAYS = 30
@@ -23,19 +25,38 @@ def describe_release(data: Data, release: Release) -> shapes.ReleaseInfo:
     )
 
 
-def describe_channel(data: Data, channel: Channel) -> shapes.ChannelInfo:
+def describe_channels(
+    data: Data, release: Release, channels: list[Channel]
+) -> list[shapes.ChannelInfo]:
+    tagged = read_tagged(release, {channel.name.channel for channel in channels})
+    return [describe_channel(data, channel, tagged) for channel in channels]
+
+
+def describe_channel(
+    data: Data, channel: Channel, tagged: Tagged | None = None
+) -> shapes.ChannelInfo:
     """All about a channel that has a snapshot. The index is brought up to date for it."""
-    latest, settings = queries.snapshot(channel), data.settings.channel(channel.name)
+    latest, settings = queries.snapshot(channel, tagged=tagged), data.settings.channel(channel.name)
     return shapes.ChannelInfo(
-        **dict(describe_state(data, channel_state(data, channel.name))),
+        **dict(_describe(channel_state(data, channel.name, lambda _: channel.release), channel)),
         latest=latest,
         keeps_packages=bool(settings and settings.keep_packages),
     )
 
 
-def describe_state(data: Data, state: ChannelState) -> shapes.ChannelStatus:
-    """What can be said of any channel at once, whatever the state of its record and its index."""
-    head, checked, days = state.head, state.status.checked, _recent_days(data, state)
+def describe_states(data: Data, names: list[ChannelName]) -> list[shapes.ChannelStatus]:
+    """What can be said of any channels at once, whatever the state of their records and indexes."""
+    open_release = functools.cache(data.release)
+    found = []
+    for name in names:
+        state = channel_state(data, name, open_release)
+        channel = open_release(name.release).channel(name.channel) if state.head else None
+        found.append(_describe(state, channel))
+    return found
+
+
+def _describe(state: ChannelState, channel: Channel | None) -> shapes.ChannelStatus:
+    head, checked, days = state.head, state.status.checked, _recent_days(channel) if channel else []
     return shapes.ChannelStatus(
         release=state.name.release,
         name=state.name.channel,
@@ -52,10 +73,7 @@ def describe_state(data: Data, state: ChannelState) -> shapes.ChannelStatus:
     )
 
 
-def _recent_days(data: Data, state: ChannelState) -> list[Day]:
-    with (
-        contextlib.suppress(GitmetaError, sqlite3.Error),
-        connect(data.channel(state.name)) as index,
-    ):
+def _recent_days(channel: Channel) -> list[Day]:
+    with contextlib.suppress(sqlite3.Error), connect(channel) as index:
         return list(itertools.islice(index.days("0", "9999-12-31"), SAVINGS_DAYS))
     return []

@@ -14,9 +14,9 @@ from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.schema import NEVER
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.history.shapes import shaped
+from gitmeta_mirror.history.tagged import Tagged, read_tagged
 from gitmeta_mirror.store.curated import is_curated
 from gitmeta_mirror.store.release import Channel, Snapshot
-from gitmeta_mirror.store.tags import list_tags
 
 _SAME_IN_ENTRY = ("sequence", "id", "time", "packages", "summary", "repomd")
 
@@ -49,11 +49,11 @@ def snapshots(
 
 
 def latest_snapshots(
-    channel: Channel, period: Period, most: int | None
+    channel: Channel, period: Period, most: int | None, tagged: Tagged
 ) -> list[shapes.SnapshotInfo]:
     """The snapshots of a period by their time, latest first, for merging with other channels'."""
     with current_index(channel) as index:
-        return _with_tags(channel, index.latest_entries(period.since, period.until, most))
+        return _with_tags(channel, index.latest_entries(period.since, period.until, most), tagged)
 
 
 def earliest_time(channel: Channel) -> datetime:
@@ -62,13 +62,15 @@ def earliest_time(channel: Channel) -> datetime:
         return index.earliest_time()
 
 
-def snapshot(channel: Channel, selector: str = LATEST) -> shapes.SnapshotInfo:
+def snapshot(
+    channel: Channel, selector: str = LATEST, tagged: Tagged | None = None
+) -> shapes.SnapshotInfo:
     """One snapshot. The changes of a curated one are those against its base."""
     found = resolve(channel, selector)
     with current_index(channel) as index:
         at = index.number(found)
         entry = index.entry(at) if at > 0 else _curated_entry(index, channel, found)
-    (info,) = _with_tags(channel, [entry])
+    (info,) = _with_tags(channel, [entry], tagged)
     return info.model_copy(update={"curated": is_curated(found)})
 
 
@@ -130,11 +132,12 @@ def days(channel: Channel, period: Period = ALWAYS, window: Window = ALL) -> Par
         return shaped(shapes.DayInfo, window.take(found, lambda day: day.date))
 
 
-def _with_tags(channel: Channel, entries: Iterable[Entry]) -> list[shapes.SnapshotInfo]:
-    names: dict[str, list[str]] = {}
-    for name, tagged in list_tags(channel).items():
-        names.setdefault(tagged.id, []).append(name)
+def _with_tags(
+    channel: Channel, entries: Iterable[Entry], tagged: Tagged | None = None
+) -> list[shapes.SnapshotInfo]:
+    name = channel.name.channel
+    tagged = read_tagged(channel.release, [name]) if tagged is None else tagged
     return [
-        shapes.SnapshotInfo.model_validate(vars(entry) | {"tags": names.get(entry.id, [])})
+        shapes.SnapshotInfo.model_validate(vars(entry) | {"tags": tagged.get((name, entry.id), [])})
         for entry in entries
     ]

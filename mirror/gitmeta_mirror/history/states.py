@@ -1,6 +1,8 @@
 """The state of every channel, also of one that has never synced or cannot be read."""
 
+import functools
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +12,7 @@ from gitmeta_format.text import hide_paths
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.settings import DEFAULT_INTERVAL
 from gitmeta_mirror.store.misses import Misses, read_misses
-from gitmeta_mirror.store.release import Snapshot
+from gitmeta_mirror.store.release import Release, Snapshot
 from gitmeta_mirror.store.status import Status, read_status
 
 _STALE_INTERVALS = 3
@@ -37,14 +39,17 @@ def channel_names(data: Data) -> list[ChannelName]:
 
 
 def channel_states(data: Data) -> list[ChannelState]:
-    return [channel_state(data, name) for name in channel_names(data)]
+    open_release = functools.cache(data.release)
+    return [channel_state(data, name, open_release) for name in channel_names(data)]
 
 
-def channel_state(data: Data, name: ChannelName) -> ChannelState:
+def channel_state(
+    data: Data, name: ChannelName, open_release: Callable[[str], Release] | None = None
+) -> ChannelState:
     """Read as much as can be read of a channel. Damage is reported in the result."""
     head, status, misses = None, Status(), Misses()
     try:
-        channel = data.release(name.release).channel(name.channel)
+        channel = (open_release or data.release)(name.release).channel(name.channel)
         status, misses = read_status(channel), read_misses(channel)
         head, error = channel.head, status.error
     except NotFound:

@@ -36,6 +36,7 @@ def _add_common_replies(spec: Any) -> Any:
             replies = operation["responses"]
             for status, text in (("400", "Bad input"), ("401", "A token is needed")):
                 replies[status] = {"description": text, "content": error}
+            replies["414"] = {"description": "The URL is too long"}
             if method == "get":
                 replies["304"] = {"description": "If-None-Match has the current ETag"}
     return spec

@@ -6,7 +6,6 @@ from gitmeta_mirror.fleet import release_history
 from gitmeta_mirror.history import overview
 from gitmeta_mirror.history.paging import Window
 from gitmeta_mirror.history.shapes import ReleaseInfo
-from gitmeta_mirror.history.states import channel_state
 from gitmeta_service import access
 from gitmeta_service.api import shapes
 from gitmeta_service.context import data, open_release
@@ -23,8 +22,7 @@ _RELEASE = "/releases/<release>"
 def status(query: shapes.ListQuery) -> Json:
     """Every channel that the caller may see, also one that never synced or is damaged."""
     names = query.window.take_sorted(access.visible_channels(), str)
-    states = [overview.describe_state(data(), channel_state(data(), name)) for name in names.items]
-    return page(names) | {"items": states}
+    return page(names) | {"items": overview.describe_states(data(), names.items)}
 
 
 @routes.get("/releases")
@@ -49,9 +47,11 @@ def release(release: str) -> ReleaseInfo:
 @routes.output(shapes.Channels)
 def channels(release: str, query: shapes.ListQuery) -> Json:
     """A release's channels, with their freshness and savings."""
-    readable = open_release(release).readable_channels()
-    part = query.window.take_sorted(readable, lambda channel: channel.name.channel)
-    return page(part) | {"items": [overview.describe_channel(data(), c) for c in part.items]}
+    opened = open_release(release)
+    part = query.window.take_sorted(
+        opened.readable_channels(), lambda channel: channel.name.channel
+    )
+    return page(part) | {"items": overview.describe_channels(data(), opened, part.items)}
 
 
 @routes.get(f"{_RELEASE}/snapshots")

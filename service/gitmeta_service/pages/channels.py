@@ -9,10 +9,9 @@ from gitmeta_format.errors import NotFound
 from gitmeta_format.names import LATEST, ChannelName, is_date
 from gitmeta_mirror.fleet import tag_reports
 from gitmeta_mirror.history import diffs, queries, search, shapes
-from gitmeta_mirror.history.overview import describe_channel, describe_state
+from gitmeta_mirror.history.overview import describe_channel, describe_states
 from gitmeta_mirror.history.paging import Part, Window
 from gitmeta_mirror.history.selectors import resolve
-from gitmeta_mirror.history.states import channel_state
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_service import access
 from gitmeta_service.context import data, open_channel
@@ -31,9 +30,9 @@ _Search = Callable[[Channel, Snapshot, str, Window], Part[Any]]
 
 @routes.get("")
 def overview(release: str, channel: str) -> str:
-    state = channel_state(data(), name := ChannelName(release, channel))
-    if state.head is None and name in access.visible_channels():
-        return render_template("unsynced.html", info=describe_state(data(), state))
+    (state,) = describe_states(data(), [name := ChannelName(release, channel)])
+    if not state.snapshots and name in access.visible_channels():
+        return render_template("unsynced.html", info=state)
     opened = open_channel(release, channel)
     info = describe_channel(data(), opened)
     tags = tag_reports.channel_tags(data(), opened, Window(ROWS)).items

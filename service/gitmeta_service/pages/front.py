@@ -6,8 +6,7 @@ from typing import Any, cast
 from apiflask import APIFlask
 from flask import Blueprint, current_app, render_template
 
-from gitmeta_mirror.history.overview import describe_state
-from gitmeta_mirror.history.states import channel_state
+from gitmeta_mirror.history.overview import describe_states
 from gitmeta_service import access
 from gitmeta_service.context import data
 
@@ -16,8 +15,7 @@ routes = Blueprint("front", __name__)
 
 @routes.get("/")
 def home() -> str:
-    states = (channel_state(data(), name) for name in access.visible_channels())
-    return render_template("home.html", channels=[describe_state(data(), s) for s in states])
+    return render_template("home.html", channels=describe_states(data(), access.visible_channels()))
 
 
 @routes.get("/api/")

@@ -9,9 +9,8 @@ from gitmeta_format.names import LATEST, is_lock
 from gitmeta_mirror.fleet import preview, release_history, tag_reports
 from gitmeta_mirror.fleet.release_history import ReleaseSpan
 from gitmeta_mirror.history import queries
-from gitmeta_mirror.history.overview import describe_state
+from gitmeta_mirror.history.overview import describe_states
 from gitmeta_mirror.history.paging import Window
-from gitmeta_mirror.history.states import channel_state
 from gitmeta_mirror.store.release import Release
 from gitmeta_mirror.store.release_tags import ReleaseMove, find_release_tag, release_tag_names
 from gitmeta_service import access, errors
@@ -26,7 +25,7 @@ routes = Blueprint("releases", __name__, url_prefix="/releases/<release>")
 @routes.get("")
 def overview(release: str) -> str:
     names = [name for name in access.visible_channels() if name.release == release]
-    channels = [describe_state(data(), channel_state(data(), name)) for name in names]
+    channels = describe_states(data(), names)
     values: Values = {}
     if not channels or any(channel.snapshots for channel in channels):
         opened = open_release(release)
