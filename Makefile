@@ -5,7 +5,8 @@ VENV = .venv
 VENV36 = .venv36
 VENV_LOWEST = .venv-lowest
 SOURCES = format mirror service yum-plugin/gitmeta_client bench cli tests/support
-LOWEST_TESTS = tests/mirror tests/service tests/cli tests/bench/test_command.py
+# schemathesis needs newer libraries than gitmeta does.
+LOWEST_TESTS = tests/mirror tests/service tests/cli tests/bench/test_command.py -k "not schemathesis"
 
 # dnf installs only as root, even into a scratch root. A user namespace serves for that, but a
 # chroot and some containers allow none. sudo is the last resort, and writes nothing here.
@@ -76,7 +77,8 @@ $(VENV_LOWEST)/installed: setup.cfg
 	scripts/install-packages $(RUN_PACKAGES)
 	$(PYTHON) -m venv --clear $(VENV_LOWEST)
 	sed -nE 's/^    ([A-Za-z0-9_-]+)>=/\1==/p' setup.cfg >$(VENV_LOWEST)/lowest.txt
-	$(VENV_LOWEST)/bin/pip install -q --disable-pip-version-check -c $(VENV_LOWEST)/lowest.txt -e '.[test]'
+	$(VENV_LOWEST)/bin/pip install -q --disable-pip-version-check -c $(VENV_LOWEST)/lowest.txt \
+		-e . playwright pytest pytest-xdist "setuptools>=70.1"
 	touch $@
 
 test-packages:
