@@ -54,6 +54,8 @@ test-budgets: test-packages bytecode
 	rm -rf build/budgets
 	$(VENV)/bin/gitmeta bench --generate small --snapshots 8 --methods full,zchunk,gitmeta \
 		--max-update-bytes 8500 --out build/budgets
+	$(FOR_DNF) $(VENV)/bin/gitmeta bench-week --generate small --days 3 \
+		--max-bytes 72000 --out build/budgets
 
 test-python311: test-packages bytecode
 	$(PYTEST) -m "not slow"
