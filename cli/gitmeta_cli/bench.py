@@ -257,7 +257,7 @@ def bench_generate(
     type=_FOLDER,
     envvar="GITMETA_CORPUS",
     show_envvar=True,
-    help="Holds series/epel8, large/cs9-appstream and large/centos7-dvd.",
+    help="Holds the real repodata: series/epel8 and large/.",
 )
 @click.option("--inputs", type=_FOLDER, help="Keep the inputs that take work here, for reuse.")
 @click.option(
@@ -280,7 +280,7 @@ def bench_targets(
     """Measure gitmeta against its speed and size targets.
 
     GROUP is week, first-update, wire, behind, prompt, prompt-real, prompt-many, tree, downstream,
-    nginx, stock-git, size, scaling or history; the default is all.
+    fleet, nginx, stock-git, size, scaling or history; the default is all.
     """
     from gitmeta_bench.output.tables import show
     from gitmeta_bench.output.targets import blocks, write_targets

@@ -8,6 +8,7 @@ from gitmeta_bench.compare import machine
 from gitmeta_bench.results import NotMeasured
 from gitmeta_bench.targets import (
     behind,
+    fleet,
     history,
     nginx,
     prompt,
@@ -32,6 +33,7 @@ GROUPS: dict[str, Callable[[Inputs, Path, int], Iterator[Row]]] = {
     "prompt-many": prompt.measure_many,
     "tree": tree.measure,
     "downstream": tree.measure_downstream,
+    "fleet": fleet.measure,
     "nginx": nginx.measure,
     "stock-git": stockgit.measure,
     "size": size.measure,
