@@ -79,6 +79,10 @@ class Handler(SimpleHTTPRequestHandler):
         self.end_headers()
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # With the default of 5, a burst of connections waits a second.
+
+
 if __name__ == "__main__":
     os.chdir(sys.argv[2])
-    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+    _Server(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
