@@ -25,7 +25,7 @@ from gitmeta_client.solv.layout import (
     encode_id,
 )
 from gitmeta_client.solv.library import Repo
-from gitmeta_client.solv.pages import PAGE_BYTES, append_pages, read_cache
+from gitmeta_client.solv.pages import read_cache
 from gitmeta_format.limits import MIB
 
 # Shares of garbage among the lists. Past the first an idle run rebuilds, past the second any run.
@@ -59,8 +59,7 @@ def write_filelists(cache: Path, changes: Changes, packages: Packages, draft: Bi
     if len(old_records) != len(packages.old):
         raise Unpatchable("the cache has not as many packages as primary's")
 
-    padding = -pages.size % PAGE_BYTES if any(lists.values()) else 0  # new lists start a page
-    by_pkgid, end = dict(zip(packages.old, old_records)), pages.size + padding
+    by_pkgid, end = dict(zip(packages.old, old_records)), pages.size + pages.padding
     for pkgid, files in lists.items():
         by_pkgid[pkgid] = schema + encode_id(end) + encode_id(len(files)) if files else _NO_FILES
         end += len(files)
@@ -76,8 +75,7 @@ def write_filelists(cache: Path, changes: Changes, packages: Packages, draft: Bi
         data=b"".join([opening, encode_id(len(records)), *records]),
     )
     patched.write(draft)
-    pages.copy(padding, draft)
-    append_pages(b"".join(lists.values()), draft)
+    pages.write_extended(b"".join(lists.values()), draft)
     return garbage > UNTIDY_SHARE
 
 

@@ -5,12 +5,14 @@ compressed, and its bytes.
 """
 
 import mmap
+import os
 import struct
 from pathlib import Path
-from typing import BinaryIO, Iterator, NamedTuple, Tuple
+from typing import BinaryIO, NamedTuple, Tuple
 
 from gitmeta_client.solv.job import Unpatchable
 from gitmeta_client.solv.layout import IN_PAGES, Layout, Reader, read_layout
+from gitmeta_format.limits import CHUNK_BYTES
 
 PAGE_BYTES = 32768
 
@@ -18,50 +20,55 @@ _U32 = struct.Struct(">I")
 
 
 class Pages(NamedTuple):
-    """Where a cache's pages are, and how much they hold once decompressed."""
+    """Where a cache's pages are."""
 
     cache: Path
-    offset: int
-    size: int
+    size: int  # of their values, decompressed
+    start: int
+    last_start: int
+    last_length: int
+    is_last_compressed: bool
 
-    def check(self) -> None:
-        """Refuse a file that was cut short. libsolv would load it, and then find no values."""
-        for _ in self._read():
-            pass
+    @property
+    def padding(self) -> int:
+        """The zeros that must fill the last page before more values can follow."""
+        return -self.size % PAGE_BYTES if self.is_last_compressed else 0
 
-    def copy(self, padding: int, draft: BinaryIO) -> None:
-        """Copy them, with zeros added to the last. A zero stands for itself even if compressed."""
-        draft.write(_U32.pack(PAGE_BYTES))
-        for number, (stated, page) in enumerate(self._read(), 1):
-            zeros = padding if number * PAGE_BYTES > self.size else 0
-            if len(page) + zeros > PAGE_BYTES:
-                raise Unpatchable("the cache has a damaged page")
-            draft.write(_U32.pack(stated + 2 * zeros) + page + bytes(zeros))
-
-    def _read(self) -> Iterator[Tuple[int, bytes]]:
+    def write_extended(self, values: bytes, draft: BinaryIO) -> None:
+        """Copy the pages, and add the padding and then `values` in uncompressed pages."""
         with self.cache.open("rb") as file:
-            file.seek(self.offset)
-            if self.size and file.read(4) != _U32.pack(PAGE_BYTES):
-                raise Unpatchable("the cache has pages of an unknown size")
-            for _ in range(0, self.size, PAGE_BYTES):
-                stated = int.from_bytes(file.read(4), "big")
-                page = file.read(min(stated // 2, PAGE_BYTES))
-                if not 0 < len(page) == stated // 2:
-                    raise Unpatchable("the cache has a damaged page")
-                yield stated, page
+            file.seek(self.start)
+            for offset in range(self.start, self.last_start, CHUNK_BYTES):
+                draft.write(file.read(min(CHUNK_BYTES, self.last_start - offset)))
+            last = file.read(_U32.size + self.last_length)[_U32.size :]
+        if self.is_last_compressed:  # a zero byte stands for itself there too
+            _write_page(last + bytes(self.padding), True, draft)
+        else:
+            values = last + values
+        for offset in range(0, len(values), PAGE_BYTES):
+            _write_page(values[offset : offset + PAGE_BYTES], False, draft)
+
+
+def _write_page(page: bytes, is_compressed: bool, draft: BinaryIO) -> None:
+    if len(page) > PAGE_BYTES:
+        raise Unpatchable("the cache has a damaged page")
+    draft.write(_U32.pack(2 * len(page) + is_compressed) + page)
 
 
 def read_cache(cache: Path) -> Tuple[Layout, Pages]:
-    """Read a cache up to its pages."""
-    with cache.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
-        reader = Reader(buffer)
-        layout = read_layout(reader)
-    size = sum(key.size for key in layout.keys if key.storage == IN_PAGES)
-    return layout, Pages(cache, reader.at, size)
-
-
-def append_pages(values: bytes, draft: BinaryIO) -> None:
-    """Add uncompressed pages after a full one."""
-    for offset in range(0, len(values), PAGE_BYTES):
-        page = values[offset : offset + PAGE_BYTES]
-        draft.write(_U32.pack(2 * len(page)) + page)
+    """Read a cache, and refuse one that was cut short: libsolv would load it, less some values."""
+    with cache.open("rb", buffering=0) as file:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
+            reader, file_size = Reader(buffer), len(buffer)
+            layout = read_layout(reader)
+        size = sum(key.size for key in layout.keys if key.storage == IN_PAGES)
+        if size and os.pread(file.fileno(), _U32.size, reader.at) != _U32.pack(PAGE_BYTES):
+            raise Unpatchable("the cache has pages of an unknown size")
+        last = end = reader.at + _U32.size
+        stated = 0
+        for _ in range(0, size, PAGE_BYTES):
+            stated = int.from_bytes(os.pread(file.fileno(), _U32.size, end), "big")
+            last, end = end, end + _U32.size + stated // 2
+            if not 0 < stated // 2 <= PAGE_BYTES or end > file_size:
+                raise Unpatchable("the cache has a damaged page")
+    return layout, Pages(cache, size, reader.at, last, stated // 2, bool(stated % 2))

@@ -21,7 +21,7 @@ _MARK_KEY = b"pubkey:keyid"
 
 def add_records(repo: Repo, type: str, cache: Path, changes: Changes) -> None:
     """Fill an empty repository with a cache's records, and then the added ones."""
-    read_cache(cache)[1].check()
+    read_cache(cache)  # libsolv does not notice all damage
     repo.load(cache)
     if repo.count() != changes.old_count:
         raise Unpatchable("the cache and its XML have different numbers of records")
