@@ -14,7 +14,7 @@ test-libsolv-%: $(LIBSOLV_ROOTS)/%/.complete
 	mkdir "$(<D)/src"
 	cp -r setup.cfg format yum-plugin tests "$(<D)/src"
 	unshare --root="$(<D)" --wd=/src env -i PATH=/usr/bin:/bin PYTHONPATH=format:yum-plugin \
-		python3 -m pytest -q -m "not corpus" tests/client/solv tests/format/test_repodata.py
+		python3 -m pytest -q -m "not slow" tests/client/solv tests/format/test_repodata.py
 
 # The mirror, proxy and date checks are the host's.
 $(LIBSOLV_ROOTS)/%/.complete:
