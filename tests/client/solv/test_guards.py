@@ -88,8 +88,8 @@ def test_a_filelists_cache_with_other_keys_is_left_to_dnf(tmp_path):
     assert "other things" in Machine(tmp_path).start(old).update(new).skipped["filelists"]
 
 
-def shortened(data):
-    return data[:-1] if data[7] == 9 else data[:-65] + data[-32:]
+# A file without user data ends with the checksum of its repomd.xml.
+SHORTENED = "damaged page" if reference.HAS_USERDATA else "another repomd.xml"
 
 
 def foreign(data):
@@ -104,8 +104,8 @@ def foreign(data):
         ("primary", foreign, "another repomd.xml"),
         ("filelists", foreign, "another repomd.xml"),
         ("updateinfo", foreign, "another repomd.xml"),
-        ("primary", shortened, "damaged page"),
-        ("filelists", shortened, "page"),
+        ("primary", lambda data: data[:-1], SHORTENED),
+        ("filelists", lambda data: data[:-1], SHORTENED),
         ("updateinfo", lambda data: data[:150] + data[-32:], "cut short"),
         ("primary", lambda data: b"", "cut short"),
     ],
