@@ -19,7 +19,11 @@ WHOLE = (
     *("single/libdnf-modules", "single/pulp-epel-updateinfo", "single/pulp-zoo"),
 )
 # What real repositories do that gitmeta leaves to dnf.
-KNOWN_REASONS = ("too much has changed", "not every package has a checksum of its own")
+KNOWN_REASONS = (
+    "too much has changed",
+    "not every package has a checksum of its own",
+    "a package's list has changed, and its checksum has not",  # another generator took over
+)
 
 
 def plain(path):

@@ -88,7 +88,7 @@ def _added_lists(changes: Changes, packages: Packages) -> Dict[Optional[bytes], 
     if len(added) != len(changes.added):
         raise Unpatchable("a package has two lists of files")
     if old & new & {*added, *map(_pkgid, changes.removed.values())}:
-        raise Unpatchable("a package's files have changed, and its checksum has not")
+        raise Unpatchable("a package's list has changed, and its checksum has not")
     if new - old - set(added):
         raise Unpatchable("a new package has no new list of files")
     return {pkgid: added[pkgid] for pkgid in packages.new if pkgid not in old}

@@ -5,6 +5,7 @@ other caches to primary by position. Records can be moved as bytes, and to find 
 without knowing any attribute's encoding, libsolv is made to write a random mark after it.
 """
 
+import mmap
 import os
 from pathlib import Path
 from typing import BinaryIO, List, Optional
@@ -57,13 +58,14 @@ def write_in_order(repo: Repo, changes: Changes, userdata: bytes, draft: BinaryI
     repo.write(draft.fileno())
     repo.free()
 
+    with mmap.mmap(draft.fileno(), 0, access=mmap.ACCESS_READ) as written:
+        reader = Reader(written)
+        layout = read_layout(reader)
+    draft.seek(reader.at)
+    pages = draft.read()  # records refer to them by offset, so they stay as they are
     draft.seek(0)
-    written = draft.read()
-    reader = Reader(written)
-    layout = _in_order(read_layout(reader), runs, mark + b"\0")
-    draft.seek(0)
-    layout._replace(userdata=userdata).write(draft)
-    draft.write(memoryview(written)[reader.at :])  # the pages, which records refer to by offset
+    _in_order(layout, runs, mark + b"\0")._replace(userdata=userdata).write(draft)
+    draft.write(pages)
     draft.truncate()
 
 
