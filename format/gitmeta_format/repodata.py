@@ -27,7 +27,6 @@ from gitmeta_format.limits import capped, check_size
 from gitmeta_format.repomd import Record, render_repomd
 from gitmeta_format.tree import OPEN, REPOMD_FILE, SnapshotTree, can_open, open_size_bound
 
-_THREADS = 2
 _SHARDS_AHEAD = 4
 _SUFFIX = re.compile(r"(\.(xml|yaml|json|tar|sqlite))?(\.(gz|xz|bz2|zst|zck|lzma))?$")
 
@@ -151,9 +150,11 @@ class RepodataWriter:
             # The old file may be damaged. If the snapshot is at fault, the second try fails too.
             with contextlib.suppress(BadData):
                 return self._write_frames(record, suffix, codec, previous)
-        return self._write_frames(record, suffix, codec, Path(os.devnull))
+        return self._write_frames(record, suffix, codec, None)
 
-    def _write_frames(self, record: Record, suffix: str, codec: _Codec, previous: Path) -> Record:
+    def _write_frames(
+        self, record: Record, suffix: str, codec: _Codec, previous: Optional[Path]
+    ) -> Record:
         """Write a frame for each shard. What they hold is hashed, whatever git's ids say."""
         expected, bound = _voucher(self._tree, record, OPEN)
         opened = Digest(expected.kind)
@@ -176,7 +177,9 @@ class RepodataWriter:
         href = f"repodata/{name}"
         return record._replace(href=href, checksum=written.checksum, size=written.size)
 
-    def _frames(self, type: str, codec: _Codec, previous: Path) -> Iterator[Tuple[bytes, bytes]]:
+    def _frames(
+        self, type: str, codec: _Codec, previous: Optional[Path]
+    ) -> Iterator[Tuple[bytes, bytes]]:
         """Yield each shard's frame and content, in order, while threads prepare the next few."""
         shards = self._tree.file(type).shards
         if not shards:
@@ -193,7 +196,8 @@ class RepodataWriter:
 
         reading = threading.Lock()
         pending: Deque["Future[Tuple[bytes, bytes]]"] = collections.deque()
-        with previous.open("rb") as old, ThreadPoolExecutor(_THREADS) as pool:
+        threads = 1 if previous else 2  # one keeps ahead of hashing, unless it must compress all
+        with open(str(previous or os.devnull), "rb") as old, ThreadPoolExecutor(threads) as pool:
             reusable = codec.find(old)
             for _, blob_id in shards:
                 if blob_id in reusable:

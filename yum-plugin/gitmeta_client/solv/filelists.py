@@ -55,7 +55,7 @@ def write_filelists(cache: Path, changes: Changes, packages: Packages, draft: Bi
         schema = _list_schema(layout, find_string)
         folders = Folders(layout, find_string, find_folder)
         lists = {pkgid: _encode_list(record, folders) for pkgid, record in added.items()}
-    opening, old_records = _split_records(layout, schema)
+    opening, old_records = _split_records(cache, layout, schema)
     if len(old_records) != len(packages.old):
         raise Unpatchable("the cache has not as many packages as primary's")
 
@@ -72,9 +72,8 @@ def write_filelists(cache: Path, changes: Changes, packages: Packages, draft: Bi
         keys=[layout.keys[0], layout.keys[1]._replace(size=end)],
         record_count=len(records),
         longest_record=max(layout.longest_record, _LONGEST_ID + max(map(len, records))),
-        data=b"".join([opening, encode_id(len(records)), *records]),
     )
-    patched.write(draft)
+    patched.write([opening, encode_id(len(records)), *records], draft)
     pages.write_extended(b"".join(lists.values()), draft)
     return garbage > UNTIDY_SHARE
 
@@ -117,13 +116,16 @@ def _list_schema(layout: Layout, find_string: Callable[[bytes], int]) -> bytes:
     return encode_id(layout.schemata.index([2]) + 1)
 
 
-def _split_records(layout: Layout, schema: bytes) -> Tuple[bytes, List[bytes]]:
+def _split_records(cache: Path, layout: Layout, schema: bytes) -> Tuple[bytes, List[bytes]]:
     """Return the id of the repository's schema, and each package's record."""
-    reader = Reader(layout.data)
+    with cache.open("rb") as file:
+        file.seek(layout.data.start)
+        data = file.read(layout.data.stop - layout.data.start)
+    reader = Reader(data)
     opening, count = reader.encoded_ids(1), reader.id()
     pattern = re.compile(b"%s|%s%s%s" % (_NO_FILES, schema, ID_PATTERN, ID_PATTERN))
-    records = pattern.findall(layout.data, reader.at)
-    if len(records) != count or reader.at + sum(map(len, records)) != len(layout.data):
+    records = pattern.findall(data, reader.at)
+    if len(records) != count or reader.at + sum(map(len, records)) != len(data):
         raise Unpatchable("the cache has records of an unknown kind")
     return opening, records
 

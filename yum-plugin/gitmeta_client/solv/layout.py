@@ -62,13 +62,13 @@ class Reader:
         self.at = at
 
     def take(self, size: int) -> bytes:
-        self.skip(size)
-        return self._buffer[self.at - size : self.at]
+        return self._buffer[self.skip(size)]
 
-    def skip(self, size: int) -> None:
+    def skip(self, size: int) -> slice:
         self.at += size
         if self.at > len(self._buffer):
             raise Unpatchable("the cache is cut short")
+        return slice(self.at - size, self.at)
 
     def u32(self) -> int:
         return int.from_bytes(self.take(4), "big")
@@ -114,9 +114,10 @@ class Layout(NamedTuple):
     schemata: List[List[int]]  # each lists the keys of a record
     record_count: int
     longest_record: int  # or more
-    data: bytes  # the repository's own record, which ends with those of the packages
+    data: slice  # where the repository's own record is, which ends with those of the packages
 
-    def write(self, file: BinaryIO) -> None:
+    def write(self, data: Sequence[Union[bytes, memoryview]], file: BinaryIO) -> None:
+        """Write these sections, with the pieces of `data` as the records."""
         version, flags = (9, _USERDATA) if self.userdata else (8, 0)
         counts = self.string_count, self.relation_count, self.folder_count, self.record_count
         tables = len(self.keys) + 1, len(self.schemata) + 1
@@ -132,10 +133,10 @@ class Layout(NamedTuple):
             *(encode_id(field) for key in self.keys for field in key),
             encode_id(schema_space),
             *map(_encode_array, self.schemata),
-            encode_id(self.longest_record) + encode_id(len(self.data)),
-            self.data,
+            encode_id(self.longest_record) + encode_id(sum(map(len, data))),
         ]
         file.writelines(sections)
+        file.writelines(data)
 
 
 class Header(NamedTuple):
@@ -185,7 +186,7 @@ def read_layout(reader: Reader) -> Layout:
         schemata=schemata,
         record_count=header.record_count,
         longest_record=reader.id(),
-        data=reader.take(reader.id()),
+        data=reader.skip(reader.id()),
     )
 
 

@@ -5,8 +5,8 @@ other caches to primary by position. Records can be moved as bytes, and to find 
 without knowing any attribute's encoding, libsolv is made to write a random mark after it.
 """
 
-import mmap
 import os
+import re
 from pathlib import Path
 from typing import BinaryIO, List, Optional
 
@@ -58,14 +58,14 @@ def write_in_order(repo: Repo, changes: Changes, userdata: bytes, draft: BinaryI
     repo.write(draft.fileno())
     repo.free()
 
-    with mmap.mmap(draft.fileno(), 0, access=mmap.ACCESS_READ) as written:
-        reader = Reader(written)
-        layout = read_layout(reader)
-    draft.seek(reader.at)
-    pages = draft.read()  # records refer to them by offset, so they stay as they are
     draft.seek(0)
-    _in_order(layout, runs, mark + b"\0")._replace(userdata=userdata).write(draft)
-    draft.write(pages)
+    written = draft.read()
+    layout = read_layout(Reader(written))
+    data = _in_order(written, layout.data, runs, mark + b"\0")
+    unmarked = _without_marks(layout, own_schema=Reader(written, layout.data.start).id())
+    draft.seek(0)
+    unmarked._replace(userdata=userdata).write(data, draft)
+    draft.write(memoryview(written)[layout.data.stop :])  # the pages, whose offsets stay valid
     draft.truncate()
 
 
@@ -79,18 +79,26 @@ def _runs(order: List[int]) -> List[range]:
     return [range(order[a], order[b - 1] + 1) for a, b in zip([0, *cuts], [*cuts, len(order)])]
 
 
-def _in_order(layout: Layout, runs: List[range], mark: bytes) -> Layout:
-    """Cut the data at the marks, join the pieces in the order of `runs`, and drop the marks."""
-    own, *pieces, rest = layout.data.split(mark)
-    mark_key, own_schema = len(layout.keys), layout.schemata[Reader(own).id() - 1]
-    is_last = all(mark_key not in keys[:-1] for keys in layout.schemata if keys is not own_schema)
-    if rest or len(pieces) != len(runs) or own_schema[-2:-1] != [mark_key] or not is_last:
+def _in_order(written: bytes, data: slice, runs: List[range], mark: bytes) -> List[memoryview]:
+    """Cut the data at the marks, and return the pieces in the order of `runs`."""
+    view, pieces, start = memoryview(written), [], data.start
+    for found in re.compile(mark).finditer(written, data.start, data.stop):
+        pieces.append(view[start : found.start()])
+        start = found.end()
+    if start != data.stop or len(pieces) != 1 + len(runs):
         raise Unpatchable("libsolv wrote the records in an unknown way")
-    count = Reader(pieces[0]).encoded_ids(1)  # it precedes the first record
-    pieces[0] = pieces[0][len(count) :]
-    by_start = dict(zip(sorted(run.start for run in runs), pieces))
-    return layout._replace(
-        keys=layout.keys[:-1],
-        schemata=[[key for key in keys if key != mark_key] for keys in layout.schemata],
-        data=b"".join([own, count, *(by_start[run.start] for run in runs)]),
-    )
+    own, first, *others = pieces
+    count_size = len(Reader(bytes(first[:8])).encoded_ids(1))  # the count precedes the records
+    by_start = dict(zip(sorted(run.start for run in runs), [first[count_size:], *others]))
+    return [own, first[:count_size], *(by_start[run.start] for run in runs)]
+
+
+def _without_marks(layout: Layout, own_schema: int) -> Layout:
+    """Drop the marks' key. It is the last of all, and only the packages follow it in a record."""
+    mark_key = len(layout.keys)
+    for number, keys in enumerate(layout.schemata, 1):
+        is_right = keys[-2:-1] == [mark_key] if number == own_schema else mark_key not in keys[:-1]
+        if not is_right:
+            raise Unpatchable("libsolv wrote the records in an unknown way")
+    schemata = [[key for key in keys if key != mark_key] for keys in layout.schemata]
+    return layout._replace(keys=layout.keys[:-1], schemata=schemata)
