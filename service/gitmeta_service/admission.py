@@ -1,27 +1,28 @@
 """Keeping a crowd of costly requests from slowing the cheap ones, such as /healthz and pulls.
 
-Every connection has its own thread, so a stalled client holds nothing else. Pages and REST queries
-use the processor, and so take turns.
+Every connection has its own thread, so a stalled client holds nothing else. But Python runs one
+thread at a time, so requests that compute take turns, and the others compete with only a few.
 """
 
-import contextlib
 import select
 import threading
 
-from flask import Flask, Response, g, jsonify, request
+from flask import Flask, Response, jsonify, request
 
 from gitmeta_format.errors import Busy
-from gitmeta_mirror.repos.waiting import waiting_for
+from gitmeta_mirror.repos.waiting import end_turn, take_turn, waiting_for
 
 _COSTLY_BLUEPRINTS = frozenset({"api", "pages"})
 _RETRY_SECONDS = 5
-_turns = threading.Semaphore(8)
+_query_turns = threading.Semaphore(8)
+_baseurl_turns = threading.Semaphore(2)
+_BASEURL_PATIENCE_SECONDS = 2  # a turn takes milliseconds, unless it has to wait for the index
 
 
 def register(app: Flask) -> None:
     app.before_request(_wait_for_turn)
     app.after_request(_before_sending)
-    app.teardown_request(_end_turn)
+    app.teardown_request(lambda _error: end_turn())
     app.register_error_handler(Busy, _ask_to_retry)
 
 
@@ -36,20 +37,16 @@ def client_gave_up() -> bool:
 
 def _wait_for_turn() -> None:
     if _COSTLY_BLUEPRINTS.intersection(request.blueprints) and request.method in ("GET", "HEAD"):
-        g.turn = contextlib.ExitStack()
         with waiting_for("this page"):
-            g.turn.enter_context(_turns)
+            take_turn(_query_turns)
+    elif request.blueprint == "repos":
+        take_turn(_baseurl_turns, _BASEURL_PATIENCE_SECONDS)
 
 
 def _before_sending(response: Response) -> Response:
     """A slow client may take long over the reply, and must not keep its turn meanwhile."""
-    _end_turn()
+    end_turn()
     return response
-
-
-def _end_turn(_error: BaseException | None = None) -> None:
-    if turn := g.pop("turn", None):
-        turn.close()
 
 
 def _ask_to_retry(error: Busy) -> Response:

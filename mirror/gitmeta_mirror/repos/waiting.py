@@ -1,4 +1,4 @@
-"""A bound on the requests that wait for slow work, so that threads stay free for the others."""
+"""How the threads of requests share a process: they compute in turns, and only so many wait."""
 
 import contextlib
 import threading
@@ -8,11 +8,25 @@ from gitmeta_format.errors import Busy
 
 MOST_WAITING = 768  # in one process
 _places = threading.Semaphore(MOST_WAITING)
+_held = threading.local()
+
+
+def take_turn(turns: threading.Semaphore, patience: float | None = None) -> None:
+    """Wait for one of the turns. After `patience` seconds, go on without."""
+    if turns.acquire(timeout=patience):
+        _held.turns = turns
+
+
+def end_turn() -> None:
+    """Give up this thread's turn, if it has one."""
+    if turns := vars(_held).pop("turns", None):
+        turns.release()
 
 
 @contextlib.contextmanager
 def waiting_for(what: str) -> Iterator[None]:
-    """Take one of the places for as long as the block runs, or raise `Busy` if none is free."""
+    """Trade this thread's turn for a place among those that wait; `Busy` if none is free."""
+    end_turn()
     if not _places.acquire(blocking=False):
         raise Busy(f"too many requests are waiting; ask again for {what} in a moment")
     try:
