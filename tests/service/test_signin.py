@@ -1,9 +1,11 @@
 """The cookie that a browser gets for a password or a token."""
 
+import re
 import time
 
 import pytest
 
+from gitmeta_client.cli import main
 from tests.support.repos import package
 from tests.support.timeline import Timeline
 
@@ -62,3 +64,17 @@ def test_signing_out_overrides_a_login_that_the_browser_keeps_sending(timeline):
 @pytest.mark.parametrize("wish", ["//a.invalid", "/\\a.invalid", "http://a.invalid", "/\t/a", ""])
 def test_signing_in_leads_to_no_other_site(timeline, wish):
     assert sign_in(timeline.client(), next=wish).location == "/"
+
+
+def test_the_front_page_says_when_all_releases_are_private(timeline):
+    page = timeline.client().get("/").text
+    assert ("are private. Sign in" in page, "No channel yet" in page) == (True, False)
+
+
+def test_the_lines_to_paste_log_in(timeline, server, tmp_path):
+    timeline.configure(f'[server]\nurl = "{server.url}"\n[releases.r]\ntokens = "t0ken"')
+    page = timeline.client().get(PAGE, auth=("", "t0ken")).text
+    assert "t0ken" not in page
+    line = re.search('id="follow">gitmeta=(.*)</pre>', page)[1]
+    server.start("--workers=1")
+    assert main(["pull", line.replace("TOKEN", "t0ken"), str(tmp_path / "out")]) == 0

@@ -13,7 +13,7 @@ from gitmeta_mirror.rpm.advisories import Advisory, parse_advisory
 from gitmeta_mirror.rpm.changes import KINDS, Package, parse_package
 from gitmeta_mirror.rpm.locations import package_path
 
-VERSION = 2  # an index of any other version is made again from git
+VERSION = 2  # raise it when a table or a row's parsing changes: the index is then made again
 NEVER = 1 << 62  # the `until` of what the newest snapshot lists
 
 Row = dict[str, Any]

@@ -86,10 +86,11 @@ def _digest(update: Element) -> str:
     """A hash of all that the record says, in whatever order and with whatever indentation."""
     keys: dict[Element, str] = {}
     for element in reversed(list(update.iter())):  # children come before their parent
-        attributes = sorted(element.attrib.items())
-        texts = [(text or "").strip() for text in (element.text, element.tail)]
-        inside = "\0".join(sorted(keys.pop(child) for child in element))
-        keys[element] = f"{element.tag} {attributes} {texts} {inside and sha256(inside.encode())}"
+        words = [element.tag, (element.text or "").strip(), (element.tail or "").strip()]
+        words += sorted(map("=".join, element.items()))
+        if inside := sorted(map(keys.pop, element)):
+            words.append(sha256("\1".join(inside).encode()))
+        keys[element] = "\0".join(words)  # neither character can occur in XML
     return sha256(keys[update].encode())
 
 

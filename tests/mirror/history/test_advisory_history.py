@@ -1,7 +1,9 @@
 """Advisories as real updateinfo has them: reordered, oddly laid out, revised, and sharing ids."""
 
+import gzip
 import sqlite3
 
+import createrepo_c
 import pytest
 
 from gitmeta_format import shards
@@ -132,3 +134,12 @@ def test_an_index_of_the_first_version_is_made_again_and_keeps_its_sizes(timelin
     db.close()
     assert listed(timeline) == ["A", "B"]
     assert queries.snapshot(timeline.channel).delta_bytes == 1234
+
+
+@pytest.mark.corpus
+def test_real_advisories_that_share_ids_are_all_listed(timeline, corpus):
+    (path,) = corpus.glob("broken/opensuse-11.0-update/repodata/updateinfo.xml*")
+    ids = sorted(update.id for update in createrepo_c.UpdateInfo(str(path)).updates)
+    timeline.add([], extra={"updateinfo": gzip.decompress(path.read_bytes())})
+    assert listed(timeline) == ids
+    assert len(queries.fix(timeline.channel, "opera").arrivals) == ids.count("opera") > 1

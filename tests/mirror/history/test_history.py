@@ -13,6 +13,7 @@ from gitmeta_mirror.dates import parse_time
 from gitmeta_mirror.history import diffs, queries, search
 from gitmeta_mirror.history.database import index_path
 from gitmeta_mirror.history.diffs import Span
+from gitmeta_mirror.history.indexer import update_index
 from gitmeta_mirror.history.paging import Window, parse_window
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.jobs import derive, upkeep
@@ -211,7 +212,7 @@ def test_delta_bytes_are_those_of_the_static_pack_and_outlive_it(timeline):
     size = pack.stat().st_size
     shutil.rmtree(channel.release.static)
     assert [s.delta_bytes for s in queries.snapshots(channel).items] == [size, None]
-    derive.update(timeline.data, channel, static=False, rebuild=True)
+    update_index(channel, rebuild=True)
     newest = queries.snapshot(channel)
     assert newest.delta_bytes == size
     assert newest.download_bytes == file_of(timeline.upstream, "primary").stat().st_size

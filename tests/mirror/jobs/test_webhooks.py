@@ -7,6 +7,7 @@ import threading
 from xml.etree import ElementTree
 
 import pytest
+import requests
 
 from gitmeta_format.errors import DownloadError
 from gitmeta_mirror.fleet import tagging
@@ -134,6 +135,18 @@ def test_a_command_does_not_wait_for_a_receiver(timeline, receiver):
     assert receiver.events == []
     receiver.awake.set()
     assert wait_for(lambda: receiver.events)[0]["tag"] == "prod"
+
+
+def test_the_service_sends_what_its_api_does(timeline, receiver):
+    timeline.configure(f'[server.admin_tokens]\nci = "t"\n{receiver.settings()}')
+    server = Server(timeline.folder).start()
+    try:
+        url, token = f"{server.url}/api/v1/releases/r/tags/prod", {"Authorization": "Bearer t"}
+        requests.put(url, json={"snapshot": "latest"}, headers=token).raise_for_status()
+        wait_for(lambda: not webhooks.webhooks(timeline.data)[0].pending())
+    finally:
+        server.stop()
+    assert [(event["tag"], event["by"]) for event in receiver.events] == [("prod", "ci")]
 
 
 def test_the_feed(timeline):
