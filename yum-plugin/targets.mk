@@ -9,7 +9,8 @@ SID_PACKAGES = dnf5 dnf5-server dbus polkitd libdnf5-dev g++ \
 SID_TESTS = test-dnf5 test-zypper
 IN_SID = GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin
 
-.PHONY: rpm test-rpm test-yum3 rpm-sid test-dnf5 test-zypper bench-dnf5 test-sid
+.PHONY: rpm test-rpm test-yum3 rpm-sid test-dnf5 test-zypper test-sid \
+	bench-dnf5-warm bench-dnf5-refresh
 
 # Writes dist/rpm/. The spec has build requirements on Fedora and EL only.
 rpm:
@@ -44,10 +45,10 @@ test-zypper: setup rpm $(DNF5_ROOT)/.complete
 	scripts/install-packages createrepo-c
 	$(IN_SID)/pytest -q --numprocesses=auto tests/ship/test_zypper.py
 
-# Times the packages that `make rpm-sid` built against plain dnf5.
-bench-dnf5: setup
+# These time the packages that `make rpm-sid` built against plain dnf5.
+bench-dnf5-warm bench-dnf5-refresh: bench-dnf5-%: setup
 	scripts/install-packages strace
-	$(IN_SID)/python -m tests.ship.dnf5.race
+	$(IN_SID)/python -m tests.ship.dnf5.race $*
 
 # What CI runs in the chroot. Sid changes daily, and on some days it cannot be installed.
 test-sid:

@@ -1,20 +1,25 @@
-"""Times real dnf5 with and without the plugin, in turns. `make bench-dnf5` runs this."""
+"""Times real dnf5 with and without the plugin, in turns: race.py warm|refresh."""
 
 import contextlib
 import json
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
 from gitmeta_bench import product, usage
-from gitmeta_bench.inputs.generator import PROFILES, generate
+from gitmeta_bench.inputs.folder import read_folder
+from gitmeta_bench.inputs.generator import GENERATED_NOTE, PROFILES, generate
 from tests.ship.dnf5.machine import Dnf5Root
+from tests.ship.packages import CHECKOUT
 from tests.support.server import Server, run
 from tests.support.web import Site
 
-REFRESH_LAPS = 5
-WARM_PAIRS = 40
+SERIES = CHECKOUT / "build/dnf5-series"
+TYPES = ("primary", "updateinfo")  # dnf5 loads no filelists unless a command needs them
+REFRESH_LAPS = 3
+WARM_PAIRS = 60
 PLAIN, GITMETA = "--disable-plugin=gitmeta", "--enablerepo=gitmeta"
 DAYS = ("empty cache", "update that makes the store", "a day's update")
 
@@ -59,15 +64,24 @@ class Runner:
         return median(getattr(lap, figure) for lap in self.laps)
 
 
-def race(scratch, server, mirror):
-    types = ("primary", "updateinfo")  # dnf5 loads no filelists unless a command needs them
-    series = generate(PROFILES["fedora-updates"], 1, len(DAYS), types, scratch / "series")
-    repo = {"baseurl": f"{mirror.url}/current", "gitmeta": product.channel_url(server.url)}
+def snapshots():
+    """Return days of a repository the size of Fedora's updates. They are generated only once."""
+    if not (SERIES / GENERATED_NOTE).exists():
+        shutil.rmtree(SERIES, ignore_errors=True)
+        generate(PROFILES["fedora-updates"], 1, len(DAYS), TYPES, SERIES)
+    return read_folder(SERIES, None, TYPES).snapshots
+
+
+def publish(snapshot, server, mirror):
+    (mirror.folder / "current").unlink(missing_ok=True)
+    (mirror.folder / "current").symlink_to(snapshot.folder)
+    product.sync(server.data, snapshot)
+
+
+def refresh(scratch, server, mirror, repo):
     plain, ours = (Runner(scratch / f"m{flag}", flag, **repo) for flag in (PLAIN, GITMETA))
-    for day, snapshot in zip(DAYS, series.snapshots, strict=True):
-        (mirror.folder / "current").unlink(missing_ok=True)
-        (mirror.folder / "current").symlink_to(snapshot.folder)
-        product.sync(server.data, snapshot)
+    for day, snapshot in zip(DAYS, snapshots(), strict=True):
+        publish(snapshot, server, mirror)
         plain.start_day()
         ours.start_day()
         for _ in range(REFRESH_LAPS):
@@ -78,20 +92,30 @@ def race(scratch, server, mirror):
         print(f"{day}, plain dnf5 / with gitmeta:")
         for figure in ("seconds", "cpu_seconds", "peak_memory_bytes"):
             theirs, mine = plain.median(figure), ours.median(figure)
-            print(f"  {figure}: {theirs:.4g} / {mine:.4g} = {theirs / mine:.2f}")
+            print(f"  {figure}: {theirs:.4g} / {mine:.4g} = {theirs / mine:.2f}", flush=True)
 
-    assert ours.machine.programs_started_by("-q", "repoquery") == []
-    ratios = json.loads(ours.machine.enter("python3", "-c", _WARM_RATIOS).stdout)
+
+def warm(scratch, server, mirror, repo):
+    publish(snapshots()[0], server, mirror)
+    machine = Dnf5Root(scratch / "machine")
+    machine.add_repo("bench", **repo)
+    machine.set_plugin(clone_below="1G")
+    machine.run("repoquery", gitmeta=True)
+    assert mirror.take_log()[-1:] == ["repomd.xml"], "dnf5 fell back"
+    assert machine.programs_started_by("-q", "repoquery") == []
+    ratios = json.loads(machine.enter("python3", "-c", _WARM_RATIOS).stdout)
     print(f"warm repoquery, median of {WARM_PAIRS} pairs: {median(ratios) - 1:+.1%} with gitmeta")
 
 
-def main():
+def main(case):
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         scratch = Path(folder)
         server = Server(scratch / "data").start()
         stack.callback(server.stop)
-        race(scratch, server, stack.enter_context(contextlib.closing(Site(scratch / "mirror"))))
+        mirror = stack.enter_context(contextlib.closing(Site(scratch / "mirror")))
+        repo = {"baseurl": f"{mirror.url}/current", "gitmeta": product.channel_url(server.url)}
+        {"refresh": refresh, "warm": warm}[case](scratch, server, mirror, repo)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
