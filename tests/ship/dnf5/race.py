@@ -101,7 +101,7 @@ def warm(scratch, server, mirror, repo):
     machine.add_repo("bench", **repo)
     machine.set_plugin(clone_below="1G")
     machine.run("repoquery", gitmeta=True)
-    assert mirror.take_log()[-1:] == ["repomd.xml"], "dnf5 fell back"
+    assert set(mirror.take_log()) == {"repomd.xml"}, "dnf5 fell back"
     assert machine.programs_started_by("-q", "repoquery") == []
     ratios = json.loads(machine.enter("python3", "-c", _WARM_RATIOS).stdout)
     print(f"warm repoquery, median of {WARM_PAIRS} pairs: {median(ratios) - 1:+.1%} with gitmeta")

@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from gitmeta_client.request import SolvFiles
+from gitmeta_client.solv import state
 from tests.promises.conftest import released  # noqa: F401
 from tests.ship.dnf5.conftest import CACHE, RPM, primary, refusal, starts_python, version, warm_up
 from tests.ship.dnf5.machine import Dnf5Root
@@ -343,6 +345,25 @@ def test_it_starts_from_dnf5s_own_download_and_stays_on(world):
     world.dnf.set_plugin(stay_on=0)
     world.run("--refresh", "makecache", gitmeta=False)
     assert world.metadata_requests()
+
+
+def test_dnf5_loads_patched_solv_files_and_answers_as_from_its_own(world):
+    query = "repoquery", "--qf=%{full_nevra} %{provides} %{files} %{location}", "/usr/share/hello/*"
+    world.publish(1)
+    world.add_repo()
+    world.run(*query)
+    world.publish(2)
+    log = world.dnf.root / "var/log/dnf5.log"
+    log.write_text("")
+    ours = world.run("--refresh", *query).stdout
+    (cache,) = world.dnf.cachedir.glob("main-repo-*")
+    patched = state.last(SolvFiles.of_dnf5(cache, "main-repo"))
+    assert (patched.types, patched.skipped) == (("filelists", "primary", "updateinfo"), {})
+    loaded = re.findall(r'Loading solv cache file: ".*/(.*)"', log.read_text())
+    assert {path.name for path in SolvFiles.of_dnf5(cache, "main-repo")} <= set(loaded)
+    world.run("clean", "all")
+    assert "hello-0:2-1" in ours
+    assert ours == world.run("--disable-plugin=gitmeta", *query, gitmeta=False).stdout
 
 
 def test_upstream_and_the_server_may_have_different_private_cas(world, make_site):
