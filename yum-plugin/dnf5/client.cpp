@@ -39,7 +39,7 @@ public:
 };
 
 void run_client(const MemoryFile & input, const MemoryFile & output) {
-    const char * argv[]{GITMETA_PYTHON, "-I", "-m", "gitmeta_client.dnf5", nullptr};
+    const char * argv[]{GITMETA_PYTHON, "-I", "-Xutf8", "-m", "gitmeta_client.dnf5", nullptr};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input.fd, STDIN_FILENO);

@@ -89,8 +89,10 @@ std::optional<Record> Memo::recall(const Strings & wants, bool at_any_age) const
     const auto & answer = records.front();
     const auto expires = answer.get("expires");
     const bool is_fresh = expires.empty() || started.tv_sec < std::atoll(expires.c_str());
+    const auto receipt = answer.get("receipt");  // the cache may have changed as it was saved
     const bool holds = (is_fresh || at_any_age) && answer.get("settings") == settings_digest &&
                        covers(answer, wants) &&
+                       (receipt.empty() || access(receipt.c_str(), F_OK) == 0) &&
                        answer.get("files") == files_digest(stat_all(answer.list("input")), answer);
     return holds ? std::optional(answer) : std::nullopt;
 }
@@ -99,8 +101,9 @@ void Memo::save(Record answer, std::optional<std::time_t> expires) const {
     const auto inputs = stat_all(answer.list("input"));
     for (const auto & [name, status] : inputs) {
         const auto & changed = status.st_ctim;
-        if (std::tie(changed.tv_sec, changed.tv_nsec) >= std::tie(started.tv_sec, started.tv_nsec) &&
-            changed.tv_sec <= std::time(nullptr)) {
+        const bool is_new =
+            std::tie(changed.tv_sec, changed.tv_nsec) >= std::tie(started.tv_sec, started.tv_nsec);
+        if (is_new && changed.tv_sec <= std::time(nullptr)) {  // else the clock was set back
             return;  // the client may have read it before the change
         }
     }

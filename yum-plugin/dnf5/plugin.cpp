@@ -143,6 +143,7 @@ private:
         }
     }
 
+    /// Saves a new answer, if the client has said what it rests on.
     void remember(const Entry & entry) const {
         auto answer = entry.load->get_answer();
         if (is_warm || answer.list("input").empty()) {
@@ -153,9 +154,9 @@ private:
         if (answer.get("ages") == "1" && max_age >= 0) {
             expires = entry.repo->get_timestamp() + max_age;
         }
-        if (answer.get("load") == "expired") {
+        if (answer.get("load") == "expired") {  // by now dnf5 has downloaded the metadata itself
             if (entry.repo->is_expired()) {
-                return;  // dnf5's own download failed
+                return;  // or has failed to
             }
             answer.set("load", {"usual"});
         }

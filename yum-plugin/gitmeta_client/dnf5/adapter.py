@@ -1,5 +1,6 @@
 """Answering the plugin's question: what dnf5 must do with each repository of a run."""
 
+import contextlib
 import sys
 from typing import List, Sequence, Tuple
 
@@ -10,7 +11,6 @@ from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Run
 from gitmeta_client.dnf5.records import Record
 from gitmeta_client.host.session import Answer, Need, PinError, Repo, Session, Verdict
 from gitmeta_client.host.settings import read_settings
-from gitmeta_format import files
 from gitmeta_format.errors import UsageError
 
 
@@ -83,7 +83,8 @@ class Adapter:
             record["baseurl"] = answer.listed_mirrors(self._session.request(repo))
         if need in (Need.FRESH, Need.NOW):
             if outcome.ready:
-                files.remove(repo.cache / EXPIRED)
+                with contextlib.suppress(OSError):  # the cache may be read-only
+                    (repo.cache / EXPIRED).unlink()
             if self._may_remember and not command.copies_metadata:
                 record.update(self._memo(repo, outcome))
         return record

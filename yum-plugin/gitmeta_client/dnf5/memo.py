@@ -4,7 +4,7 @@ The plugin keeps an answer that has these fields, for as long as dnf5's settings
 
     input    a file or folder that was read for the answer; any change to it ends the memo
     cache    the same, for one that the pull or the load may still change in this run
-    covers   what a later run may want: type:NAME, switch, or one of dnf5's flags
+    covers   what a later run may want: type:NAME, switch, or one of the FLAGS in question.cpp
     ages     1 if the memo also ends when the cache reaches metadata_expire
     tag      a release-wide tag; the memos of one run must agree on its `step`
 """
