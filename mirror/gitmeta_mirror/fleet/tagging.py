@@ -40,7 +40,7 @@ def move(
         own_picks, change.picks = change.picks, source.picks if source else ()
         if channel:
             change.after[channel] = resolve(release.channel(channel), pinned)
-            change.picks = own_picks if is_rollback else ()
+            change.picks = own_picks if is_rollback else change.picks
         else:
             change.after = dict(resolve_release(release, pinned))
         if not is_rollback:

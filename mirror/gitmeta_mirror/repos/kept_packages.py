@@ -1,48 +1,45 @@
-"""Kept packages: RPMs that the server holds after upstream has deleted them.
+"""Kept packages: which RPMs the server holds after upstream has deleted them, and for how long.
 
-releases/RELEASE/packages/TYPE/XX/CHECKSUM.rpm     shared by the release's channels
-releases/RELEASE/channels/CHANNEL/used/SNAPSHOT    its mtime is when a client last used it
+The mtime of releases/RELEASE/channels/CHANNEL/used/SNAPSHOT is when a client last used a snapshot.
 """
 
 import bisect
 import contextlib
-import hashlib
 import logging
-import os
-import queue
-import re
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
 
 from gitmeta_format import files
-from gitmeta_format.checksum import Checksum, parse_checksum
-from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, UsageError
+from gitmeta_format.checksum import Checksum
+from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.names import is_lock, parse_channel
-from gitmeta_format.urls import origin
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.fetch.download import Downloader, Throttled
-from gitmeta_mirror.fetch.upstream import Upstream
 from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.selectors import resolve, resolve_release
 from gitmeta_mirror.progress import Progress, no_progress
+from gitmeta_mirror.repos.keeper import Keeper as Keeper
+from gitmeta_mirror.repos.keeper import fetch_each
+from gitmeta_mirror.repos.package_files import find_kept as find_kept
+from gitmeta_mirror.repos.package_files import (
+    has_checksum,
+    not_kept,
+    packages_folder,
+    stored_packages,
+    usable_checksum,
+)
+from gitmeta_mirror.repos.package_files import is_package as is_package
 from gitmeta_mirror.rpm.changes import Package
-from gitmeta_mirror.rpm.locations import remote_url
-from gitmeta_mirror.settings import DEFAULT_KEEP_SECONDS, ChannelSettings
+from gitmeta_mirror.settings import DEFAULT_KEEP_SECONDS
 from gitmeta_mirror.static.shape import offers_packages
 from gitmeta_mirror.store.curated import curated_snapshots, is_curated
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
-from gitmeta_mirror.store.status import read_status
 from gitmeta_mirror.store.tags import list_tags, named_since, require_tags
 
 _log = logging.getLogger(__name__)
 
 _PRUNE_SECONDS = 86400
-_DOWNLOADS_AT_ONCE = 4
-_LOGIN = ("username", "sslclientcert", "sslclientkey")
 
 
 @dataclass
@@ -62,49 +59,6 @@ def keeps_packages(data: Data, channel: Channel) -> bool:
     return offers_packages(data, channel)
 
 
-def _root(release: Release) -> Path:
-    return release.folder / "packages"
-
-
-def _checksum(kind: str, pkgid: str) -> Checksum | None:
-    """None if this is no checksum, and so vouches for nothing and is not safe as a file name."""
-    with contextlib.suppress(BadData):
-        checksum = parse_checksum(kind, pkgid)
-        if re.fullmatch("[0-9a-f]{32,128}", checksum.digest):
-            return checksum
-    return None
-
-
-def _path(release: Release, checksum: Checksum) -> Path:
-    return _root(release) / checksum.kind / checksum.digest[:2] / f"{checksum.digest}.rpm"
-
-
-def _stored(release: Release) -> dict[Checksum, Path]:
-    paths = _root(release).glob("*/*/[!.]*.rpm")
-    return {Checksum(path.parents[1].name, path.stem): path for path in paths}
-
-
-def _matches(path: Path, checksum: Checksum) -> bool:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, checksum.kind).hexdigest() == checksum.digest
-
-
-def is_package(path: Path, package: Package) -> bool:
-    """Whether `path` is the very file that the package's record describes."""
-    checksum = _checksum(package.checksum_type, package.pkgid)
-    return checksum is not None and os.path.isfile(path) and _matches(path, checksum)
-
-
-def kept_path(release: Release, package: Package) -> Path | None:
-    """Where the package is kept, or would be. None if its record has no usable checksum."""
-    checksum = _checksum(package.checksum_type, package.pkgid)
-    return _path(release, checksum) if checksum else None
-
-
-def find_kept(release: Release, package: Package) -> Path | None:
-    return path if (path := kept_path(release, package)) and path.exists() else None
-
-
 def listed_packages(channel: Channel, snapshot: Snapshot) -> list[Package]:
     with current_index(channel) as index:
         return list(index.packages(index.number(snapshot)))
@@ -115,68 +69,6 @@ def mark_used(channel: Channel, snapshot: Snapshot) -> None:
     with contextlib.suppress(OSError):  # a full disk must not stop what is kept from being served
         (channel.folder / "used").mkdir(exist_ok=True)
         (channel.folder / "used" / snapshot.id).touch()
-
-
-def _sources(data: Data, channel: Channel) -> ChannelSettings:
-    """Where the channel's packages come from: its settings, or else its last sync."""
-    settings, status = data.settings.channel(channel.name), read_status(channel)
-    folders = (status.folder,) if status.folder else ()
-    if settings:
-        baseurl = tuple(dict.fromkeys([*folders, *settings.baseurl]))
-        return settings.model_copy(update={"baseurl": baseurl})
-    if not (folders or status.mirrors):
-        raise Missing(f"{channel.name} has no upstream to get packages from")
-    return ChannelSettings(baseurl=(*folders, *status.mirrors))
-
-
-class Keeper(contextlib.AbstractContextManager["Keeper"]):
-    """Fetches a channel's packages, with its credentials and its mirrors."""
-
-    def __init__(self, data: Data, channel: Channel) -> None:
-        settings = _sources(data, channel)
-        self._release = channel.release
-        self._stack = contextlib.ExitStack()
-        self._upstream = self._open(settings)
-        self._anonymous = self._open(settings.model_copy(update=dict.fromkeys(_LOGIN)))
-
-    def __exit__(self, *_error: object) -> None:
-        self._stack.close()
-
-    def _open(self, settings: ChannelSettings) -> Upstream:
-        return Upstream(self._stack.enter_context(Downloader(settings, self._release.limits)))
-
-    def keep(self, package: Package) -> Path:
-        """The package's file. Of several callers at once, one downloads it."""
-        checksum = _checksum(package.checksum_type, package.pkgid)
-        if checksum is None:
-            raise BadData(f"primary gives no usable checksum for {package.nevra}")
-        path = _path(self._release, checksum)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = path.with_name(f"{files.TEMPORARY_PREFIX}{checksum.digest}.lock")
-        with (
-            files.locked(path.parent, shared=True),  # so that prune leaves the draft alone
-            files.locked(lock),
-            files.temporary(path.parent) as draft,
-        ):
-            try:
-                if not path.exists():
-                    self._download(package, checksum, draft)
-                    with draft.open("rb") as file:
-                        os.fsync(file.fileno())  # it may soon be the only copy
-                    draft.replace(path)
-            finally:
-                files.remove(lock)  # at worst, two callers then download the same bytes
-        return path
-
-    def _download(self, package: Package, checksum: Checksum, target: Path) -> None:
-        size = package.size or None
-        if url := remote_url(package):
-            at_home = origin(url) in map(origin, self._upstream.listing.mirrors)
-            (self._upstream if at_home else self._anonymous).download_url(
-                url, checksum, size, target
-            )
-        else:
-            self._upstream.download(package.href, checksum, size, target)
 
 
 def to_fetch(data: Data, name: str, selector: str) -> list[tuple[Channel, Snapshot]]:
@@ -211,9 +103,9 @@ def secure(
     """Keep a snapshot's packages, whatever the settings say. One that fails stops no other."""
     mark_used(channel, snapshot)
     packages = listed_packages(channel, snapshot) if only is None else only
-    missing = _not_kept(channel.release, packages)
+    missing = not_kept(channel.release, packages)
     result = Fetched(present=len(packages) - len(missing))
-    for done, (package, error) in enumerate(_fetch_each(data, channel, missing), 1):
+    for done, (package, error) in enumerate(fetch_each(data, channel, missing), 1):
         progress(f"fetch the packages of {channel.name}", done, len(missing))
         if error:
             result.failures.append(f"{package.nevra}: {error}")
@@ -233,58 +125,20 @@ def secure_new_tags(data: Data, channel: Channel, progress: Progress) -> list[st
     return failures
 
 
-def _fetch_each(
-    data: Data, channel: Channel, packages: list[Package]
-) -> Iterator[tuple[Package, GitmetaError | None]]:
-    """Download a few at a time. Once upstream says to slow down, it is asked for no more."""
-    idle: queue.SimpleQueue[Keeper] = queue.SimpleQueue()
-    throttled: list[Throttled] = []
-
-    def fetch(package: Package) -> GitmetaError | None:
-        keeper = idle.get()
-        try:
-            if not throttled:
-                keeper.keep(package)
-                return None
-        except Throttled as error:
-            throttled.append(error)
-        except (BadData, DownloadError) as error:
-            return error
-        finally:
-            idle.put(keeper)
-        return throttled[0]
-
-    with contextlib.ExitStack() as stack:
-        try:
-            for _ in packages[:_DOWNLOADS_AT_ONCE]:
-                idle.put(stack.enter_context(Keeper(data, channel)))
-        except Missing as error:
-            yield from ((package, error) for package in packages)
-            return
-        pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
-        stack.callback(pool.shutdown, cancel_futures=True)
-        yield from zip(packages, pool.map(fetch, packages), strict=True)
-
-
-def _not_kept(release: Release, packages: Iterable[Package]) -> list[Package]:
-    names = {name for _, _, names in os.walk(_root(release)) for name in names}
-    return [package for package in packages if f"{package.pkgid.lower()}.rpm" not in names]
-
-
 def missing_packages(
     data: Data, channel: Channel, snapshot: Snapshot, locked: bool = False
 ) -> list[Package]:
     """The snapshot's packages that are not kept, if the channel or a lock is meant to keep them."""
     if not (locked or keeps_packages(data, channel)):
         return []
-    return _not_kept(channel.release, listed_packages(channel, snapshot))
+    return not_kept(channel.release, listed_packages(channel, snapshot))
 
 
 def incomplete_tags(data: Data, channel: Channel) -> dict[str, list[Package]]:
     """The tags that should have all their packages kept and do not, with those that are missing."""
     keeps = keeps_packages(data, channel)
     tags = {tag: s for tag, s in list_tags(channel).items() if keeps or is_lock(tag)}
-    missing = {s: _not_kept(channel.release, listed_packages(channel, s)) for s in {*tags.values()}}
+    missing = {s: not_kept(channel.release, listed_packages(channel, s)) for s in {*tags.values()}}
     return {tag: missing[snapshot] for tag, snapshot in tags.items() if missing[snapshot]}
 
 
@@ -306,12 +160,14 @@ def name_some(names: Iterable[str], most: int = 5, separator: str = ", ") -> str
 
 def remove_damaged(channel: Channel) -> list[str]:
     """Verify the kept packages that the channel ever listed, and name those that fail."""
-    stored, problems = _stored(channel.release), []
+    stored, problems = stored_packages(channel.release), []
     with current_index(channel) as index:
-        listed = {_checksum(kind, pkgid) for kind, pkgid, _ in index.runs()} if stored else set()
+        listed = (
+            {usable_checksum(kind, pkgid) for kind, pkgid, _ in index.runs()} if stored else set()
+        )
     for checksum, path in stored.items():
         with contextlib.suppress(FileNotFoundError):  # pruned meanwhile
-            if checksum in listed and not _matches(path, checksum):
+            if checksum in listed and not has_checksum(path, checksum):
                 path.unlink()
                 problems.append(f"the kept package {checksum} was damaged, and is now removed")
     return problems
@@ -322,7 +178,7 @@ def prune(data: Data, release: Release, dry_run: bool = False) -> Pruned:
 
     If any branch or tag cannot be read, this raises `Damaged` and removes nothing.
     """
-    unneeded = _stored(release)  # first, so that what is fetched meanwhile stays
+    unneeded = stored_packages(release)  # first, so that what is fetched meanwhile stays
     release.require_whole()
     require_tags(release)
     for channel in release.channels() if unneeded else ():
@@ -334,14 +190,14 @@ def prune(data: Data, release: Release, dry_run: bool = False) -> Pruned:
             size += path.stat().st_size
             if not dry_run:
                 path.unlink()
-    for draft in () if dry_run else _root(release).glob(f"*/*/{files.TEMPORARY_PREFIX}*"):
+    for draft in () if dry_run else packages_folder(release).glob(f"*/*/{files.TEMPORARY_PREFIX}*"):
         with contextlib.suppress(BlockingIOError), files.locked(draft.parent, wait=False):
             files.remove(draft)  # left by a crash
     return Pruned(len(unneeded), size)
 
 
 def prune_if_due(data: Data, release: Release) -> None:
-    stamp = _root(release) / "pruned"
+    stamp = packages_folder(release) / "pruned"
     last = stamp.stat().st_mtime if stamp.exists() else 0
     if stamp.parent.is_dir() and time.time() - last > _PRUNE_SECONDS:
         stamp.touch()
@@ -367,6 +223,8 @@ def _needed(data: Data, channel: Channel) -> Iterator[Checksum | None]:
         kept = sorted(numbers)
         for kind, pkgid, run in index.runs():
             if kept[min(bisect.bisect_left(kept, run.start), len(kept) - 1)] in run:
-                yield _checksum(kind, pkgid)
+                yield usable_checksum(kind, pkgid)
     for snapshot in filter(is_curated, named):
-        yield from (_checksum(p.checksum_type, p.pkgid) for p in listed_packages(channel, snapshot))
+        yield from (
+            usable_checksum(p.checksum_type, p.pkgid) for p in listed_packages(channel, snapshot)
+        )

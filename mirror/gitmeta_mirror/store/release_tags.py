@@ -153,7 +153,9 @@ def record_release_move(
     release: Release, tag: str, state: TagState, summary: str, by: str = "", note: str = ""
 ) -> ReleaseMove:
     """Move every channel's tag at once. The caller holds the tag's lock."""
-    return _append(release, tag, _Entry(**dict(state), by=by, note=printable(note)), summary)
+    return _append(
+        release, tag, _Entry(**dict(state), by=printable(by), note=printable(note)), summary
+    )
 
 
 def record_rename(release: Release, tag: str, old: str, new: str | None) -> None:

@@ -19,6 +19,7 @@ from gitmeta_mirror.history.selectors import resolve_release
 from gitmeta_mirror.jobs.bundle.layout import HISTORY, MANIFEST, SIGNATURE, Manifest, open_bundle
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.repos.package_files import kept_path
 from gitmeta_mirror.repos.signing import read_key, sign
 from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.store.curated import curated_ref, is_curated, upstream_of
@@ -107,7 +108,7 @@ def _named(channel: Channel, snapshot: Snapshot) -> dict[str, Package]:
     """The snapshot's packages by their names in a bundle."""
     release, named = channel.release, {}
     for package in kept_packages.listed_packages(channel, snapshot):
-        if not (path := kept_packages.kept_path(release, package)):
+        if not (path := kept_path(release, package)):
             raise UsageError(f"primary gives no usable checksum for {package.nevra}")
         named[str(path.relative_to(release.folder))] = package
     return named
