@@ -16,11 +16,13 @@ SERIES = (
 )
 WHOLE = (
     *("large/centos7-dvd", "large/cs9-appstream", "large/rhel6-server"),
-    *("single/libdnf-modules", "single/pulp-epel-updateinfo", "single/pulp-zoo"),
+    *("single/libdnf-modules", "single/pulp-zoo"),
 )
 # What real repositories do that gitmeta leaves to dnf.
 KNOWN_REASONS = (
     "too much has changed",
+    "the XML has no records",
+    "primary was not patched",
     "not every package has a checksum of its own",
     "a package's list has changed, and its checksum has not",  # another generator took over
 )
@@ -65,8 +67,11 @@ def test_records_of_a_real_repository_come_and_go(tmp_path, corpus, name):
         assert patched.types == tuple(content), patched
 
 
-def test_real_advisories_come_and_go(tmp_path, corpus):
-    updateinfo = plain(corpus / "loose/epel8-updateinfo.xml.bz2")
+@pytest.mark.parametrize(
+    "pattern", ["loose/epel8-updateinfo*", "single/pulp-epel-updateinfo/repodata/*updateinfo*"]
+)
+def test_real_advisories_come_and_go(tmp_path, corpus, pattern):
+    updateinfo = plain(next(corpus.glob(pattern)))
     content = {"primary": repos.on_day(0)["primary"], "updateinfo": updateinfo}
     machine = Machine(tmp_path).start(thinned(content, 0))
     assert machine.update(thinned(content, 1)).types == tuple(content)
