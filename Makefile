@@ -47,7 +47,7 @@ ci-clients:
 	$(MAKE) test-rpm
 	$(MAKE) test-sid
 
-ci-server: test-image test-budgets test-yum3
+ci-server: test-image test-budgets test-yum3 test-libsolv-bullseye
 
 # A seeded series against budgets of bytes, never of time.
 test-budgets: test-packages bytecode

@@ -15,7 +15,7 @@ from gitmeta_service.context import data
 
 # By blueprint. A counter's place in the file follows from this order, so add only at the end.
 _AREAS = {
-    None: "other",
+    "": "other",
     "smart": "git",
     "static_files": "static",
     "api": "api",
@@ -32,7 +32,7 @@ def _path() -> Path:
 
 
 def count(response: Response) -> Response:
-    path, area = _path(), _AREAS.get(request.blueprint, "other")
+    path, area = _path(), _AREAS.get((request.blueprint or "").partition(".")[0], "other")
     amounts = {f"{response.status_code // 100}xx": 1}
     if request.method != "HEAD" and response.status_code not in (204, 304):
         if response.content_length is None:
