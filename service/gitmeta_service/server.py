@@ -1,11 +1,11 @@
 """Running the application under gunicorn. SIGHUP makes it read the settings again."""
 
 import contextlib
+import gc
 import logging
 import resource
 import socket
 import struct
-import sys
 import threading
 from typing import Any
 
@@ -25,7 +25,6 @@ _THREADS = MOST_WAITING + 256  # started as they are needed; most only wait
 STALL_SECONDS = 60  # a client that sends or takes nothing for this long is dropped
 _STOP_SECONDS = 5
 _FINISH_SECONDS = 600  # after a reload, for the replies that the old workers have begun
-_SWITCH_SECONDS = 0.001  # Python's default lets one busy thread add 5 ms to each system call
 # nginx serves no file of a release that has this in its folder. Removing the `public` marker is
 # not enough on a reload, since a worker with the old settings would put that back.
 _PRIVATE_MARKER = "private"
@@ -85,7 +84,7 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
 def _prepare_worker(_arbiter: Any, worker: Any) -> None:
     worker.cfg.set("graceful_timeout", _FINISH_SECONDS)  # on a stop, the arbiter's own applies
     webhooks.start_sending(worker.app._data, threading.Event())
-    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # a collection would copy every page that the worker shares with the arbiter
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
 
