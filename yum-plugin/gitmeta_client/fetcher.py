@@ -5,8 +5,7 @@ import threading
 from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple
 
 from gitmeta_client import trust
-from gitmeta_client.cache.cached import CachedSnapshot
-from gitmeta_client.cache.seed import Seed
+from gitmeta_client.cache.cached import CachedSnapshot, Seed
 from gitmeta_client.cache.state import State
 from gitmeta_client.cache.store import Store
 from gitmeta_client.request import Request

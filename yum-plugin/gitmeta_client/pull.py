@@ -5,9 +5,8 @@ import os
 from pathlib import Path
 from typing import Iterator, List, NamedTuple, Optional
 
-from gitmeta_client.cache.cached import CachedSnapshot, read_cached
+from gitmeta_client.cache.cached import CachedSnapshot, Seed, read_cached
 from gitmeta_client.cache.output import Output, render_receipt
-from gitmeta_client.cache.seed import Seed
 from gitmeta_client.cache.state import State, read_state, write_state
 from gitmeta_client.cache.store import Store
 from gitmeta_client.fetcher import Fetched, Fetcher, LeftToDnf, NotMirrored, Outcome

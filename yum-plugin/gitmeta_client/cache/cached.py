@@ -1,10 +1,9 @@
 """The snapshot that a folder already holds."""
 
 from pathlib import Path
-from typing import NamedTuple, Optional
+from typing import Iterator, NamedTuple, Optional
 
 from gitmeta_client.cache.output import Output
-from gitmeta_client.cache.seed import Seed
 from gitmeta_client.request import Request
 from gitmeta_format import files
 from gitmeta_format.checksum import Digest
@@ -12,7 +11,25 @@ from gitmeta_format.errors import BadData
 from gitmeta_format.repomd import DNF_TYPES, Record, Repomd, parse_repomd
 
 
+class Seed(NamedTuple):
+    """The metadata of one snapshot, as files on this machine."""
+
+    repomd: Repomd  # upstream's
+    listing: Repomd  # the repomd.xml that names the files; gitmeta writes one of its own
+    folder: Path  # where they are, under the last part of those names
+
+    def files_of(self, type: str) -> Iterator[Path]:
+        """Yield the files that hold a type, also in a second encoding such as primary_zck."""
+        for name, record in self.listing.records.items():
+            path = self.folder / record.href.rpartition("/")[2]
+            is_copy = name.startswith(f"{type}_") and name not in self.listing.stored
+            if (name == type or (is_copy and not name.endswith("_db"))) and path.is_file():
+                yield path
+
+
 class CachedSnapshot(NamedTuple):
+    """The snapshot in a folder, whether gitmeta wrote it or dnf downloaded it."""
+
     repomd: Repomd  # upstream's
     signature: Optional[bytes]
     output: Output

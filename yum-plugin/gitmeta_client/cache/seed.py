@@ -6,36 +6,19 @@ A file that is absent or damaged gives others, which are dropped; its type is th
 
 import contextlib
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
-from typing import Dict, Iterable, Iterator, List, NamedTuple
+from typing import Dict, Iterable, Iterator, List
 
+from gitmeta_client.cache.cached import Seed
 from gitmeta_client.cache.compression import decompressed, is_compressed
 from gitmeta_client.cache.objects import LooseObjects
 from gitmeta_format import files
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import Limits, capped
-from gitmeta_format.repomd import Repomd
 from gitmeta_format.shards import split
 from gitmeta_format.tree import OPEN, ORDER_FILE, VERBATIM, can_open, render_order
 
 _THREADS = 2
 _SHARDS_AHEAD = 6
-
-
-class Seed(NamedTuple):
-    """The metadata of one snapshot, as files on this machine."""
-
-    repomd: Repomd  # upstream's
-    listing: Repomd  # the repomd.xml that names the files; gitmeta writes one of its own
-    folder: Path  # where they are, under the last part of those names
-
-    def files_of(self, type: str) -> Iterator[Path]:
-        """Yield the files that hold a type, also in a second encoding such as primary_zck."""
-        for name, record in self.listing.records.items():
-            path = self.folder / record.href.rpartition("/")[2]
-            is_copy = name.startswith(f"{type}_") and name not in self.listing.stored
-            if (name == type or (is_copy and not name.endswith("_db"))) and path.is_file():
-                yield path
 
 
 def plant(seed: Seed, objects: LooseObjects, folders: Dict[str, str], limits: Limits) -> None:

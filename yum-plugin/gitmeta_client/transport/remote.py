@@ -4,7 +4,7 @@ import contextlib
 import time
 from typing import Callable, Dict, Iterable, List, Optional
 
-from gitmeta_client.cache.seed import Seed, plant
+from gitmeta_client.cache.cached import Seed
 from gitmeta_client.cache.store import Store
 from gitmeta_client.source import Source
 from gitmeta_client.transport import smart
@@ -103,6 +103,8 @@ class Remote:
         self, seed: Seed, store: Store, types: Optional[Iterable[str]]
     ) -> Optional[Commit]:
         """Put the seed's snapshot into the store. Returns None if that cannot be done."""
+        from gitmeta_client.cache.seed import plant  # slow to import, and seldom needed
+
         try:
             commit_id = self._pointer(seed.repomd.sha256).commit
             apply_pack(
