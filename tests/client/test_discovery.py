@@ -53,6 +53,16 @@ def test_a_mirror_without_gitmeta_costs_one_request_a_week(host, history, upstre
     assert (upstream.take_log(), host.warnings) == ([DISCOVERY_FILE] * 2, [])
 
 
+def test_a_busy_mirror_is_no_no(host, history, copy_on):
+    site = copy_on(4)
+    repo = host.repo(site.repo)
+    host.download(repo, history.days[3])
+    site.answer(DISCOVERY_FILE, 503)
+    assert not host.run(repo).ready
+    del site.faults[:]
+    assert host.run(repo).verified
+
+
 def test_the_saved_mirror_list_is_enough_to_ask(host, history, upstream, make_site):
     lists = make_site()
     repo = host.repo(metalink=f"{lists.url}/metalink")

@@ -7,7 +7,7 @@ import pytest
 
 from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import read_state
-from gitmeta_client.host.repo import Verdict
+from gitmeta_client.host.repo import Need, Verdict
 from tests.support import repos
 
 
@@ -51,7 +51,7 @@ def test_a_fallback_is_counted_with_its_size(host, history, behind):
 
 def test_on_miss_keep_goes_on_with_a_warning_and_stays_expired(host, history, behind):
     checked = Output(behind.cache).checked
-    assert host.run(behind, on_miss="keep") == Verdict(ready=True, verified=True)
+    assert host.run(behind, on_miss="keep") == Verdict(ready=True, verified=True, outdated=True)
     assert "going on with the outdated metadata, since on_miss=keep" in host.warnings[0]
     assert host.holds(behind, history.files(3))
     assert (Output(behind.cache).checked, read_state(behind.store).fallbacks) == (checked, 0)
@@ -71,6 +71,27 @@ def test_on_a_metered_link_what_the_metalink_lists_stays(
     (upstream.folder / "metalink").write_bytes(listing)
     repo = host.repo(metalink=f"{upstream.url}/metalink", gitmeta=behind.gitmeta)
     assert host.run(repo).ready is stays
+
+
+@pytest.mark.parametrize("flaky", ["repomd.xml", "mirrors"])
+def test_one_503_from_upstream_costs_no_download(
+    host, history, mirror, upstream, upstream_on, flaky
+):
+    def fail_once(handler):
+        del upstream.faults[:]
+        handler.reply(503)
+
+    upstream_on(3)
+    (upstream.folder / "mirrors").write_text(upstream.url)
+    upstream.on(flaky, fail_once)
+    assert host.run(host.repo(mirrorlist=f"{upstream.url}/mirrors", gitmeta=mirror.source)).verified
+
+
+def test_metadata_from_a_server_that_is_no_longer_trusted_is_gone(host, mirror, upstream):
+    repo = host.repo(upstream.url, gitmeta=mirror.source)
+    host.run(repo._replace(gitmeta_trust="1"))
+    assert not host.run(repo, Need.CACHE_ONLY).ready
+    assert Output(repo.cache).repomd == b""
 
 
 def test_server_finds_the_channel_by_what_the_cache_holds(host, history, mirror, upstream_on):

@@ -9,7 +9,9 @@ import time
 import pytest
 
 from gitmeta_client.host.repo import Need
+from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
+from gitmeta_client.pull import pull
 from gitmeta_client.transport import connections, countme
 from gitmeta_client.transport.web import Unreachable, Web
 from gitmeta_format.errors import BadData, DownloadError, Missing, UsageError
@@ -76,6 +78,24 @@ def test_https_goes_through_a_proxy(secure, tunnel, scheme):
     assert tunnel.ports == [int(site.url.rpartition(":")[2])]
     assert (b"Proxy-Authorization: Basic cDpx\r\n" in tunnel.headers) == ("@" in scheme)
     assert site.log[0].headers["Proxy-Authorization"] is None
+
+
+def test_a_proxy_that_refuses_basic_gets_the_login_that_it_asks_for(upstream):
+    def demand_digest(handler):
+        if (handler.headers["Proxy-Authorization"] or "").startswith('Digest username="p"'):
+            return handler.reply(200, b"text")
+        return handler.reply(407, b"", {"Proxy-Authenticate": 'Digest realm="r", nonce="n"'})
+
+    upstream.on("", demand_digest)
+    assert Web(Network(upstream.url.replace("://", "://p:q@"))).read(web.dead_url()) == b"text"
+
+
+def test_a_dead_key_host_does_not_mark_the_server_down(host, history, mirror, upstream_on):
+    down, keys = {}, Keys((f"{web.dead_url()}/key.asc",), assume_yes=True)
+    repo = host.repo(upstream_on(-1), gitmeta=mirror.source, keys=keys)
+    with pytest.raises(DownloadError, match=r"key\.asc"):
+        pull(host.session().request(repo), down)
+    assert down == {}
 
 
 def test_an_https_proxy_has_its_own_certificates(secure):

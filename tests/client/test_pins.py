@@ -1,6 +1,7 @@
 """A pin holds or fails: one that is mistyped, the machine's own, and one for a whole release."""
 
 import hashlib
+import shutil
 
 import pytest
 
@@ -77,10 +78,21 @@ class TestMachinePin:
         host.run(repo, **dict(pinned, switch=True))
         assert host.holds(repo, history.files(day))
 
+    def test_it_outlives_the_store(self, host, mirror, upstream_on, pinned):
+        repo = host.repo(upstream_on(4))
+        host.run(repo, **pinned)
+        shutil.rmtree(str(repo.store))
+        mirror.answer("lookup", 404)
+        assert host.run(repo, **pinned).pinned
+
+    def test_without_a_server_it_says_what_it_does_not_cover(self, host, upstream_on):
+        host.run(host.repo(upstream_on(4)), pin="prod")
+        assert host.warnings == ["gitmeta: r: without server=, the pin does not cover it"]
+
     def test_what_the_server_lacks_is_left_to_dnf_with_a_warning(self, host, upstream, pinned):
         repo = host.repo(upstream.url)
         repos.write_repo(upstream.folder, repos.on_day(0, 10))
-        assert host.run(repo, **pinned) == Verdict(stale=True)
+        assert host.run(repo, **dict(pinned, gitmeta_trust=False)) == Verdict(stale=True)
         assert host.warnings == ["gitmeta: r is not on the server, so the pin does not cover it"]
         host.download(repo, upstream.folder)
         assert host.run(repo, Need.FRESH, **pinned) == Verdict()
@@ -139,6 +151,15 @@ class TestReleaseStep:
         assert all("different moves of its tag" in str(answer) for answer in answers)
         host.session().prepare_all([(repo, Need.FRESH) for repo in pair])
         assert self.steps(pair) == ["move-2", "move-2"]
+
+
+def test_kept_packages_follow_a_new_url_and_its_query_stays_out(host, history, mirror, make_site):
+    at = mirror.folder / "git/r.git/static/c/files/at" / history.ids[2]
+    at.write_bytes(render_pointer(parse_pointer(at.read_bytes())._replace(packages=True)))
+    for site in (mirror, make_site(mirror.folder)):
+        source = f"{site.url}/git/r.git?token=secret#c@{history.ids[2]}"
+        verdict = host.run(host.repo(dead_url(), gitmeta=source, gitmeta_trust="1"), Need.FRESH)
+        assert verdict.packages == f"{site.url}/repos/r/c/{history.ids[2]}/"
 
 
 def test_another_channel_under_the_same_tag_is_not_served_from_the_cache(host, history, mirror):

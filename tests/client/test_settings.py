@@ -52,8 +52,8 @@ def test_a_mistake_is_named_with_its_line(tmp_path, raw, message):
 
 def test_in_a_run_of_dnf_a_mistake_costs_only_its_own_line(tmp_path):
     warnings = []
-    raw = b"[main]\nallways=1\nclone_below=1.5k\ntimeout=soon\npin=prod\n"
-    assert read(tmp_path, raw, warnings.append) == Settings(clone_below=1536, pin="prod")
+    raw = b"[main]\nallways=1\nclone_below=1.5k\ntimeout=soon\nalways=1\n"
+    assert read(tmp_path, raw, warnings.append) == Settings(clone_below=1536, always=True)
     assert [warning.split(", ")[1][:15] for warning in warnings] == [
         "line 2: allways",
         "line 4: timeout",
@@ -65,6 +65,7 @@ def test_in_a_run_of_dnf_a_mistake_costs_only_its_own_line(tmp_path):
     [
         b"[main]\npin=prod # ours\n",
         b"[main]\npin prod\n",
+        b"[main]\npin=prod\nsever=http://host\n",
         b"[main]\npin=prod\nserver=host\n",
         b"[gitmeta]\npin=prod\n",
         b"pin=prod\n",

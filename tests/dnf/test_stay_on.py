@@ -35,6 +35,8 @@ def test_a_miss_keeps_the_old_metadata_where_that_is_chosen(world):
     world.publish(2, synced=False)
     result = world.run("--refresh", "repoquery")
     assert "hello-0:1" in result.stdout and "outdated metadata" in result.stderr
+    world.sync()
+    assert "hello-0:2" in world.run("repoquery").stdout
     assert world.metadata_requests() == []
 
 

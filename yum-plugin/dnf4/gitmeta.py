@@ -147,7 +147,7 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
 
     def _load_cache(self, load: Callable[[], bool], repo: Any, verdict: Verdict) -> bool:
         strategy = repo._repo.getSyncStrategy()
-        if _need(repo) is Need.NOW:
+        if _need(repo) is Need.NOW and not verdict.outdated:
             self._refreshed.add(repo.id)
         repo._repo.setSyncStrategy(dnf.repo.SYNC_ONLY_CACHE)
         try:

@@ -88,13 +88,14 @@ class Fetcher:
 
         If `use` raises BadData, the next source is tried.
         """
-        trust.check_policy(self._policy)
+        if not self._request.server_pin:  # that pin holds only if the server has the repository
+            trust.check_policy(self._policy)
         is_cold = not (self._seed or self._store.current)
         if not self.finder.may_find_one(can_start_from_cache=not is_cold):
             raise NotMirrored("neither its mirror list nor its mirror names a gitmeta source")
         if self._policy.follows_upstream:
             self._ask_upstream()
-        if self._cached and self._may_keep(self._cached, is_offered=False):
+        if self._cached and self._may_keep_unasked(self._cached):
             return Outcome(False, self._cached.repomd)
         if is_cold and self._is_too_large_to_clone():
             raise LeftToDnf("the first download is dnf's own; the store is made from it later")
@@ -119,7 +120,8 @@ class Fetcher:
         return decision.reason if decision.action is Action.KEEP else ""
 
     def _ask_upstream(self) -> Optional[UpstreamClaim]:
-        self.claim = self.claim or (self.upstream.claim() if self.upstream else None)
+        with _not_the_sources_fault():
+            self.claim = self.claim or (self.upstream.claim() if self.upstream else None)
         return self.claim
 
     def _known_repomds(self) -> Iterator[str]:
@@ -137,6 +139,13 @@ class Fetcher:
             return False
         repomd = self.upstream.current_repomd()
         return repomd is not None and repomd.download_bytes(self._request.types) >= limit
+
+    def _may_keep_unasked(self, cached: CachedSnapshot) -> bool:
+        """A pin's receipt also says where its packages are, so a new source must be asked."""
+        receipt = cached.output.receipt
+        if self._policy.pin and not (receipt and self._request.source_named(receipt.source)):
+            return False
+        return self._may_keep(cached, is_offered=False)
 
     def _may_keep(self, cached: CachedSnapshot, is_offered: bool) -> bool:
         """Reading the files and checking the signature take time, so they come last."""
@@ -161,7 +170,8 @@ class Fetcher:
         if keys:
             from gitmeta_format.signature import verify_signature
 
-            loaded = keys.load(self._request.store / "keys", self._web.read)
+            with _not_the_sources_fault():
+                loaded = keys.load(self._request.store / "keys", self._web.read)
             try:
                 verify_signature(repomd.raw, signature, loaded)
             except BadData as error:
@@ -169,6 +179,7 @@ class Fetcher:
         return Candidate(repomd, snapshot, fault)
 
     def _fetch_from(self, found: Found, use: Callable[[Fetched], None]) -> Outcome:
+        trust.check_policy(self._policy)
         request, cached = self._request, self._cached
         stored, stored_repomd = self._stored()
         # Having paid for a wider view, following it costs less than paying again later.
@@ -247,6 +258,15 @@ class Fetcher:
             if isinstance(error, BadData):
                 self._store.drop_incoming()
             raise
+
+
+@contextlib.contextmanager
+def _not_the_sources_fault() -> Iterator[None]:
+    """Keep the failure of another host from marking the source as down for the whole run."""
+    try:
+        yield
+    except Unreachable as error:
+        raise DownloadError(str(error)) from None
 
 
 def _unchecked(cached: CachedSnapshot) -> Holdings:

@@ -11,10 +11,10 @@ from gitmeta_client.cache.state import State, read_state, write_state
 from gitmeta_client.cache.store import Store
 from gitmeta_client.fetcher import Fetched, Fetcher, LeftToDnf, NotMirrored, Outcome
 from gitmeta_client.request import Request
+from gitmeta_client.source import parse_source
 from gitmeta_client.transport.connections import Connections
 from gitmeta_client.transport.finder import Down
 from gitmeta_client.transport.metered import is_metered
-from gitmeta_client.trust import check_policy
 from gitmeta_format import files
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError
 from gitmeta_format.repomd import Repomd, parse_repomd
@@ -56,9 +56,11 @@ def pull(
 
     Pulls that are given the same `down` and `connections` share dead servers and live connections.
     """
-    check_policy(request.terms)
     with _opened(request.store) as state, contextlib.closing(Connections()) as own:
         cached = read_cached(request)
+        receipt = cached and cached.output.receipt
+        if receipt and receipt.terms.pin and request.server_pin and not state.server_channel:
+            state.server_channel = str(parse_source(receipt.source).name)  # the store was deleted
         fetcher = Fetcher(
             request,
             state,

@@ -5,7 +5,7 @@ from typing import NamedTuple, Optional, Tuple
 
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
-from gitmeta_client.source import Source
+from gitmeta_client.source import Source, parse_source, source_at
 from gitmeta_client.trust import Policy
 from gitmeta_format.errors import UsageError
 from gitmeta_format.limits import DEFAULT_LIMITS, Limits
@@ -79,6 +79,13 @@ class Request(NamedTuple):
     wait: float = 30.0  # seconds to wait for a server that is polling upstream for this client
     on_miss: str = "download"  # or listed, keep or auto: see KeptOutdated in pull.py
     clone_below: Optional[int] = None  # with nothing to start from, leave larger ones to dnf
+
+    def source_named(self, shown: str) -> Optional[Source]:
+        """Return the configured source, with its login, that a receipt names without one."""
+        sources = self.sources
+        if self.server_pin:
+            sources = (source_at(self.server, parse_source(shown).name, self.server_pin),)
+        return next((source for source in sources if str(source) == shown), None)
 
     @property
     def terms(self) -> Policy:

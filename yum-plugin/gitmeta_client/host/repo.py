@@ -57,6 +57,7 @@ class Verdict(NamedTuple):
     # If set, `packages` is the only baseurl to use, with this user and password; both may be empty.
     packages_login: Optional[Tuple[str, str]] = None
     pinned: bool = False  # dnf must not download the metadata, even if it cannot load the cache
+    outdated: bool = False  # `on_miss` kept it, so the next run must try again
 
 
 class PinError(GitmetaError):

@@ -147,10 +147,16 @@ class Session:
         request, is_pinned = self.request(repo), self.is_pinned(repo)
         if is_pinned and not request.terms.pin:
             raise UsageError("a pin goes after the channel, as in URL#CHANNEL@PIN")
+        if output.receipt and output.receipt.terms.trust and not request.terms.trust:
+            files.remove(output.repodata / "repomd.xml")  # or dnf would load it under -C
+            output = Output(repo.cache)
         if is_usable(repo, request, output, need, is_pinned):
             return cache_verdict(request, output) if output.receipt else Verdict()
         if is_pinned and need is Need.CACHE_ONLY:
             raise UsageError("the cache does not hold it, and -C forbids a download")
+        is_uncovered = self._settings.pin and not (self._settings.server or repo.gitmeta)
+        if is_uncovered and repo.upstream.is_remote and need is not Need.CACHE_ONLY:
+            self._warn(f"gitmeta: {repo.id}: without server=, the pin does not cover it")
         if need is not Need.CACHE_ONLY and is_on and self.may_have_source(repo):
             return request
         if is_on and need is not Need.CACHE_ONLY:
@@ -181,15 +187,15 @@ class Session:
             return Verdict(stale=True)
         if isinstance(ending, KeptOutdated):
             self._warn(f"gitmeta: {repo.id}: {printable(ending)}")
-        elif isinstance(ending, Exception):
+            return cache_verdict(request, Output(repo.cache))._replace(outdated=True)
+        if isinstance(ending, Exception):
             return self._failed(repo, ending)
-        else:
-            self._info(f"gitmeta: {repo.id}: {describe(ending)}")
-            if self._is_timer and repo.solv:
-                discard_untidy(repo.solv)
-            warning = request.terms.trust and staleness(ending, self._settings.max_age)
-            if warning:
-                self._warn(f"gitmeta: {repo.id}: {warning}")
+        self._info(f"gitmeta: {repo.id}: {describe(ending)}")
+        if self._is_timer and repo.solv:
+            discard_untidy(repo.solv)
+        warning = request.terms.trust and staleness(ending, self._settings.max_age)
+        if warning:
+            self._warn(f"gitmeta: {repo.id}: {warning}")
         return cache_verdict(request, Output(repo.cache))
 
     def _failed(self, repo: Repo, error: Exception) -> Answer:

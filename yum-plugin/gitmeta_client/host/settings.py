@@ -100,8 +100,9 @@ def read_settings(paths: Iterable[Path], warn: Optional[Callable[[str], None]] =
     """
     values = Settings()._asdict()
     for path in filter(Path.is_file, paths):
-        for key, mistake in _read_into(values, path):
-            if key in ("", "pin", "server") and _has_pin_line(path):
+        for key, mistake in list(_read_into(values, path)):
+            may_be_server = key not in _PARSERS and not values["server"]
+            if (key in ("", "pin", "server") or may_be_server) and _has_pin_line(path):
                 raise PinError(f"gitmeta: this machine is pinned, but {mistake}")
             if warn is None:
                 raise UsageError(mistake)

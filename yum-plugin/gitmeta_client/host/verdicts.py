@@ -1,13 +1,11 @@
 """Judging a repository's cache from its files alone, as every run of dnf does first."""
 
 import time
-from typing import Optional
 
-from gitmeta_client.cache.output import Output, Receipt
+from gitmeta_client.cache.output import Output
 from gitmeta_client.host.repo import Need, Repo, Verdict
 from gitmeta_client.request import Request
-from gitmeta_client.source import Source, parse_source, source_at
-from gitmeta_format.urls import split_login
+from gitmeta_format.urls import redact, split_login
 
 
 def is_usable(repo: Repo, request: Request, output: Output, need: Need, is_pinned: bool) -> bool:
@@ -17,7 +15,7 @@ def is_usable(repo: Repo, request: Request, output: Output, need: Need, is_pinne
         return output.checked > 0 and not is_pinned and not _has_expired(repo, output, need)
     policy = request.terms
     # Where a source is the authority, what another source gave says nothing.
-    is_right_source = policy.follows_upstream or _source_of(receipt, request) is not None
+    is_right_source = policy.follows_upstream or request.source_named(receipt.source) is not None
     return (
         receipt.terms == policy
         and is_right_source
@@ -33,26 +31,21 @@ def cache_verdict(request: Request, output: Output) -> Verdict:
     if receipt is None:
         return Verdict(ready=True)
     verdict = Verdict(ready=True, verified=True, pinned=bool(receipt.terms.pin))
-    source = _source_of(receipt, request)
+    source = request.source_named(receipt.source)
     if not (source and source.pin and receipt.packages):
         return verdict
-    url, login = split_login(source.baseurl(receipt.snapshot))
+    baseurl = source.baseurl(receipt.snapshot)
+    url, login = redact(baseurl), split_login(baseurl)[1]
     mirrors = request.upstream.network if request.upstream else request.network
     # dnf has one set of options for all baseurls. Where the server needs others, it stands alone.
     for_mirrors_only = mirrors.login or mirrors.headers or mirrors.sslverifystatus
-    differs = request.network.extra_cas or request.network.proxy != mirrors.proxy
+    server = request.network
+    differs = server.extra_cas or (server.proxy, server.sslclientcert) != (
+        mirrors.proxy,
+        mirrors.sslclientcert,
+    )
     alone = ("", "") if for_mirrors_only or differs else None
     return verdict._replace(packages=url, packages_login=login or alone)
-
-
-def _source_of(receipt: Receipt, request: Request) -> Optional[Source]:
-    """Return the configured source, with its login, that the receipt names."""
-    sources = request.sources
-    if request.server_pin:
-        sources = (
-            source_at(request.server, parse_source(receipt.source).name, request.server_pin),
-        )
-    return next((source for source in sources if str(source) == receipt.source), None)
 
 
 def _has_expired(repo: Repo, output: Output, need: Need) -> bool:

@@ -10,7 +10,7 @@ from gitmeta_client.source import Source, parse_source, source_at
 from gitmeta_client.transport.connections import Connections
 from gitmeta_client.transport.remote import POLL_HEADER, read_patiently
 from gitmeta_client.transport.upstream import Upstream
-from gitmeta_client.transport.web import NotYet, Unreachable, Web
+from gitmeta_client.transport.web import NotYet, Overloaded, Unreachable, Web
 from gitmeta_format.discovery import DISCOVERY_BYTES, DISCOVERY_FILE, discovered_source
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, UsageError
 from gitmeta_format.names import parse_channel
@@ -147,7 +147,7 @@ class Finder:
     def _probe(self, mirrors: List[str]) -> bool:
         """Whether the first mirror that answers has a discovery file. A no is remembered."""
         for mirror in mirrors[:_MOST_MIRRORS]:
-            with contextlib.suppress(Unreachable):
+            with contextlib.suppress(Unreachable, Overloaded):
                 self._state.discovery = self._discovery_at(mirror)
                 self._state.no_discovery_at = 0 if self._state.discovery else int(time.time())
                 break
@@ -157,7 +157,7 @@ class Finder:
         """The file is the same on every mirror, so it is read again only when it led nowhere."""
         remembered, latest = self._state.discovery, ""
         for mirror in mirrors[:_MOST_MIRRORS]:
-            with contextlib.suppress(BadData, Unreachable):
+            with contextlib.suppress(BadData, Unreachable, Overloaded):
                 if remembered:
                     yield self._discovered(mirror, remembered)
                 with self.reaching(mirror, self._mirror_web):
@@ -172,7 +172,7 @@ class Finder:
             with self._mirror_web.open(join_url(mirror, DISCOVERY_FILE), DISCOVERY_BYTES) as reply:
                 raw = b"".join(reply.chunks)
             discovered_source(mirror, raw)
-        except Unreachable:
+        except (Unreachable, Overloaded):
             raise
         except (DownloadError, BadData):
             return ""

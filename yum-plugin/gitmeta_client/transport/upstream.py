@@ -1,13 +1,14 @@
 """Asking upstream what is current, with the same small requests that dnf makes."""
 
+import time
 import zlib
 from pathlib import Path
-from typing import Iterator, List, Optional
+from typing import Callable, Iterator, List, Optional, TypeVar
 
 from gitmeta_client.cache.state import State
 from gitmeta_client.request import UpstreamConfig
 from gitmeta_client.transport.countme import counted
-from gitmeta_client.transport.web import Web
+from gitmeta_client.transport.web import Overloaded, Unreachable, Web
 from gitmeta_client.trust import UpstreamClaim
 from gitmeta_format import files
 from gitmeta_format.checksum import sha256
@@ -20,6 +21,22 @@ from gitmeta_format.repomd import REPOMD_PATH, Repomd, parse_repomd
 from gitmeta_format.urls import join_url, redact
 
 _MOST_MIRRORS = 10
+_ATTEMPTS = 3
+_QUICK_FAILURE_SECONDS = 2  # a timeout is not worth repeating
+
+T = TypeVar("T")
+
+
+def _retried(ask: Callable[[], T]) -> T:
+    """Get past a hiccup, as dnf does. It would otherwise download everything, changed or not."""
+    started = time.monotonic()
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return ask()
+        except (Overloaded, Unreachable):
+            if time.monotonic() - started > _QUICK_FAILURE_SECONDS:
+                raise
+    return ask()
 
 
 class Upstream:
@@ -52,7 +69,7 @@ class Upstream:
         """The metalink or mirrorlist; an empty one for a repository with only baseurls."""
         if self._listing is None:
             if self.config.list_url:
-                self._raw_list = self._download_list()
+                self._raw_list = _retried(self._download_list)
             self._listing = self._parse_list(self._raw_list)
         return self._listing
 
@@ -140,7 +157,7 @@ class Upstream:
 
     def _ask(self, mirror: str, metalink: Optional[MirrorList]) -> Optional[UpstreamClaim]:
         """Return None if dnf would pass over this mirror, or it would take the client back."""
-        repomd, cached = self._repomd_at(mirror), self._cached
+        repomd, cached = _retried(lambda: self._repomd_at(mirror)), self._cached
         rank = metalink.rank(repomd.raw) if metalink else 0
         if metalink and rank and cached and repomd.timestamp < cached.timestamp:
             return None if metalink.rank(cached.raw) is None else UpstreamClaim(metalink, cached)

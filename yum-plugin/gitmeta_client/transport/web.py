@@ -7,7 +7,7 @@ import contextlib
 import http.client
 import os
 from pathlib import Path
-from typing import Any, Dict, Iterator, Optional
+from typing import Dict, Iterator, Optional
 from urllib.parse import unquote, urljoin, urlsplit
 
 from gitmeta_client.network import NO_PROXY, Network
@@ -24,6 +24,10 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 class Unreachable(DownloadError):
     """The connection failed, broke or was too slow: another request would fare no better."""
+
+
+class Overloaded(DownloadError):
+    """The server says that it cannot answer now: HTTP 429, or one of 500 and above."""
 
 
 class NotYet(Missing):
@@ -101,7 +105,7 @@ class Web:
             sent = {"User-Agent": network.user_agent, **(private if at_home else {}), **headers}
             exchange = Exchange(url, sent, body, limit, _proxy_for(url, network), network, pace)
             with contextlib.ExitStack() as hop:
-                reply: Reply = hop.enter_context(_send(exchange, connections))
+                reply = _send(hop, exchange, connections)
                 location = reply.header("Location")
                 if reply.status not in _REDIRECTS or not location:
                     stack.enter_context(hop.pop_all())
@@ -127,25 +131,40 @@ def _proxy_for(url: str, network: Network) -> str:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _send(exchange: Exchange, connections: Connections) -> Any:
+def _send(stack: contextlib.ExitStack, exchange: Exchange, connections: Connections) -> Reply:
+    """Send by Python, or by libcurl where only that will do. The reply closes with `stack`."""
+    if not _needs_curl(exchange):
+        # Python knows only the Basic login. If a proxy refuses that, libcurl negotiates another.
+        may_negotiate = "@" in exchange.proxy and exchange.network.proxy_auth_method == "any"
+        try:
+            reply = stack.enter_context(connections.send(exchange))
+            if not (may_negotiate and reply.status == 407):
+                return reply
+        except OSError as error:
+            if not (may_negotiate and str(error).startswith("Tunnel connection failed: 407")):
+                raise
+    from gitmeta_client.transport import curl
+
+    return stack.enter_context(curl.send(exchange))
+
+
+def _needs_curl(exchange: Exchange) -> bool:
     network, proxy = exchange.network, exchange.proxy
     is_plain_proxy = proxy.startswith("http://") and network.proxy_auth_method in ("any", "basic")
-    if (
+    return bool(
         (proxy and not is_plain_proxy)
         or (network.sslverifystatus and exchange.url.startswith("https:"))
         or network.ip_resolve != "whatever"
         or "pkcs11:" in network.sslclientcert + network.sslclientkey
-    ):
-        from gitmeta_client.transport import curl
-
-        return curl.send(exchange)
-    return connections.send(exchange)
+    )
 
 
 def _refusal(reply: Reply, shown: str) -> DownloadError:
     message = f"{shown}: HTTP {reply.status} {http.client.responses.get(reply.status, '')}"
     if reply.status == 404 and reply.header("Retry-After"):
         return NotYet(message)
+    if reply.status == 429 or reply.status >= 500:
+        return Overloaded(message)
     return Missing(message) if reply.status in (403, 404, 410) else DownloadError(message)
 
 
