@@ -17,7 +17,7 @@ PYTEST = $(FOR_DNF) $(VENV)/bin/pytest -q -p no:cacheprovider --numprocesses=aut
 RUN_PACKAGES = git gnupg python3-venv ca-certificates libglib2.0-0 rpm-common
 DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper \
-	chromium libatomic1 rsync libsolv-tools dnf-plugins-core
+	chromium libatomic1 rsync libsolv-tools
 
 .PHONY: demo test test-python311 test-python36 test-slow test-lowest test-packages bytecode lint \
 	ci ci-builds ci-clients ci-server test-budgets soak setup clean

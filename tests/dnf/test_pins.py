@@ -1,7 +1,5 @@
 """A pin holds or fails, however dnf is told of it, and shows no secret."""
 
-import shutil
-
 import pytest
 
 from gitmeta_bench.dnfroot import DnfRoot
@@ -11,6 +9,26 @@ from tests.support.server import Server
 from tests.support.web import Site
 
 RPM = "hello-1-1.noarch.rpm"
+# The calls that `reposync --download-metadata` makes. On Debian its package conflicts with zypper.
+REPOSYNC = """
+import dnf.cli
+
+@dnf.plugin.register_command
+class Copy(dnf.cli.Command):
+    aliases = ["copy"]
+
+    @staticmethod
+    def set_argparser(parser):
+        parser.add_argument("folder")
+
+    def run(self):
+        self.base.fill_sack(load_system_repo=False)
+        repo = self.base.repos["main-repo"]
+        repo.pkgdir = self.opts.folder
+        repo._repo.downloadMetadata(self.opts.folder)
+        self.base.conf.keepcache = True
+        self.base.download_packages(list(self.base.sack.query()))
+"""
 BREAK_DNF = """
 import dnf
 del dnf.repo.Repo._metadata_expire_in
@@ -102,10 +120,10 @@ def test_kept_packages_survive_a_change_of_tag_and_no_secret_is_shown(pinned):
 def test_reposync_copies_the_pins_metadata_with_its_packages(pinned, repodata, tmp_path):
     plugins = pinned.dnf.folder / "plugins"
     plugins.mkdir()
-    shutil.copy("/usr/lib/python3/dist-packages/dnf-plugins/reposync.py", plugins)
+    (plugins / "copying.py").write_text(REPOSYNC)
     config = pinned.dnf.config
     config.write_text(config.read_text().replace("pluginpath=", f"pluginpath={plugins},"))
-    plain(pinned, "reposync", "--download-metadata", "-p", str(tmp_path))
+    plain(pinned, "copy", str(tmp_path / "main-repo"))
     assert read_repo(tmp_path / "main-repo") == read_repo(repodata[1])
     assert (tmp_path / "main-repo" / RPM).exists()
 

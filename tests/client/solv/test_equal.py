@@ -43,6 +43,17 @@ def test_random_changes(tmp_path, seed, cut):
     walk(tmp_path, seed, 4, cut)
 
 
+def test_without_filelists_as_on_dnf5(tmp_path):
+    def content():
+        return {type: xml for type, xml in invented.content().items() if type != "filelists"}
+
+    invented = Invented(4)
+    machine = Machine(tmp_path).start(content())
+    for _ in range(3):
+        invented.change()
+        assert machine.update(content()).types == ("primary", "updateinfo")
+
+
 def test_caches_of_older_libdnf(tmp_path):
     walk(tmp_path, 3, 2, small_shards, userdata=False)
 

@@ -63,12 +63,26 @@ class _Patcher:
         self._is_untidy = False
 
     def run(self, libsolv: str) -> Patched:
-        if "updateinfo" in self._job.targets:
-            self._patch_updateinfo()
-        self._patch_packages()
+        if set(self._job.targets) == {"primary", "updateinfo"}:
+            self._patch_side_by_side()
+        else:
+            if "updateinfo" in self._job.targets:
+                self._patch_updateinfo()
+            self._patch_packages()
         left = [type for type in self._job.targets if type not in self._done]
         skipped = {type: self._skipped.get(type, "primary was not patched") for type in left}
         return Patched(tuple(sorted(self._done)), skipped, libsolv, self._is_untidy)
+
+    def _patch_side_by_side(self) -> None:
+        """Without filelists to hash, the pull ends early and leaves its core free."""
+        with self._attempt("updateinfo"):
+            self._inbox.allowed("updateinfo")  # first, so that only one thread reads the inbox
+        advisories = threading.Thread(target=self._patch_updateinfo)
+        advisories.start()
+        try:
+            self._patch_packages()
+        finally:
+            advisories.join()
 
     def _patch_updateinfo(self) -> None:
         type = "updateinfo"
