@@ -2,7 +2,7 @@
 
 gitmeta.toml
 renames.json                        the former names of releases and channels
-last-config                         the path last given as --config, which `publish` also obeys
+last-config                         the path last given as --config, for `publish` and `retire`
 polls/, trees/                      derived: notes between the service, the scheduler and `tree`
 releases/RELEASE/RELEASE.git        the record
 releases/RELEASE/static/            derived: the static transport
@@ -48,11 +48,32 @@ class Data:
         """The same, with the settings of whatever has been renamed under today's names."""
         if not (renames := self.renames).table:
             return self
-        moved = {
-            "releases": renames.applied_to(self.settings.releases),
-            "channels": renames.applied_to(self.settings.channels),
+        releases = renames.applied_to(self.settings.releases)
+        for name, table in self.settings.releases.items():
+            releases[renames.current(name)] = releases[renames.current(name)].completed_by(table)
+        settings = self.settings.model_copy(update={"releases": releases})
+        channels = {
+            name: channel.with_defaults(settings.release(name.partition("/")[0]).defaults)
+            for name, channel in renames.applied_to(self.settings.channels).items()
         }
-        return replace(self, settings=self.settings.model_copy(update=moved))
+        return replace(self, settings=settings.model_copy(update={"channels": channels}))
+
+    def written_settings(self) -> list[Settings]:
+        """Read the settings with the names that their file uses, and those last given as --config.
+
+        The latter count so that a forgotten --config cannot expose a private release.
+        """
+        own = self.settings_file
+        found = [_read(own, required=False) if own else self.settings]
+        last = Path(os.fsdecode(files.read_file(self.folder / LAST_CONFIG_FILE)))
+        if last.name and last != own:
+            try:
+                found.append(_read(last, required=True))
+            except UsageError as error:
+                raise UsageError(
+                    f"cannot tell which releases are private, so give --config: {error}"
+                ) from None
+        return found
 
     def current_name(self, name: ChannelName) -> ChannelName:
         return parse_channel(self.renames.current(str(name)))
@@ -124,6 +145,9 @@ def open_data(folder: Path, settings_file: Path | None = None) -> Data:
 
 
 def _open(folder: Path, path: Path, required: bool) -> Data:
+    return Data(folder.absolute(), _read(path, required), path.absolute()).current()
+
+
+def _read(path: Path, required: bool) -> Settings:
     text = read_text(path) if required or path.exists() else ""
-    settings = parse_settings(text, str(path), os.environ)
-    return Data(folder.absolute(), settings, path.absolute()).current()
+    return parse_settings(text, str(path), os.environ)

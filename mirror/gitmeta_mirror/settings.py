@@ -124,6 +124,13 @@ class ReleaseSettings(_Table):
     def private(self) -> bool:
         return bool(self.tokens or self.users)
 
+    def completed_by(self, former: Self) -> Self:
+        """Take the logins, and the defaults, from a former name's table if this one has none."""
+        logins = self if self.private else former
+        defaults = self.defaults if self.defaults.model_fields_set else former.defaults
+        taken = {"tokens": logins.tokens, "users": logins.users, "defaults": defaults}
+        return self.model_copy(update=taken)
+
 
 class ServerSettings(_Table):
     url: WebUrl | None = None

@@ -1,7 +1,7 @@
 """Picks: one fix taken from the donor into the base, with what it needs and nothing else."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import solv
 
@@ -45,13 +45,19 @@ class Picker:
             raise NotFound(f"{source} has no package named {name}")
         return Pick(name=name, packages=self._take(newest, "picked"))
 
-    def again(self, pick: Pick) -> bool:
-        """Carry an earlier pick into the base. Returns False if the base needs it no more."""
+    def again(self, pick: Pick, unmoved: Collection[str] = ()) -> bool:
+        """Carry an earlier pick into the base. Returns False if the base needs it no more.
+
+        The channels in `unmoved` keep their curated snapshot, so they may owe its packages to the
+        pick itself.
+        """
         names = {nevra.rsplit("-", 2)[0] for nevra in pick.packages}
         named = (rpm for name in sorted(names) for rpm in self._catalogue.named(name))
         rpms = [rpm for rpm in named if rpm.in_donor and str(rpm) in pick.packages]
-        if all(rpm.in_base or self._has_newer(rpm, in_base=True) for rpm in rpms):
+        staying = [rpm for rpm in rpms if rpm.channel in unmoved]
+        if not staying and all(rpm.in_base or self._has_newer(rpm, in_base=True) for rpm in rpms):
             return False
+        self._bring_needs(staying)
         self._take(rpms, f"picked for {pick.name}")
         for id in pick.advisories:
             self._take_advisories(id, replace=False)
@@ -64,20 +70,24 @@ class Picker:
             count = len(curation.added)
             self._bring_past_conflicts()
             broken = curation.broken()
-            solutions = curation.dependencies.solve(
-                (rpm for rpm in broken if rpm in curation.added),
-                among=curation.usable() | self._offered(),
-                favoured=curation.added,
-            )
-            for rpm, solution in solutions.items():
-                broken[rpm] = solution.problem or broken[rpm]
-                for needed in solution.rpms:
-                    self._bring(needed, f"needed by {rpm.name}")
+            broken |= self._bring_needs([rpm for rpm in broken if rpm in curation.added])
             if len(curation.added) == count:
                 for rpm in sorted(broken.keys() - curation.added.keys(), key=str):
                     self._upgrade(rpm, "its old version needs what is replaced")
             if len(curation.added) == count:
                 return broken
+
+    def _bring_needs(self, rpms: list[Rpm]) -> dict[Rpm, str]:
+        """Bring what these packages need. Returns those for which the donor is not enough."""
+        if not rpms:
+            return {}
+        curation = self._curation
+        among = curation.usable() | self._offered()
+        solutions = curation.dependencies.solve(rpms, among, favoured=curation.added)
+        for rpm, solution in solutions.items():
+            for needed in solution.rpms:
+                self._bring(needed, f"needed by {rpm.name}")
+        return {rpm: solution.problem for rpm, solution in solutions.items() if solution.problem}
 
     def _take_advisories(self, name: str, replace: bool = True) -> list[Advisory]:
         """Add the donor's matching records to the channels that lack them in that form."""

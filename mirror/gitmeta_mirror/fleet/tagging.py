@@ -12,6 +12,7 @@ from gitmeta_mirror.fleet.holds import check_glob, held_changes, hold_back, is_h
 from gitmeta_mirror.fleet.picks import Picker
 from gitmeta_mirror.history.selectors import resolve, resolve_move, resolve_release
 from gitmeta_mirror.repos.kept_packages import keeps_packages, listed_packages, name_some
+from gitmeta_mirror.store.curated import is_curated
 from gitmeta_mirror.store.message import describe_change
 from gitmeta_mirror.store.release import Release, Snapshot
 from gitmeta_mirror.store.release_tags import Pick
@@ -73,8 +74,9 @@ def _carry_over(change: TagChange, picks: Sequence[Pick]) -> None:
     hold_back(curation, change.holds)
     broken = curation.broken()  # before the picks, so that a hold never draws in other packages
     picker = Picker(curation)
+    unmoved = [n for n, s in change.after.items() if s == change.before.get(n) and is_curated(s)]
     for pick in picks:
-        if picker.again(pick):
+        if picker.again(pick, unmoved):
             change.picks += (pick,)
         else:
             change.lines.append(f"the pick {pick.name} ends, since the new place has its packages")
@@ -155,11 +157,17 @@ def pick(
     if not (advisories or packages) or not all((*advisories, *packages)):
         raise UsageError("name an advisory, a CVE or a package to pick")
     with changing(data, release, tag, how) as change:
-        catalogue = Catalogue(release, change.before, resolve_release(release, source))
+        donor = resolve_release(release, source)
+        skipped = _skipped_channels(change, donor)
+        change.warnings += skipped
+        catalogue = Catalogue(release, change.before, donor)
         curation = Curation(catalogue, accepted={rpm for rpm in catalogue.rpms if rpm.in_base})
         picker = Picker(curation)
-        picks = [picker.advisory(name, source) for name in advisories]
-        picks += [picker.package(name, source) for name in packages]
+        try:
+            picks = [picker.advisory(name, source) for name in advisories]
+            picks += [picker.package(name, source) for name in packages]
+        except NotFound as error:
+            raise NotFound("; but ".join([str(error), *skipped])) from None
         problems = list(picker.complete().values())
         if held := [str(rpm) for rpm in curation.added if is_held(rpm.name, change.holds)]:
             raise UsageError(f"the pick brings {name_some(held)}, which {tag} holds; lift the hold")
@@ -168,5 +176,16 @@ def pick(
             change.picks = (*(pick for pick in change.picks if pick.name not in names), *picks)
         else:
             change.lines.append(f"{tag} has that already")
-        change.curate(curation, problems, "pick what they need as well, or from another snapshot")
+        advice = "; ".join(["pick what they need as well, or from another snapshot", *skipped])
+        change.curate(curation, problems, advice)
         return change.finish(f"Pick {' '.join((*advisories, *packages))}")
+
+
+def _skipped_channels(change: TagChange, donor: Mapping[str, Snapshot]) -> list[str]:
+    """Say, in at most one line, which channels a pick cannot take from, and what to do."""
+    names = sorted(donor.keys() - change.before.keys())
+    return [
+        f"nothing was looked for in {name_some(names)}, which {change.tag} lacks; add a channel "
+        f"with `gitmeta tag {change.release.name}/{first} {change.tag} SELECTOR`"
+        for first in names[:1]
+    ]

@@ -17,7 +17,7 @@ from gitmeta_mirror.jobs.check import verify_snapshot
 from gitmeta_mirror.progress import Progress
 from gitmeta_mirror.store.curated import curated_ref, is_curated
 from gitmeta_mirror.store.release import Channel, Release
-from gitmeta_mirror.store.release_tags import RELEASE_MOVES, moves_from
+from gitmeta_mirror.store.release_tags import RELEASE_MOVES, moves_from, set_tip
 from gitmeta_mirror.store.tags import moves_ref, tag_lock
 from gitmeta_mirror.store.views import update_views
 
@@ -93,7 +93,7 @@ class Intake:
             with tag_lock(self._release, tag):
                 moves = self._new_moves(RELEASE_MOVES + tag)
                 if ready := list(itertools.takewhile(functools.partial(is_here, tag), moves)):
-                    self._release.set_ref(RELEASE_MOVES + tag, ready[-1])
+                    set_tip(self._release, tag, ready[-1])
 
         return self._each_tag(RELEASE_MOVES, take, only)
 

@@ -16,7 +16,7 @@ from gitmeta_format.tree import VIEWS, view_ref
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs import derive, upkeep
 from gitmeta_mirror.repos import baseurls
-from gitmeta_mirror.store.release import Channel
+from gitmeta_mirror.store.release import Channel, Release
 from gitmeta_mirror.store.renames import write_renames
 from gitmeta_mirror.store.status import read_status
 from gitmeta_mirror.store.tags import rename_in_tags
@@ -38,6 +38,20 @@ def rename(data: Data, old: str, new: str) -> None:
 
 def forget_former_name(data: Data, name: str) -> None:
     """End an old name's URLs, and free it for other use. The caller holds the upkeep lock."""
+    _remove_links(data, name)
+    write_renames(data.folder, data.renames.without(name))
+
+
+def note_in_tags(data: Data, release: Release, old: str, new: str | None) -> None:
+    """Record a channel's new name, or without `new` its end, in the release-wide tags.
+
+    A replica waits for its primary's record: after a move of its own it could follow no other.
+    """
+    if not data.settings.server.primary:
+        rename_in_tags(release, old, new)
+
+
+def _remove_links(data: Data, name: str) -> None:
     release_name, _, channel = name.partition("/")
     if channel:
         release = data.release(release_name)
@@ -46,7 +60,6 @@ def forget_former_name(data: Data, name: str) -> None:
             files.remove(release.git_dir / view_ref(channel, view))
     else:
         _unlink(data.folder / _FORMER_RELEASES / name)
-    write_renames(data.folder, data.renames.without(name))
 
 
 def _rename_release(data: Data, old: str, new: str) -> None:
@@ -84,7 +97,7 @@ def _rename_channel(data: Data, old: str, new: str) -> None:
             with source.lock("tags"):
                 for ref in source.ref_names():
                     release.set_ref(source.ref_for(ref, target), release.ref(ref))
-            rename_in_tags(release, source.name.channel, target.name.channel)
+            note_in_tags(data, release, source.name.channel, target.name.channel)
             write_renames(data.folder, data.renames.adding(old, new))
         _move(source.static, target.static)
         _move(source.folder, target.folder)
@@ -110,7 +123,7 @@ def _require_current(data: Data, name: str) -> None:
 def _make_room(data: Data, old: str, new: str, taken: bool) -> None:
     """Refuse a new name that is in use, unless it is a former name of the same thing."""
     if data.renames.current(new) == old:
-        forget_former_name(data, new)
+        _remove_links(data, new)  # its entry stays until the rename, as the settings may use it
     elif taken or new in data.renames.table:
         raise UsageError(f"the name {new} is taken")
 

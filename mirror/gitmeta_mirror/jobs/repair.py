@@ -9,6 +9,8 @@ from gitmeta_format.tree import VIEWS, trailers, view_ref
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.store.curated import curated_ref
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
+from gitmeta_mirror.store.release_tags import RELEASE_MOVES, TIP_COPIES, release_tag_names, set_tip
+from gitmeta_mirror.store.tags import tag_lock
 
 _CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n"
 _DERIVED_REFS = ("refs/views/", "refs/curated-views/", "refs/incoming/")
@@ -37,6 +39,13 @@ def repair(data: Data, name: str) -> Iterator[tuple[str, str]]:
             if not _is_readable(release, curated_ref(channel, id)):
                 release.set_ref(curated_ref(channel, id), channel.snapshot(id).id)
                 yield str(channel.name), f"the curated snapshot {id[:12]} has its ref again"
+    for tag in release_tag_names(release):
+        with tag_lock(release, tag):
+            refs = [RELEASE_MOVES + tag, TIP_COPIES + tag]
+            readable = [ref for ref in refs if _is_readable(release, ref)]
+            if len(readable) == 1 and (move := release.ref(readable[0])):
+                set_tip(release, tag, move)
+                yield name, f"the tag {tag} is back at move {move[:12]}"
     release.repair_head()
 
 

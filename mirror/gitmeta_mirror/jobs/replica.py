@@ -34,7 +34,7 @@ def follow(
             f"{name.release} is private on the primary, and would be public here; "
             f'give it tokens or users under [releases."{name.release}"]'
         )
-    siblings = {other.channel for other in listed if other.release == name.release}
+    siblings = {data.current_name(each).channel for each in listed if each.release == name.release}
 
     def take(channel: Channel) -> Outcome:
         with Primary(data.settings) as primary:

@@ -10,11 +10,10 @@ from gitmeta_format.errors import Damaged, NotFound, UsageError
 from gitmeta_format.names import ChannelName, check_name
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs import upkeep
-from gitmeta_mirror.jobs.rename import forget_former_name
+from gitmeta_mirror.jobs.rename import forget_former_name, note_in_tags
 from gitmeta_mirror.repos import baseurls, kept_packages
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.renames import write_renames
-from gitmeta_mirror.store.tags import rename_in_tags
 
 
 def retire(data: Data, name: str) -> None:
@@ -26,7 +25,7 @@ def retire(data: Data, name: str) -> None:
     _refuse_if_configured([c for c in data.settings.channels if c.startswith(f"{name}/")])
     with upkeep.upkeep_lock(data):
         if name in data.renames.table:
-            forget_former_name(data, name)
+            _retire_former_name(data, name)
             return
         if folder.is_dir():
             with files.locked(folder):
@@ -44,7 +43,7 @@ def retire_channel(data: Data, name: ChannelName) -> None:
     channel = Channel(release, name.channel)
     if str(channel.name) in data.renames.table:
         with upkeep.upkeep_lock(data):
-            forget_former_name(data, str(channel.name))
+            _retire_former_name(data, str(channel.name))
         return
     if not (channel.ref_names() or channel.folder.is_dir() or channel.static.is_dir()):
         raise NotFound(f"there is no channel {name}")
@@ -52,7 +51,7 @@ def retire_channel(data: Data, name: ChannelName) -> None:
     with upkeep.upkeep_lock(data):
         for former in data.renames.former(str(channel.name)):
             forget_former_name(data, former)
-        rename_in_tags(release, name.channel, None)
+        note_in_tags(data, release, name.channel, None)
         _remove_channel(channel)
     in_settings = any(c.startswith(f"{release.name}/") for c in data.settings.channels)
     if not (in_settings or release.channels() or any(release.folder.glob("channels/*"))):
@@ -62,6 +61,19 @@ def retire_channel(data: Data, name: ChannelName) -> None:
         kept_packages.prune(data, release)
         with upkeep.upkeep_lock(data):
             upkeep.drop_unreachable(release)
+
+
+def _retire_former_name(data: Data, name: str) -> None:
+    """Refuse while the settings use the name, since their tokens would then guard nothing."""
+    now, then = data.renames, data.renames.without(name)
+    for settings in data.written_settings():
+        for used in (*settings.releases, *settings.channels):
+            if now.current(used) != then.current(used):
+                raise UsageError(
+                    f"the settings still use the name {used}; first change it to "
+                    f"{now.current(used)}, and send SIGHUP to `gitmeta serve` and `sync --watch`"
+                )
+    forget_former_name(data, name)
 
 
 def _remove_channel(channel: Channel) -> None:

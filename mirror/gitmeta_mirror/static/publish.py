@@ -2,7 +2,6 @@
 
 import contextlib
 import filecmp
-import os
 import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator
@@ -13,10 +12,8 @@ from gitmeta_format import files
 from gitmeta_format.errors import Damaged, UsageError
 from gitmeta_format.names import ChannelName, is_hash
 from gitmeta_format.static import LOOKUP_FOLDER, pointer_path
-from gitmeta_format.text import read_text
-from gitmeta_mirror.data import LAST_CONFIG_FILE, Data
+from gitmeta_mirror.data import Data
 from gitmeta_mirror.progress import no_progress
-from gitmeta_mirror.settings import parse_settings
 from gitmeta_mirror.static import bases
 from gitmeta_mirror.static.shape import shape_of
 from gitmeta_mirror.static.site import update_site
@@ -129,16 +126,8 @@ class _SiteWriter:
 
 def _private_releases(data: Data) -> set[str]:
     """A forgotten --config must not publish a private release, so the last one counts too."""
-    known = [data.settings]
-    last = Path(os.fsdecode(files.read_file(data.folder / LAST_CONFIG_FILE)))
-    if last.name and last != data.settings_file:
-        try:
-            settings = parse_settings(read_text(last), str(last))
-        except UsageError as error:
-            raise UsageError(
-                f"cannot tell which releases are private, so give --config: {error}"
-            ) from None
-        known.append(Data(data.folder, settings).current().settings)
+    written = (Data(data.folder, settings).current() for settings in data.written_settings())
+    known = [each.settings for each in (data, *written)]
     return {name for name in data.release_names() if any(s.release(name).private for s in known)}
 
 

@@ -2,6 +2,7 @@
 
 The record of such a tag is a chain of commits under refs/release-moves/, one for each move. Each
 commit holds the tag's whole state in move.json, so changing that one ref moves every channel.
+A copy of the ref under refs/release-tags/ shows when the record is lost, and brings it back.
 """
 
 import itertools
@@ -20,6 +21,7 @@ from gitmeta_format.text import printable
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
 
 RELEASE_MOVES = "refs/release-moves/"
+TIP_COPIES = "refs/release-tags/"
 
 _STATE_FILE = "move.json"
 _ChannelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
@@ -85,7 +87,25 @@ class ReleaseMove:
 
 def release_tag_names(release: Release) -> list[str]:
     """The names of all release-wide tags, deleted ones included."""
-    return release.ref_names(RELEASE_MOVES)
+    return sorted({*release.ref_names(RELEASE_MOVES), *release.ref_names(TIP_COPIES)})
+
+
+def set_tip(release: Release, tag: str, move: str) -> None:
+    """Make `move` the tag's last one. The caller holds the tag's lock."""
+    release.set_ref(RELEASE_MOVES + tag, move)
+    release.set_ref(TIP_COPIES + tag, move)
+
+
+def _tip(release: Release, tag: str) -> str | None:
+    ref = RELEASE_MOVES + check_tag(tag)
+    tip = release.ref(ref)
+    if tip or not release.ref(TIP_COPIES + tag):
+        return tip
+    if tip := release.ref(ref):  # a first move may have written both by now
+        return tip
+    raise Damaged(
+        f"the record of the tag {tag} of {release.name} is gone; run `gitmeta check --repair`"
+    )
 
 
 def moves_from(release: Release, tag: str, tip: str | None) -> Iterator[ReleaseMove]:
@@ -119,7 +139,7 @@ def _read_entry(release: Release, commit: pygit2.Commit) -> _Entry:
 
 def each_move(release: Release, tag: str) -> Iterator[ReleaseMove]:
     """The moves of a tag, newest first, read only as they are needed."""
-    return moves_from(release, tag, release.ref(RELEASE_MOVES + check_tag(tag)))
+    return moves_from(release, tag, _tip(release, tag))
 
 
 def release_moves(release: Release, tag: str, most: int | None = None) -> list[ReleaseMove]:
@@ -171,11 +191,10 @@ def record_rename(release: Release, tag: str, old: str, new: str | None) -> None
 
 
 def _append(release: Release, tag: str, entry: _Entry, summary: str) -> ReleaseMove:
-    ref = RELEASE_MOVES + check_tag(tag)
     with release.writing():
         text = entry.model_dump_json(indent=1, exclude_defaults=True) + "\n"
         tree = release.write_tree({_STATE_FILE: release.write_blob(text.encode())}, {})
         message = f"{printable(summary)}\n\nTag: {tag}\n"
-        id = release.write_commit(tree, release.ref(ref), message, datetime.now(UTC))
-        release.set_ref(ref, id)
+        id = release.write_commit(tree, _tip(release, tag), message, datetime.now(UTC))
+        set_tip(release, tag, id)
     return next(moves_from(release, tag, id))

@@ -9,6 +9,8 @@ from gitmeta_format.names import ChannelName
 from gitmeta_mirror.jobs import replica
 from gitmeta_mirror.jobs.bundle.create import create
 from gitmeta_mirror.jobs.bundle.load import load
+from gitmeta_mirror.jobs.rename import rename
+from gitmeta_mirror.jobs.retire import retire_channel
 from gitmeta_mirror.repos import kept_packages
 from gitmeta_mirror.store.release_tags import release_moves
 from gitmeta_mirror.sync import SyncOptions
@@ -130,3 +132,25 @@ def test_no_bundle_is_written_without_all_its_rpms(fleet, tmp_path):
     with pytest.raises(GitmetaError, match=r"would lack vim-1-1\.noarch"):
         create(fleet.data, fleet.release, "prod", tmp_path / "b")
     assert not (tmp_path / "b").exists()
+
+
+@pytest.mark.parametrize("new", ["r/web", None])
+def test_a_replica_follows_tags_after_it_renames_or_retires_a_channel(fleet, other, new):
+    first_day(fleet)
+    other.keep_packages(server=f'primary = "{fleet.server.start("--workers=1").url}"')
+
+    def follow_all():
+        listed = replica.primary_channels(other.data)
+        for name in listed:
+            assert replica.follow(other.data, listed, name, SyncOptions()).warnings == ()
+
+    follow_all()
+    for each in (other, fleet):
+        if new:
+            rename(each.data, "r/apps", new)
+        else:
+            retire_channel(each.data, ChannelName("r", "apps"))
+    fleet.publish("os", "zip-2")
+    fleet.tag()
+    follow_all()
+    assert other.at() == fleet.at()

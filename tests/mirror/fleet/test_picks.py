@@ -243,3 +243,23 @@ def test_a_record_that_spans_shards_is_kept_whole(fleet, monkeypatch):
     fleet.pick("FIX-1")
     assert fleet.listed() == ["a-1", "web-2", "z-1"]
     assert new[1].filelist() in fleet.text("os", "filelists")
+
+
+@pytest.mark.parametrize("selector", ["latest", "staging"])
+def test_a_pick_outlasts_the_move_of_another_channel(fixed, selector):
+    fixed.tag("staging", "prod")
+    fixed.pick("FIX-1")
+    fixed.tag("prod", selector, channel="os")
+    assert [pick.name for pick in find_release_tag(fixed.release, "prod").picks] == ["FIX-1"]
+    assert {"web-2", "new-1"} <= set(fixed.listed())
+    fixed.tag("staging", "latest", channel="os")
+    fixed.tag("prod", "staging")
+    assert "web-2" in fixed.listed()
+
+
+def test_a_pick_names_the_channels_that_the_tag_lacks(fleet):
+    fleet.publish("os", "zip-1")
+    fleet.tag()
+    fleet.publish("apps", "web-2", advisories=[FIX])
+    with pytest.raises(NotFound, match=r"in apps, which prod lacks.*gitmeta tag r/apps prod"):
+        fleet.pick("FIX-1")

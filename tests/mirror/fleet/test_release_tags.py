@@ -10,6 +10,7 @@ from gitmeta_format.errors import Damaged, NotFound, UsageError
 from gitmeta_mirror.fleet import tagging
 from gitmeta_mirror.history.pointers import read_pointer
 from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.jobs.check import check_all
 from gitmeta_mirror.repos import kept_packages
 from gitmeta_mirror.static import tagfiles
 from gitmeta_mirror.store.release_tags import find_release_tag, release_moves
@@ -207,3 +208,20 @@ def test_nothing_is_deleted_while_the_record_cannot_be_read(fleet, ref, damage):
     fleet.publish("apps", "apps-2")
     assert len(before) == 8
     assert all(path.exists() for path in before)
+
+
+def test_a_lost_record_never_falls_back_to_the_channel_tag_before_it(fleet):
+    fleet.keep_packages("os")
+    fleet.publish("os", "a-1")
+    fleet.tag(channel="os")
+    newest = fleet.publish("os", "a-2")
+    fleet.tag()
+    (fleet.release.git_dir / "refs/release-moves/prod").unlink()
+    for act in (fleet.at, fleet.tag, lambda: kept_packages.prune(fleet.data, fleet.release)):
+        with pytest.raises(Damaged, match="check --repair"):
+            act()
+    fleet.publish("os", "a-3")
+    assert pointer(fleet, "os", "prod").sequence == 2
+    assert [report.problems != [] for _, report in check_all(fleet.data)] == [True]
+    assert not any(report.problems for _, report in check_all(fleet.data, repairing=True))
+    assert fleet.at() == {"os": newest}

@@ -185,3 +185,30 @@ def test_a_release_tag_with_a_hold_is_served_and_checked_through_it_all(server, 
     shutil.rmtree(fleet.release.folder / "packages")
     result = server.run("check", "r", check=False)
     assert (result.returncode, "r/base: the tag prod is incomplete" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("by_option", [False, True])
+def test_a_former_name_stays_while_the_settings_use_it(timeline, tmp_path, by_option):
+    config = tmp_path / "elsewhere.toml" if by_option else timeline.folder / "gitmeta.toml"
+    config.write_text(f'releases.r.tokens = "t"\nchannels."r/core".baseurl = "{timeline.source}"')
+    data = open_data(timeline.folder, config if by_option else None)
+    rename(data, "r/core", "r/os"), rename(data, "r", "new")
+    with pytest.raises(UsageError, match="still use the name r; first change it to new,"):
+        retire(timeline.data, "r")
+    with pytest.raises(UsageError, match="the name r/core; first change it to new/os,"):
+        retire_channel(timeline.data, parse_channel("new/core"))
+    config.write_text('releases.new.tokens = "t"')
+    retire(timeline.data, "r")
+    assert "r" not in data.renames.table
+
+
+@pytest.mark.parametrize(("logins", "defaults"), [("r", "new"), ("new", "r")])
+def test_tables_under_both_names_of_a_release_complete_each_other(timeline, logins, defaults):
+    rename(timeline.data, "r", "new")
+    timeline.configure(
+        f'releases.{logins}.tokens = "t"\nreleases.{defaults}.defaults.timeout = 7\n'
+        f'channels."{logins}/core".baseurl = "{timeline.source}"'
+    )
+    settings = timeline.data.current().settings
+    assert [token.get_secret_value() for token in settings.release("new").tokens] == ["t"]
+    assert settings.channels["new/core"].timeout == 7
