@@ -9,7 +9,7 @@ from gitmeta_cli.output import progress_bar, report_error
 from gitmeta_format.names import LATEST
 from gitmeta_format.text import human_bytes
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.repos import kept_packages, pruning
 
 
 @click.group("packages")
@@ -44,7 +44,7 @@ def fetch_command(data: Data, name: str, at: str) -> None:
 def prune_command(data: Data, release: str | None, dry_run: bool) -> None:
     """Remove the packages that no kept snapshot lists, in RELEASE or in all. Sync does so daily."""
     for opened in [data.release(release)] if release else data.releases():
-        result = kept_packages.prune(data, opened, dry_run)
+        result = pruning.prune(data, opened, dry_run)
         verb = "would remove" if dry_run else "removed"
         click.echo(f"{opened.name}: {verb} {result.packages} packages, {human_bytes(result.bytes)}")
 

@@ -208,6 +208,10 @@ class Settings(_Table):
     def channel(self, name: ChannelName) -> ChannelSettings | None:
         return self.channels.get(str(name))
 
+    def channel_or_defaults(self, name: ChannelName) -> ChannelDefaults:
+        """The channel's table or, for one from a tree or a primary, its release's defaults."""
+        return self.channel(name) or self.release(name.release).defaults
+
 
 def parse_settings(text: str, origin: str, environ: Mapping[str, str] | None = None) -> Settings:
     try:

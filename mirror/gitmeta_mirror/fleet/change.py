@@ -12,8 +12,9 @@ from gitmeta_mirror.fleet.curation import Curation
 from gitmeta_mirror.fleet.rewrite import write_curated
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos.kept_packages import keeps_packages, name_some, secure
+from gitmeta_mirror.repos.package_files import no_pruning
 from gitmeta_mirror.static.tagfiles import serve_tag
-from gitmeta_mirror.store.release import Release, Snapshot
+from gitmeta_mirror.store.release import Channel, Release, Snapshot
 from gitmeta_mirror.store.release_tags import TagState, record_release_move, release_moves
 from gitmeta_mirror.store.tags import record_move, tag_lock, tag_state
 
@@ -88,20 +89,26 @@ class TagChange:
             changed = bool(self._curation) or self._new_state() != self._state
             return Effect(self.before, self.after, changed, self.lines, [], self.warnings)
         self._write_curated()
-        missing = self._secure()
-        if missing and self._how.require_packages:
-            raise DownloadError(f"nothing is changed, for lack of {name_some(missing, 10, '; ')}")
         changed = self._new_state() != self._state
-        by, note = self._how.by, self._how.note
-        if self._only and not self._is_release_wide:
-            channels = [self.release.channel(self._only)]
-            record_move(channels[0], self.tag, self.after.get(self._only), note, by)
-        else:
-            channels = self.release.readable_channels()
-            if changed or not self._is_release_wide:
-                record_release_move(self.release, self.tag, self._new_state(), summary, by, note)
+        with no_pruning(self.release):
+            missing = self._secure()
+            if missing and self._how.require_packages:
+                lacking = name_some(missing, 10, "; ")
+                raise DownloadError(f"nothing is changed, for lack of {lacking}")
+            channels = self._record(summary, changed)
         serve_tag(self._data, channels, self.tag)
         return Effect(self.before, self.after, changed, self.lines, missing, self.warnings)
+
+    def _record(self, summary: str, changed: bool) -> list[Channel]:
+        """Record the move, and return the channels that it concerns."""
+        by, note = self._how.by, self._how.note
+        if self._only and not self._is_release_wide:
+            channel = self.release.channel(self._only)
+            record_move(channel, self.tag, self.after.get(self._only), note, by)
+            return [channel]
+        if changed or not self._is_release_wide:
+            record_release_move(self.release, self.tag, self._new_state(), summary, by, note)
+        return self.release.readable_channels()
 
     def _new_state(self) -> TagState:
         ids = {name: snapshot.id for name, snapshot in sorted(self.after.items())}

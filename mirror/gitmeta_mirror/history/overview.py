@@ -36,11 +36,11 @@ def describe_channel(
     data: Data, channel: Channel, tagged: Tagged | None = None
 ) -> shapes.ChannelInfo:
     """All about a channel that has a snapshot. The index is brought up to date for it."""
-    latest, settings = queries.snapshot(channel, tagged=tagged), data.settings.channel(channel.name)
+    latest = queries.snapshot(channel, tagged=tagged)
     return shapes.ChannelInfo(
         **dict(_describe(channel_state(data, channel.name, lambda _: channel.release), channel)),
         latest=latest,
-        keeps_packages=bool(settings and settings.keep_packages),
+        keeps_packages=data.settings.channel_or_defaults(channel.name).keep_packages,
     )
 
 

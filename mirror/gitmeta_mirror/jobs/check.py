@@ -21,7 +21,7 @@ from gitmeta_mirror.smart.uploadpack import reply_cache
 from gitmeta_mirror.static.site import update_site
 from gitmeta_mirror.store.curated import curated_snapshots
 from gitmeta_mirror.store.release import Channel, Snapshot
-from gitmeta_mirror.store.tags import unrecorded_tags
+from gitmeta_mirror.store.tags import list_tags, unrecorded_tags
 from gitmeta_mirror.store.views import update_views
 
 ShowProgress = Callable[[], AbstractContextManager[Progress]]
@@ -102,6 +102,7 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
         with channel.lock("sync"):
             derive.update(data, channel)
         derive.maintain(data, channel, progress=progress)
+        list_tags(channel)  # raises if the record of any tag cannot be read
         problems += kept_packages.remove_damaged(channel)
         problems += kept_packages.incomplete_problems(data, channel)
         problems += [

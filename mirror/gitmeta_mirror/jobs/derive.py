@@ -6,7 +6,7 @@ from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.indexer import update_index
 from gitmeta_mirror.jobs import upkeep
 from gitmeta_mirror.progress import Progress, no_progress
-from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.repos import pruning
 from gitmeta_mirror.static import bases, site
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.tags import repair_tags
@@ -25,7 +25,7 @@ def maintain(
     data: Data, channel: Channel, static: bool = True, progress: Progress = no_progress
 ) -> None:
     """Prune, make a base and repack, if due. This is slow, so one channel does it at a time."""
-    kept_packages.prune_if_due(data, channel.release)
+    pruning.prune_if_due(data, channel.release)
     if not (upkeep.needs_repack(channel.release) or (static and bases.needs_base(channel))):
         return
     with upkeep.upkeep_lock(data), ThreadPoolExecutor(1) as pool:

@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
+from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.names import ChannelName
 from gitmeta_format.text import hide_paths
@@ -15,6 +16,7 @@ from gitmeta_mirror.data import Data
 from gitmeta_mirror.fetch.download import local_path
 from gitmeta_mirror.jobs import derive
 from gitmeta_mirror.progress import Progress, no_progress
+from gitmeta_mirror.static.shape import left_mark
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.status import update_status
 
@@ -73,6 +75,7 @@ def _take_and_record(
     started = time.time()
     with channel.release.writing():
         outcome = take(channel)
+    files.remove(left_mark(channel.release.folder, channel.name.channel))
     error = outcome.problem and hide_paths(outcome.problem, _folders(data, channel, options))
     update_status(channel, attempted=started, seconds=time.time() - started, error=error)
     return outcome

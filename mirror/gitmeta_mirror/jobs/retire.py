@@ -11,7 +11,7 @@ from gitmeta_format.names import ChannelName, check_name
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs import upkeep
 from gitmeta_mirror.jobs.rename import forget_former_name, note_in_tags
-from gitmeta_mirror.repos import baseurls, kept_packages
+from gitmeta_mirror.repos import baseurls, pruning
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.renames import write_renames
 
@@ -58,7 +58,8 @@ def retire_channel(data: Data, name: ChannelName) -> None:
         retire(data, release.name)
         return
     with contextlib.suppress(Damaged):  # of another channel; the room is then freed later
-        kept_packages.prune(data, release)
+        with contextlib.suppress(pruning.PackagesInUse):  # the daily prune frees them
+            pruning.prune(data, release)
         with upkeep.upkeep_lock(data):
             upkeep.drop_unreachable(release)
 

@@ -36,7 +36,10 @@ def _disk_bytes(paths: list[Path]) -> int:
 
 
 def upkeep_lock(data: Data) -> contextlib.AbstractContextManager[None]:
-    """One process at a time makes a base, repacks, renames or retires. Take it before any other."""
+    """One process at a time makes a base, repacks, renames or retires.
+
+    Take this before any lock of a release or a channel; only a tree's lock comes earlier.
+    """
     return files.locked(data.folder / "upkeep.lock")
 
 

@@ -37,7 +37,11 @@ def _sources(data: Data, channel: Channel) -> ChannelSettings:
         return settings.model_copy(update={"baseurl": baseurl})
     if not (folders or status.mirrors):
         raise Missing(f"{channel.name} has no upstream to get packages from")
-    return ChannelSettings(baseurl=(*folders, *status.mirrors))
+    # As in a sync with --from, the release's login is only for the upstreams that are configured.
+    defaults = data.settings.release(channel.name.release).defaults
+    return ChannelSettings(baseurl=(*folders, *status.mirrors), username=None).with_defaults(
+        defaults
+    )
 
 
 class Keeper(contextlib.AbstractContextManager["Keeper"]):

@@ -1,19 +1,16 @@
-"""Kept packages: which RPMs the server holds after upstream has deleted them, and for how long.
+"""Kept packages: which RPMs the server holds after upstream has deleted them.
 
 The mtime of releases/RELEASE/channels/CHANNEL/used/SNAPSHOT is when a client last used a snapshot.
 """
 
-import bisect
 import contextlib
-import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from pathlib import Path
 
 from gitmeta_format import files
-from gitmeta_format.checksum import Checksum
-from gitmeta_format.errors import GitmetaError, UsageError
+from gitmeta_format.errors import UsageError
 from gitmeta_format.names import is_lock, parse_channel
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.indexer import current_index
@@ -24,22 +21,18 @@ from gitmeta_mirror.repos.keeper import fetch_each
 from gitmeta_mirror.repos.package_files import find_kept as find_kept
 from gitmeta_mirror.repos.package_files import (
     has_checksum,
+    no_pruning,
     not_kept,
-    packages_folder,
     stored_packages,
     usable_checksum,
 )
 from gitmeta_mirror.repos.package_files import is_package as is_package
 from gitmeta_mirror.rpm.changes import Package
-from gitmeta_mirror.settings import DEFAULT_KEEP_SECONDS
 from gitmeta_mirror.static.shape import offers_packages
-from gitmeta_mirror.store.curated import curated_snapshots, is_curated
-from gitmeta_mirror.store.release import Channel, Release, Snapshot
-from gitmeta_mirror.store.tags import list_tags, named_since, require_tags
+from gitmeta_mirror.store.release import Channel, Snapshot
+from gitmeta_mirror.store.tags import find_tag, tag_names
 
-_log = logging.getLogger(__name__)
-
-_PRUNE_SECONDS = 86400
+_RETRY_SECONDS = 900
 
 
 @dataclass
@@ -47,12 +40,6 @@ class Fetched:
     fetched: int = 0
     present: int = 0
     failures: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Pruned:
-    packages: int
-    bytes: int
 
 
 def keeps_packages(data: Data, channel: Channel) -> bool:
@@ -101,7 +88,8 @@ def secure(
     only: list[Package] | None = None,
 ) -> Fetched:
     """Keep a snapshot's packages, whatever the settings say. One that fails stops no other."""
-    mark_used(channel, snapshot)
+    with no_pruning(channel.release):  # a prune that began without the mark ends first
+        mark_used(channel, snapshot)
     packages = listed_packages(channel, snapshot) if only is None else only
     missing = not_kept(channel.release, packages)
     result = Fetched(present=len(packages) - len(missing))
@@ -115,14 +103,37 @@ def secure(
 
 
 def secure_new_tags(data: Data, channel: Channel, progress: Progress) -> list[str]:
-    """Fetch the packages of each tagged snapshot, once. Returns those that could not be had."""
-    failures, tried = [], channel.folder / "secured"
-    tagged = set(list_tags(channel).values()) if keeps_packages(data, channel) else set()
-    for snapshot in tagged:
-        if not (tried / snapshot.id).exists():
-            failures += secure(data, channel, snapshot, progress).failures
-            files.write_file(tried / snapshot.id, b"")
+    """Fetch the packages of each newly tagged snapshot. Returns those that could not be had.
+
+    A file in secured/ notes each attempt. It is empty unless that failed and is to be repeated.
+    """
+    failures, folder = [], channel.folder / "secured"
+    tagged = {snapshot.id: snapshot for snapshot in _keeping_tags(data, channel).values()}
+    for note in folder.glob("[!.]*"):
+        if note.name not in tagged:  # its packages may be pruned before it is tagged again
+            files.remove(note)
+    for id, snapshot in tagged.items():
+        if _is_due(folder / id):
+            failed = secure(data, channel, snapshot, progress).failures
+            files.remove(folder / id)  # so that its time is this attempt's
+            files.write_file(folder / id, b"incomplete\n" if failed else b"")
+            failures += failed
     return failures
+
+
+def _is_due(note: Path) -> bool:
+    try:
+        stat = note.stat()
+    except FileNotFoundError:
+        return True
+    return stat.st_size > 0 and time.time() - stat.st_mtime > _RETRY_SECONDS
+
+
+def _keeping_tags(data: Data, channel: Channel) -> dict[str, Snapshot]:
+    """The tags whose packages are meant to be kept: all with keep_packages, or else the locks."""
+    keeps = keeps_packages(data, channel)
+    names = (tag for tag in tag_names(channel) if keeps or is_lock(tag))
+    return {tag: snapshot for tag in names if (snapshot := find_tag(channel, tag))}
 
 
 def missing_packages(
@@ -136,8 +147,7 @@ def missing_packages(
 
 def incomplete_tags(data: Data, channel: Channel) -> dict[str, list[Package]]:
     """The tags that should have all their packages kept and do not, with those that are missing."""
-    keeps = keeps_packages(data, channel)
-    tags = {tag: s for tag, s in list_tags(channel).items() if keeps or is_lock(tag)}
+    tags = _keeping_tags(data, channel)
     missing = {s: not_kept(channel.release, listed_packages(channel, s)) for s in {*tags.values()}}
     return {tag: missing[snapshot] for tag, snapshot in tags.items() if missing[snapshot]}
 
@@ -171,60 +181,3 @@ def remove_damaged(channel: Channel) -> list[str]:
                 path.unlink()
                 problems.append(f"the kept package {checksum} was damaged, and is now removed")
     return problems
-
-
-def prune(data: Data, release: Release, dry_run: bool = False) -> Pruned:
-    """Remove the packages that no kept snapshot of any of the release's channels lists.
-
-    If any branch or tag cannot be read, this raises `Damaged` and removes nothing.
-    """
-    unneeded = stored_packages(release)  # first, so that what is fetched meanwhile stays
-    release.require_whole()
-    require_tags(release)
-    for channel in release.channels() if unneeded else ():
-        for checksum in filter(None, _needed(data, channel)):
-            unneeded.pop(checksum, None)
-    size = 0
-    for path in unneeded.values():
-        with contextlib.suppress(FileNotFoundError):
-            size += path.stat().st_size
-            if not dry_run:
-                path.unlink()
-    for draft in () if dry_run else packages_folder(release).glob(f"*/*/{files.TEMPORARY_PREFIX}*"):
-        with contextlib.suppress(BlockingIOError), files.locked(draft.parent, wait=False):
-            files.remove(draft)  # left by a crash
-    return Pruned(len(unneeded), size)
-
-
-def prune_if_due(data: Data, release: Release) -> None:
-    stamp = packages_folder(release) / "pruned"
-    last = stamp.stat().st_mtime if stamp.exists() else 0
-    if stamp.parent.is_dir() and time.time() - last > _PRUNE_SECONDS:
-        stamp.touch()
-        try:
-            prune(data, release)
-        except GitmetaError as error:  # the damage may be another channel's
-            _log.warning("the kept packages of %s are not pruned: %s", release.name, error)
-
-
-def _needed(data: Data, channel: Channel) -> Iterator[Checksum | None]:
-    """The packages of the snapshots that are, or lately were, the newest, tagged or in use."""
-    settings = data.settings.channel(channel.name)
-    seconds = settings.keep_packages_for if settings else DEFAULT_KEEP_SECONDS
-    since = datetime.fromtimestamp(max(time.time() - seconds, 0), UTC)
-    marks = channel.folder.glob("used/*")
-    used = [mark.name for mark in marks if mark.stat().st_mtime >= since.timestamp()]
-    named = {*named_since(channel, since), *(s for s in curated_snapshots(channel) if s.id in used)}
-    with current_index(channel) as index:
-        current = index.last_by(since)
-        numbers = {*range(current.sequence if current else 1, channel.latest.sequence + 1)}
-        numbers.update(snapshot.sequence for snapshot in named if not is_curated(snapshot))
-        numbers.update(entry.sequence for id in used for entry in index.with_id(id))
-        kept = sorted(numbers)
-        for kind, pkgid, run in index.runs():
-            if kept[min(bisect.bisect_left(kept, run.start), len(kept) - 1)] in run:
-                yield usable_checksum(kind, pkgid)
-    for snapshot in filter(is_curated, named):
-        yield from (
-            usable_checksum(p.checksum_type, p.pkgid) for p in listed_packages(channel, snapshot)
-        )

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from gitmeta_format import files
 from gitmeta_format.checksum import Checksum, parse_checksum
 from gitmeta_format.errors import BadData
 from gitmeta_mirror.rpm.changes import Package
@@ -18,6 +19,15 @@ from gitmeta_mirror.store.release import Release
 
 def packages_folder(release: Release) -> Path:
     return release.folder / "packages"
+
+
+def lock_file(release: Release) -> Path:
+    return release.folder / "packages.lock"
+
+
+def no_pruning(release: Release) -> contextlib.AbstractContextManager[None]:
+    """Hold this from finding packages present until a tag or a mark of use keeps them."""
+    return files.locked(lock_file(release), shared=True)
 
 
 def usable_checksum(kind: str, pkgid: str) -> Checksum | None:

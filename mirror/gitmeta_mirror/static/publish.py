@@ -15,7 +15,7 @@ from gitmeta_format.static import LOOKUP_FOLDER, pointer_path
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.progress import no_progress
 from gitmeta_mirror.static import bases
-from gitmeta_mirror.static.shape import shape_of
+from gitmeta_mirror.static.shape import left_mark, shape_of
 from gitmeta_mirror.static.site import update_site
 from gitmeta_mirror.store.release import Channel
 
@@ -39,7 +39,12 @@ def channels_with(data: Data, repomd: str) -> list[ChannelName]:
     found = sorted(data.folder.glob(f"releases/[!.]*/static/{pointer_path('*', 'core', repomd)}"))
     # Former names are links, and are found too. Access is decided by today's name.
     names = (ChannelName(path.parents[4].name, path.parents[2].name) for path in found)
-    return list(dict.fromkeys(map(data.current_name, names)))
+    current = dict.fromkeys(map(data.current_name, names))
+    return [name for name in current if not _has_left(data, name)]
+
+
+def _has_left(data: Data, name: ChannelName) -> bool:
+    return left_mark(data.folder / "releases" / name.release, name.channel).exists()
 
 
 def publish(data: Data, site: Path, private: bool = False) -> Published:
@@ -48,6 +53,7 @@ def publish(data: Data, site: Path, private: bool = False) -> Published:
         raise UsageError(f"{data.folder} holds no release; sync one first")
     withheld = set() if private else _private_releases(data)
     channels = [channel for channel in data.channels() if channel.name.release not in withheld]
+    channels = [channel for channel in channels if not _has_left(data, channel.name)]
     damaged = {k: why for k, why in data.damage().items() if k.partition("/")[0] not in withheld}
     for channel in channels:
         make_missing(data, channel)

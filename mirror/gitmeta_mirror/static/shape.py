@@ -39,8 +39,8 @@ def has_packs(channel: Channel) -> bool:
 
 def offers_packages(data: Data, channel: Channel) -> bool:
     """Whether clients should get the channel's RPMs from this server."""
-    settings = data.settings.channel(channel.name)
-    return bool(settings and settings.keep_packages) or _loaded_mark(channel).exists()
+    settings = data.settings.channel_or_defaults(channel.name)
+    return settings.keep_packages or _loaded_mark(channel).exists()
 
 
 def mark_loaded(channel: Channel) -> None:
@@ -50,3 +50,8 @@ def mark_loaded(channel: Channel) -> None:
 
 def _loaded_mark(channel: Channel) -> Path:
     return channel.folder / "loaded"
+
+
+def left_mark(release_folder: Path, channel: str) -> Path:
+    """Name the file that says a channel's repository has left its tree. A sync removes it."""
+    return release_folder / "channels" / channel / "left"

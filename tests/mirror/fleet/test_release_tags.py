@@ -7,14 +7,15 @@ import pytest
 
 from gitmeta_format import files, static
 from gitmeta_format.errors import Damaged, NotFound, UsageError
-from gitmeta_mirror.fleet import tagging
+from gitmeta_mirror.fleet import change, tagging
 from gitmeta_mirror.history.pointers import read_pointer
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.jobs.check import check_all
-from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.progress import no_progress
+from gitmeta_mirror.repos import kept_packages, pruning
 from gitmeta_mirror.static import tagfiles
 from gitmeta_mirror.store.release_tags import find_release_tag, release_moves
-from gitmeta_mirror.store.tags import list_tags, rename_in_tags, tag_moves
+from gitmeta_mirror.store.tags import list_tags, record_move, rename_in_tags, tag_moves
 
 CHANNELS = ("apps", "os")
 
@@ -188,7 +189,7 @@ def test_prune_keeps_what_a_pick_brought(fleet):
     fleet.publish("os", "a-2", "b-2")
     fleet.pick(packages=["a"])
     fleet.publish("os", "a-3", "b-3")
-    kept_packages.prune(fleet.data, fleet.release)
+    pruning.prune(fleet.data, fleet.release)
     kept = {path.read_bytes() for path in fleet.release.folder.glob("packages/*/*/*.rpm")}
     assert kept == {b"a-2.noarch", b"b-1.noarch"}
 
@@ -203,7 +204,7 @@ def test_nothing_is_deleted_while_the_record_cannot_be_read(fleet, ref, damage):
     before = {*folder.glob("packages/*/*/*.rpm"), *folder.glob("static/*/*/at/prod")}
     damage(fleet.release.git_dir / "refs" / ref)
     with pytest.raises(Damaged):
-        kept_packages.prune(fleet.data, fleet.release)
+        pruning.prune(fleet.data, fleet.release)
     files.remove(folder / "packages/pruned")
     fleet.publish("apps", "apps-2")
     assert len(before) == 8
@@ -217,7 +218,7 @@ def test_a_lost_record_never_falls_back_to_the_channel_tag_before_it(fleet):
     newest = fleet.publish("os", "a-2")
     fleet.tag()
     (fleet.release.git_dir / "refs/release-moves/prod").unlink()
-    for act in (fleet.at, fleet.tag, lambda: kept_packages.prune(fleet.data, fleet.release)):
+    for act in (fleet.at, fleet.tag, lambda: pruning.prune(fleet.data, fleet.release)):
         with pytest.raises(Damaged, match="check --repair"):
             act()
     fleet.publish("os", "a-3")
@@ -225,3 +226,45 @@ def test_a_lost_record_never_falls_back_to_the_channel_tag_before_it(fleet):
     assert [report.problems != [] for _, report in check_all(fleet.data)] == [True]
     assert not any(report.problems for _, report in check_all(fleet.data, repairing=True))
     assert fleet.at() == {"os": newest}
+
+
+def test_no_prune_comes_between_securing_and_the_record(fleet, monkeypatch):
+    fleet.keep_packages("os")
+    fleet.publish("os", "a-1")
+    record = change.record_release_move
+
+    def prune_and_record(*arguments):
+        with pytest.raises(pruning.PackagesInUse):
+            pruning.prune(fleet.data, fleet.release)
+        return record(*arguments)
+
+    monkeypatch.setattr(change, "record_release_move", prune_and_record)
+    fleet.tag()
+    assert (fleet.listed(), pruning.prune(fleet.data, fleet.release).packages) == (["a-1"], 0)
+
+
+def test_a_channel_without_a_table_keeps_packages_by_the_defaults(fleet):
+    fleet.server.configure("[releases.r.defaults]\nkeep_packages = true\nkeep_packages_for = 0.001")
+    for version in (1, 2):
+        fleet.publish("os", f"a-{version}")
+        fleet.tag()
+    pruning.prune(fleet.data, fleet.release)
+    kept = [path.read_bytes() for path in fleet.release.folder.glob("packages/*/*/*.rpm")]
+    assert kept == [b"a-2.noarch"]
+
+
+def test_a_lock_that_arrives_is_secured_until_it_is_whole(fleet, monkeypatch):
+    snapshot = fleet.publish("os", "a-1")
+    channel, rpm = fleet.release.channel("os"), fleet.folder / "os/a-1-1.noarch.rpm"
+    record_move(channel, "lock-0123456789ab", snapshot)
+
+    def failures():
+        return len(kept_packages.secure_new_tags(fleet.data, channel, no_progress))
+
+    aside = rpm.rename(fleet.folder / "aside")
+    assert (failures(), failures()) == (1, 0)  # not at every poll
+    aside.rename(rpm)
+    monkeypatch.setattr(kept_packages, "_RETRY_SECONDS", -1)
+    assert (failures(), kept_packages.incomplete_tags(fleet.data, channel)) == (0, {})
+    record_move(channel, "lock-0123456789ab", None)
+    assert (failures(), list(channel.folder.glob("secured/*"))) == (0, [])

@@ -8,7 +8,7 @@ import pytest
 from gitmeta_format.errors import Damaged
 from gitmeta_mirror.jobs import check, upkeep
 from gitmeta_mirror.jobs.retire import retire
-from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.repos import kept_packages, pruning
 from gitmeta_mirror.store.tags import record_move
 from tests.support.repos import package
 from tests.support.timeline import Timeline
@@ -58,7 +58,7 @@ def test_a_lost_branch_loses_nothing_and_can_be_repaired(hurt, damage):
     with pytest.raises(Damaged):
         hurt.add([package("a", "3")])
     with pytest.raises(Damaged):
-        kept_packages.prune(data, release)
+        pruning.prune(data, release)
     upkeep.repack(release)
     problems = checked(data, "r")
     assert (bool(problems["r/hurt"]), problems["r/sound"]) == (True, "")
@@ -78,7 +78,7 @@ def test_a_lost_tag_stops_pruning(hurt, damage):
     data, release = hurt.data, hurt.channel.release
     REF_DAMAGE[damage](release.git_dir / "refs/moves/hurt/prod")
     with pytest.raises(Damaged):
-        kept_packages.prune(data, release)
+        pruning.prune(data, release)
     assert any(checked(data).values())
     assert len(list(release.folder.glob("packages/*/*/*.rpm"))) == 1
 

@@ -16,6 +16,7 @@ from gitmeta_mirror.jobs.rename import rename
 from gitmeta_mirror.jobs.tree import names, run, scan
 from gitmeta_mirror.jobs.tree.run import sync_tree
 from gitmeta_mirror.settings import TreeSettings
+from gitmeta_mirror.static.publish import channels_with, publish
 from gitmeta_mirror.store.status import read_status
 from gitmeta_mirror.sync import sync
 from tests.support import repos
@@ -270,3 +271,19 @@ def test_a_renamed_channel_keeps_its_history_and_its_place_in_the_tree(tree):
     assert tree.run() == {"r/a": "new"}
     assert (tree.channels(), tree.head("r/a").sequence) == ({"r/better"}, 2)
     assert (tree.folder / "r/a/gitmeta.txt").read_bytes() == published
+
+
+def test_a_repository_that_left_is_neither_published_nor_looked_up(tree, tmp_path):
+    folder = tree.put("r/a")
+    repomd = repos.read_repomd(folder).sha256
+
+    def offered():
+        tree.run()
+        return publish(tree.data, tmp_path / "site").files > 0, channels_with(tree.data, repomd)
+
+    assert offered() == (True, [("r", "a")])
+    (folder / "repodata").rename(tmp_path / "aside")
+    assert offered() == (False, [])
+    assert not list(tmp_path.glob("site/[!.]*"))
+    (tmp_path / "aside").rename(folder / "repodata")
+    assert offered() == (True, [("r", "a")])

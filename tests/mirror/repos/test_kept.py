@@ -6,7 +6,7 @@ import pytest
 
 from gitmeta_format.errors import DownloadError, NotFound, UsageError
 from gitmeta_mirror.jobs.check import check
-from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.repos import kept_packages, pruning
 from gitmeta_mirror.repos.rpmpaths import locate
 from gitmeta_mirror.store.tags import record_move
 from tests.support.repos import package, pkgid
@@ -110,13 +110,13 @@ def test_pruning_spares_what_is_current_recent_tagged_or_used(timeline, upstream
     get(timeline, made[3].id, "a-3-1.noarch.rpm")
 
     size = len(content("a", "0"))
-    assert kept_packages.prune(data, channel.release, dry_run=True) == kept_packages.Pruned(1, size)
+    assert pruning.prune(data, channel.release, dry_run=True) == pruning.Pruned(1, size)
     assert len(stored(timeline)) == 7
-    kept_packages.prune(data, channel.release)
+    pruning.prune(data, channel.release)
     assert stored(timeline) == [f"a {n}" for n in range(1, 7)]
 
     keep(timeline, "keep_packages_for = 0.001")
-    kept_packages.prune(timeline.data, channel.release)
+    pruning.prune(timeline.data, channel.release)
     assert stored(timeline) == ["a 2", "a 4", "a 6"]
 
 

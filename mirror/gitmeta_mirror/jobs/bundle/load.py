@@ -19,6 +19,7 @@ from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, drive_sync
 from gitmeta_mirror.jobs.incoming import Intake, fetching, refspecs
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos import kept_packages
+from gitmeta_mirror.repos.package_files import no_pruning
 from gitmeta_mirror.static.shape import mark_loaded
 from gitmeta_mirror.static.tagfiles import serve_tag
 from gitmeta_mirror.store.gitcmd import run_git
@@ -50,8 +51,9 @@ def load(
         for name in channels:
             take = functools.partial(_take_snapshots, progress=progress)
             drive_sync(data, ChannelName(release.name, name), SyncOptions(progress=progress), take)
-        for name, id in manifest.snapshots.items():  # so that no prune comes before the tag
-            kept_packages.mark_used(release.channel(name), release.channel(name).snapshot(id))
+        with no_pruning(release):  # the marks keep the packages until the tag does
+            for name, id in manifest.snapshots.items():
+                kept_packages.mark_used(release.channel(name), release.channel(name).snapshot(id))
         _store_packages(release, bundle, progress)
     _take_tag(data, release, manifest, channels)
     return manifest

@@ -22,7 +22,7 @@ from gitmeta_mirror.jobs.tree import beside, names
 from gitmeta_mirror.jobs.tree.notes import Note, open_notes
 from gitmeta_mirror.jobs.tree.scan import Repository, Scan, fingerprint, still_arriving
 from gitmeta_mirror.settings import TreeSettings
-from gitmeta_mirror.static.shape import make_lean
+from gitmeta_mirror.static.shape import left_mark, make_lean
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.status import read_status, update_status
 
@@ -152,6 +152,8 @@ class _Run:
         message = "has left the tree, and is no longer published"
         if note.fingerprint:
             self._update_status(note.name, error="its repository has left the tree")
+            if channel := self._synced_channel(note.name):
+                files.write_file(left_mark(channel.release.folder, channel.name.channel), b"")
             message += f"; `gitmeta retire {note.name}` deletes its history"
         del self._notes[path]
         return Visit(path, "left", message)
