@@ -1,5 +1,6 @@
 """The entry point."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -42,9 +43,14 @@ class _Commands(Mapping[str, click.Command]):
 @data_options
 def gitmeta() -> None:
     """Mirror RPM repository metadata into git, and serve it in kilobytes."""
+    if not gc.isenabled():  # by `main`; the command's modules are imported by now
+        gc.freeze()
+        gc.enable()
 
 
 def main() -> None:
+    # What imports create lives until exit, so the collector need never look at it.
+    gc.disable()
     try:
         gitmeta()
     except (GitmetaError, OSError) as error:
