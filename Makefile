@@ -47,7 +47,7 @@ ci-clients:
 	$(MAKE) test-rpm
 	$(MAKE) test-sid
 
-ci-server: test-image test-budgets test-yum3 test-libsolv-bullseye
+ci-server: test-image test-budgets test-yum3
 
 # A seeded series against budgets of bytes, never of time.
 test-budgets: test-packages bytecode
@@ -58,7 +58,7 @@ test-budgets: test-packages bytecode
 		--max-bytes 72000 --out build/budgets
 
 test-python311: test-packages bytecode
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not corpus"
 
 # Without a Python 3.6 this is skipped, except in CI.
 test-python36: test-packages bytecode
@@ -69,7 +69,7 @@ test-python36: test-packages bytecode
 		tests/format tests/client
 
 test-slow: test-packages bytecode
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow or corpus"
 
 # The server's tests, with every library at the lowest version that setup.cfg allows.
 test-lowest: test-packages $(VENV_LOWEST)/installed

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import os
 import queue
 import signal
 import sys
@@ -124,14 +125,17 @@ def _sync_once(step: _Step, name: ChannelName, options: SyncOptions) -> bool:
 def _watch(data: Data, jobs_for: Callable[[Data], list[Job]]) -> None:
     """Run the jobs until SIGTERM or SIGINT, and read the settings again on each SIGHUP."""
     logging.basicConfig(stream=sys.stdout, level=logging.INFO, format="%(levelname)s %(message)s")
-    signals: queue.SimpleQueue[int] = queue.SimpleQueue()  # safe to fill from a signal handler
+    # Any thread may get a signal, and only this pipe then wakes the main one.
+    signals, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda number, _frame: signals.put(number))
+        signal.signal(number, lambda _number, _frame: None)
     reloads: queue.SimpleQueue[list[Job]] = queue.SimpleQueue()
     stop, stop_webhooks = threading.Event(), threading.Event()
     start_sending(data, stop_webhooks)
     threading.Thread(target=watch, args=(jobs_for(data), stop, reloads), daemon=True).start()
-    while signals.get() == signal.SIGHUP:
+    while os.read(signals, 1)[0] == signal.SIGHUP:
         try:
             data = open_data(*data_paths())
         except GitmetaError as error:

@@ -6,6 +6,7 @@ from gitmeta_bench.methods.base import WrongResult
 from gitmeta_bench.results import DnfRun
 
 
+@pytest.mark.slow
 def test_every_lap_starts_a_day_behind_and_a_fallback_is_not_timed(tiny, tmp_path):
     with dnfrace.racing(tiny, tmp_path / "race") as race:
         run = race.compare(dnfrace.MAKECACHE, Shape(100, 1), repeats=1)

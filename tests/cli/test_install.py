@@ -14,7 +14,7 @@ from tests.support.server import run
 CHECKOUT = Path(__file__).resolve().parents[2]
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_installed(way, server, tmp_path, monkeypatch):
     source, venv = tmp_path / "source", tmp_path / "venv"
     shutil.copytree(CHECKOUT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))

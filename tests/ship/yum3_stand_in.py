@@ -3,7 +3,6 @@
 This is not yum. It reads a JSON scenario, calls the plugin as yum 3.4.3 would, and prints as JSON
 what happened.
 """
-# ruff: noqa: UP
 
 import filecmp
 import glob
