@@ -6,6 +6,7 @@ VENV36 = .venv36
 VENV_LOWEST = .venv-lowest
 SOURCES = format mirror service yum-plugin/gitmeta_client bench cli tests/support
 # schemathesis needs newer libraries than gitmeta does.
+MORE_TESTS = tests/promises tests/bench tests/service/test_pages.py
 LOWEST_TESTS = tests/mirror tests/service tests/cli tests/bench/test_command.py -k "not schemathesis"
 
 # dnf installs only as root, even into a scratch root. A user namespace serves for that, but a
@@ -19,7 +20,7 @@ DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper \
 	chromium libatomic1 rsync libsolv-tools
 
-.PHONY: demo test test-python311 test-python36 test-slow test-lowest test-packages bytecode lint \
+.PHONY: demo test test-more ci-tests test-python311 test-python36 test-slow test-lowest test-packages bytecode lint \
 	ci ci-builds ci-clients ci-server test-budgets soak setup clean
 
 demo: setup
@@ -29,14 +30,18 @@ demo: setup
 # Side by side, so that neither an install nor a test that waits leaves a core idle.
 test:
 	scripts/install-packages $(RUN_PACKAGES)
-	$(MAKE) -j4 lint test-python311 test-python36
+	$(MAKE) -j4 lint test-python311
 
 # All that CI runs. The image and the chroot are built meanwhile, on what the tests leave idle.
 ci:
 	scripts/install-packages $(RUN_PACKAGES)
 	$(MAKE) -j2 setup test-packages
-	$(MAKE) -j2 test ci-builds
+	$(MAKE) -j2 ci-tests ci-builds
 	$(MAKE) -j2 --keep-going --assume-old=image ci-clients ci-server
+
+ci-tests:
+	$(MAKE) test
+	$(MAKE) -j2 test-more test-python36
 
 ci-builds:
 	nice -n 19 $(MAKE) image
@@ -58,7 +63,11 @@ test-budgets: test-packages bytecode
 		--max-bytes 72000 --out build/budgets
 
 test-python311: test-packages bytecode
-	$(PYTEST) -m "not slow and not corpus"
+	$(PYTEST) -m "not slow and not corpus" $(addprefix --ignore=,$(MORE_TESTS))
+
+# These would take `make test` past ten minutes on a new machine with two cores.
+test-more: test-packages bytecode
+	$(PYTEST) -m "not slow and not corpus" $(MORE_TESTS)
 
 # Without a Python 3.6 this is skipped, except in CI.
 test-python36: test-packages bytecode
