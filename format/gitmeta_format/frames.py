@@ -13,7 +13,7 @@ from typing import BinaryIO, Dict, Iterator, NamedTuple, Tuple
 
 from gitmeta_format import zstd
 from gitmeta_format.errors import BadData
-from gitmeta_format.limits import MIB
+from gitmeta_format.limits import MAX_OBJECT_BYTES
 from gitmeta_format.outline import Outline, outline
 
 # The gzip header with FEXTRA set, and one 24-byte extra field called "GM".
@@ -25,8 +25,6 @@ _GZIP_TRAILER = struct.Struct("<II")
 _ZSTD_START = struct.pack("<II2s", 0x184D2A50, 35, b"GM")
 _ZSTD_FIELDS = struct.Struct(f"<{len(_ZSTD_START)}s20sII?")
 _ZSTD_HEADER_BYTES = _ZSTD_FIELDS.size + 4
-
-_CONTENT_BYTES = 64 * MIB  # far above any shard
 
 Spans = Dict[str, Tuple[int, int]]  # the offset and length of a frame, by blob id
 
@@ -42,7 +40,7 @@ def make_member(blob_id: str, data: bytes, level: int) -> bytes:
 def open_member(member: bytes) -> bytes:
     """Return the content of exactly one gzip member, or raise zlib.error."""
     inflate = zlib.decompressobj(16 + zlib.MAX_WBITS)
-    data = inflate.decompress(member, _CONTENT_BYTES)
+    data = inflate.decompress(member, MAX_OBJECT_BYTES)
     if inflate.unused_data or not inflate.eof:
         raise zlib.error("the member does not have the length that it states")
     return data
@@ -71,8 +69,8 @@ class Frame(NamedTuple):
     outline: Outline
 
 
-def make_frame(type: str, blob_id: str, data: bytes, level: int) -> bytes:
-    body = zstd.compress(data, level)
+def make_frame(type: str, blob_id: str, data: bytes, body: bytes) -> bytes:
+    """Put the header in front of `body`, which is `data` as one zstd frame."""
     length = _ZSTD_HEADER_BYTES + len(body)
     fields = _ZSTD_FIELDS.pack(_ZSTD_START, bytes.fromhex(blob_id), length, *outline(type, data))
     return _with_crc(fields) + body
@@ -80,7 +78,7 @@ def make_frame(type: str, blob_id: str, data: bytes, level: int) -> bytes:
 
 def open_frame(frame: bytes) -> bytes:
     """Return the content of a frame that `make_frame` wrote, or raise BadData."""
-    return zstd.decompress(frame[_ZSTD_HEADER_BYTES:], _CONTENT_BYTES)
+    return zstd.decompress(frame[_ZSTD_HEADER_BYTES:], MAX_OBJECT_BYTES)
 
 
 def list_frames(descriptor: int) -> Iterator[Frame]:
@@ -131,7 +129,7 @@ class Zstd:
         self._level = level
 
     def make(self, blob_id: str, data: bytes) -> bytes:
-        return make_frame(self._type, blob_id, data, self._level)
+        return make_frame(self._type, blob_id, data, zstd.compress(data, self._level))
 
     def open(self, frame: bytes) -> bytes:
         return open_frame(frame)

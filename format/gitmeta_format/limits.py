@@ -7,6 +7,7 @@ from gitmeta_format.errors import BadData
 MIB = 1 << 20
 GIB = 1 << 30
 CHUNK_BYTES = MIB
+MAX_OBJECT_BYTES = 32 * MIB  # of one git object on a client; well above a shard
 
 
 class Limits(NamedTuple):

@@ -20,18 +20,23 @@ from typing import (
     Union,
 )
 
-from gitmeta_format import files, frames
+from gitmeta_format import files, frames, zstd
 from gitmeta_format.checksum import Checksum, Digest
 from gitmeta_format.errors import BadData
-from gitmeta_format.limits import capped, check_size
+from gitmeta_format.limits import MAX_OBJECT_BYTES, capped, check_size
 from gitmeta_format.repomd import Record, render_repomd
 from gitmeta_format.tree import OPEN, REPOMD_FILE, SnapshotTree, can_open, open_size_bound
 
-_SHARDS_AHEAD = 4
+_SHARDS_AHEAD = 2
 _SUFFIX = re.compile(r"(\.(xml|yaml|json|tar|sqlite))?(\.(gz|xz|bz2|zst|zck|lzma))?$")
 
-# The types that only libsolv reads. The smaller come first, so that their users can start early.
-_LIBSOLV_TYPES = ("updateinfo", "primary", "filelists", "prestodelta", "other")
+_LIBSOLV_TYPES = (
+    "primary",
+    "filelists",
+    "other",
+    "updateinfo",
+    "prestodelta",
+)  # only it reads them
 
 _Codec = Union[frames.Gzip, frames.Zstd]
 
@@ -71,6 +76,7 @@ class RepodataWriter:
 
     Files are gzip, unless `for_libsolv` says that this machine's libsolv is their reader.
     With `keep_zchunk`, the .zck files of dnf's own download stay: librepo makes deltas from them.
+    `zstd_of` returns a blob as one zstd frame, or nothing, from a store that holds some so.
     """
 
     def __init__(
@@ -80,12 +86,14 @@ class RepodataWriter:
         level: int = 1,
         for_libsolv: bool = False,
         keep_zchunk: bool = False,
+        zstd_of: Callable[[str], bytes] = lambda blob_id: b"",
     ) -> None:
         self._folder = folder
         self._tree = tree
         self._level = level
         self._zstd_types = _LIBSOLV_TYPES if for_libsolv and frames.libsolv_reads_zstd() else ()
         self._keep_zchunk = keep_zchunk
+        self._zstd_of = zstd_of
         self._records: List[Record] = []
         self._drafts: Dict[str, Path] = {}
         self._cleanup = contextlib.ExitStack()
@@ -99,14 +107,27 @@ class RepodataWriter:
     def add(
         self, types: Iterable[str], on_verified: Optional[Callable[[VerifiedFile], None]] = None
     ) -> None:
-        """Write and verify these types. `on_verified` hears of each as soon as it is good."""
+        """Write and verify these types. `on_verified` hears of each as soon as it is good.
+
+        A file is hashed on one core, so for libsolv a thread writes the others beside the largest.
+        """
         wanted, written = list(types), {}
-        early = [type for type in _LIBSOLV_TYPES if type in wanted]
-        for type in early + [type for type in wanted if type not in early]:
-            record = written[type] = self._write(self._tree.repomd.records[type])
-            name = record.href.rpartition("/")[2]
-            if on_verified:
-                on_verified(VerifiedFile(type, self._drafts[name], self._folder / name))
+
+        def write(types: List[str]) -> None:
+            for type in types:
+                record = written[type] = self._write(self._tree.repomd.records[type])
+                name = record.href.rpartition("/")[2]
+                if on_verified:
+                    on_verified(VerifiedFile(type, self._drafts[name], self._folder / name))
+
+        by_size = sorted(wanted, key=lambda type: self._tree.repomd.records[type].open_size or 0)
+        if self._zstd_types:
+            with ThreadPoolExecutor(1) as pool:
+                smaller = pool.submit(write, by_size[:-1])
+                write(by_size[-1:])
+                smaller.result()
+        else:
+            write(wanted)
         self._records += [written[type] for type in wanted]
 
     def attach(self, name: str, data: bytes) -> None:
@@ -190,6 +211,10 @@ class RepodataWriter:
             return frame, codec.open(frame)
 
         def compress(blob_id: str) -> Tuple[bytes, bytes]:
+            body = self._zstd_of(blob_id) if isinstance(codec, frames.Zstd) else b""
+            if body:
+                content = zstd.decompress(body, MAX_OBJECT_BYTES)
+                return frames.make_frame(type, blob_id, content, body), content
             with reading:  # the tree's reader may be a pipe to git
                 content = self._tree.read(blob_id, "blob")
             return codec.make(blob_id, content), content

@@ -193,13 +193,13 @@ def test_two_pulls_at_once_both_end_well(history, client):
     assert client.files == history.files(-1)
 
 
-def test_the_users_git_configuration_and_hooks_are_ignored(history, client, tmp_path, monkeypatch):
-    (tmp_path / ".gitconfig").write_text("this is not a configuration\n")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("GIT_OBJECT_DIRECTORY", str(tmp_path / "elsewhere"))
-    monkeypatch.setenv("GIT_CONFIG_PARAMETERS", "broken")
-    client.pull(history.server.source())
-    assert client.files == history.files(-1)
+@pytest.mark.parametrize("transport", ["static", "git"])
+def test_a_pull_needs_no_git_program(history, client, tmp_path, monkeypatch, transport):
+    expected, ids = history.files(-1), history.ids
+    monkeypatch.setenv("PATH", str(tmp_path))
+    client.pull(f"{history.server.source()}@{ids[-2]}")
+    client.pull(history.server.source(), transport=transport)
+    assert client.files == expected
 
 
 @pytest.mark.parametrize(

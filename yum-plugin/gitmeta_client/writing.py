@@ -21,7 +21,9 @@ def write_snapshot(request: Request, new: Fetched) -> None:
     wanted = [name for name in repomd.wanted(request.types) if name not in absent]
     folder, for_dnf = request.folder / "repodata", request.is_dnf_cache
     objects, old_tree = Store(request.store).objects, new.before.tree if new.before else None
-    writer = RepodataWriter(folder, tree, for_libsolv=for_dnf, keep_zchunk=for_dnf)
+    writer = RepodataWriter(
+        folder, tree, for_libsolv=for_dnf, keep_zchunk=for_dnf, zstd_of=objects.frame
+    )
     with SolvPatch(request.solv, folder, objects, old_tree) as patch, writer:
         writer.add(wanted, patch.allow)
         records = parse_repomd(writer.repomd).records.values()

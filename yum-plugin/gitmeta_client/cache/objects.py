@@ -1,4 +1,8 @@
-"""Git's loose objects, read and written in this process: a pipe to git costs more than the work."""
+"""The objects of a client's store, each in a file of its own.
+
+Most are git's loose objects. Large shards are zstd frames instead: zlib would take a third of a
+refresh, and such a frame goes into dnf's file as it is.
+"""
 
 import hashlib
 import re
@@ -6,11 +10,11 @@ import zlib
 from pathlib import Path
 from typing import Dict, Tuple
 
-from gitmeta_format import files
+from gitmeta_format import files, zstd
 from gitmeta_format.errors import BadData
-from gitmeta_format.limits import MIB
+from gitmeta_format.limits import MAX_OBJECT_BYTES
 
-OBJECT_BYTES = 32 * MIB  # well above a shard; nothing larger is inflated
+LARGE_BYTES = 16384
 
 _HEADER = re.compile(rb"([a-z]+) ([0-9]+)\0")
 _LONGEST_HEADER = 32
@@ -18,32 +22,52 @@ _ENTRY = re.compile(rb"([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
 
 
 class LooseObjects:
-    """The objects of one store. Threads and processes may read side by side."""
+    """The objects of one store. Threads and processes may use it side by side."""
 
     def __init__(self, git_dir: Path) -> None:
         self.git_dir = git_dir
+        self._loose, self._frames = git_dir / "objects", git_dir / "shards"
 
-    def path(self, id: str) -> Path:
-        return self.git_dir / "objects" / id[:2] / id[2:]
+    def has(self, id: str) -> bool:
+        return (self._frames / id).exists() or self._loose_path(id).exists()
 
-    def read(self, id: str, kind: str) -> bytes:
-        """Return an object's content. It is not hashed: upstream's checksums vouch for it."""
-        inflater = zlib.decompressobj()
+    def frame(self, id: str) -> bytes:
+        """Return a blob as one zstd frame, or nothing if it is not stored so."""
+        return files.read_file(self._frames / id)
+
+    def load(self, id: str) -> Tuple[str, bytes]:
+        """Return an object's kind and content. Upstream's checksums vouch for it, not its id."""
+        frame, inflater = self.frame(id), zlib.decompressobj()
         try:
-            raw = inflater.decompress(self.path(id).read_bytes(), OBJECT_BYTES + _LONGEST_HEADER)
-        except (FileNotFoundError, zlib.error):
+            if frame:
+                return "blob", zstd.decompress(frame, MAX_OBJECT_BYTES)
+            raw = inflater.decompress(
+                files.read_file(self._loose_path(id)), MAX_OBJECT_BYTES + _LONGEST_HEADER
+            )
+        except (BadData, zlib.error):
             raw = b""
         header = _HEADER.match(raw)
-        if not (header and inflater.eof and header[1].decode() == kind):
-            raise BadData(f"the {kind} {id} is missing, damaged or too large")
-        return raw[header.end() :]
+        if not (header and inflater.eof):
+            raise BadData(f"the object {id} is missing, damaged or too large")
+        return header[1].decode(), raw[header.end() :]
+
+    def read(self, id: str, kind: str) -> bytes:
+        found, content = self.load(id)
+        if found != kind:
+            raise BadData(f"the object {id} is a {found}, not a {kind}")
+        return content
 
     def write(self, kind: str, content: bytes) -> str:
         """Store an object, unless it is there, and return its id."""
-        raw = b"%s %d\0%s" % (kind.encode(), len(content), content)
-        id = hashlib.sha1(raw).hexdigest()
-        if not self.path(id).exists():
-            files.write_file(self.path(id), zlib.compress(raw, 1))
+        id = _id_of(kind, content)
+        if self.has(id):
+            return id
+        if kind == "blob" and len(content) >= LARGE_BYTES and zstd.available():
+            path, packed = self._frames / id, zstd.compress(content, 1)
+        else:
+            path, packed = self._loose_path(id), zlib.compress(_header(kind, content) + content, 1)
+        with files.replacing(path) as file:
+            file.write(packed)
         return id
 
     def entries(self, tree_id: str) -> Dict[str, Tuple[str, bool]]:
@@ -60,12 +84,25 @@ class LooseObjects:
 
     def paths(self) -> Dict[str, Path]:
         """Return every object's file by its id. What a killed writer left is among them."""
-        return {path.parent.name + path.name: path for path in self.git_dir.glob("objects/??/*")}
+        found = {path.parent.name + path.name: path for path in self._loose.glob("??/*")}
+        return {**found, **{path.name: path for path in self._frames.glob("*")}}
 
     def is_intact(self, id: str) -> bool:
         """Whether an object's content has the hash that it is stored under."""
         try:
-            raw = zlib.decompressobj().decompress(self.path(id).read_bytes(), 2 * OBJECT_BYTES)
-        except zlib.error:
+            return _id_of(*self.load(id)) == id
+        except BadData:
             return False
-        return hashlib.sha1(raw).hexdigest() == id
+
+    def _loose_path(self, id: str) -> Path:
+        return self._loose / f"{id[:2]}/{id[2:]}"
+
+
+def _header(kind: str, content: bytes) -> bytes:
+    return b"%s %d\0" % (kind.encode(), len(content))
+
+
+def _id_of(kind: str, content: bytes) -> str:
+    digest = hashlib.sha1(_header(kind, content))
+    digest.update(content)
+    return digest.hexdigest()

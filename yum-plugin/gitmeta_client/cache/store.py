@@ -1,19 +1,16 @@
-"""The client's git store: the loose objects of one commit, and no history.
+"""The client's git store: the objects of one commit, and no history.
 
 A store that was cut from dnf's cache lacks the types that dnf did not download.
 """
 
 import contextlib
-import os
 import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 from typing import Dict, Iterable, Optional, Set
 
-from gitmeta_client.cache.objects import OBJECT_BYTES, LooseObjects
+from gitmeta_client.cache.objects import LooseObjects
 from gitmeta_format import files
-from gitmeta_format.errors import BadData, GitmetaError
+from gitmeta_format.errors import BadData
 from gitmeta_format.tree import read_commit
 
 _REF = "refs/heads/current"
@@ -30,38 +27,15 @@ class Store:
         """The last commit that was verified."""
         return files.read_file(self._git_dir / _REF).decode("latin-1").strip() or None
 
-    def unpack(self, pack: Iterable[bytes]) -> None:
+    def unpack(self, pack: Iterable[bytes], most_bytes: int) -> None:
         """Add the objects of a pack. Nothing is trusted for being here."""
+        from gitmeta_client.cache.pack import unpack  # a pull that finds no change needs none
+
         for name in ("objects", "refs"):
             (self._git_dir / name).mkdir(parents=True, exist_ok=True)
         files.write_file(self._git_dir / "HEAD", f"ref: {_REF}\n".encode())
         files.write_file(self._git_dir / "config", b"[core]\n\tbare = true\n")
-        # A fresh environment, so that none of the user's configuration, hooks or GIT_* applies.
-        env = {
-            "PATH": os.environ.get("PATH", os.defpath),
-            "GIT_DIR": str(self._git_dir),
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_ALLOC_LIMIT": str(OBJECT_BYTES),
-        }
-        command = ["git", "-c", "core.looseCompression=1", "unpack-objects", "-q"]
-        with tempfile.TemporaryFile() as log:
-            try:
-                git = subprocess.Popen(
-                    command, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log
-                )
-            except FileNotFoundError:
-                raise GitmetaError("the git program is not installed") from None
-            assert git.stdin
-            try:
-                with contextlib.suppress(BrokenPipeError), git.stdin as pipe:  # git has said why
-                    pipe.writelines(pack)
-            finally:
-                git.wait()
-            log.seek(0)
-            cause = " ".join(log.read(400).decode(errors="replace").split())
-        # Git ends so, having stored all else, if the pack changes a type that the store lacks.
-        if git.returncode and "unresolved deltas" not in cause:
-            raise BadData(f"git unpack-objects failed: {cause}")
+        unpack(pack, self.objects, most_bytes)
 
     def lacking(self, commit: str, types: Optional[Iterable[str]]) -> Dict[str, str]:
         """Return the folder id of each of these types that the commit has and the store lacks.
@@ -70,7 +44,7 @@ class Store:
         """
         root = self.objects.entries(read_commit(self.objects.read, commit).tree)
         for name, (id, is_folder) in root.items():
-            if not (is_folder or self.objects.path(id).exists()):
+            if not (is_folder or self.objects.has(id)):
                 raise BadData(f"the snapshot's {name!r} is missing")
         wanted = root.keys() if types is None else root.keys() & set(types)
         return {type: root[type][0] for type in sorted(wanted) if not self._has(*root[type])}
@@ -80,7 +54,7 @@ class Store:
             ids = [child for child, _ in self.objects.entries(id).values()] if is_folder else []
         except BadData:
             return False
-        return all(self.objects.path(child).exists() for child in ids)
+        return all(map(self.objects.has, ids))
 
     def keep(self, commit: str) -> None:
         """Make a verified commit the current one, and drop all else."""
@@ -105,7 +79,7 @@ class Store:
         found = {commit, tree}
         for id, is_folder in self.objects.entries(tree).values():
             found.add(id)
-            if is_folder and self.objects.path(id).exists():
+            if is_folder and self.objects.has(id):
                 found.update(child for child, _ in self.objects.entries(id).values())
         return found
 

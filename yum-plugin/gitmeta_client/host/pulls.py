@@ -22,7 +22,7 @@ def pull_all(requests: List[Request]) -> List[Ending]:
     down: Down = {}
 
     def work(connections: Connections) -> None:
-        # dnf lets SIGPIPE end it, which a write to a closed connection or a dead git would raise.
+        # dnf lets SIGPIPE end it, which a write to a closed connection would raise.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
         for number, request in waiting:
             try:

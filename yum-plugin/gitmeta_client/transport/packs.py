@@ -27,7 +27,8 @@ def apply_pack(web: Web, store: Store, url: str) -> str:
             if not re.fullmatch(r"[0-9a-f]{40}\n", commit):
                 raise BadData("it does not start with a commit id")
             chunks = iter(lambda: pack.read(CHUNK_BYTES), b"")
-            store.unpack(capped(chunks, web.limits.open_bytes, "decompressed, it"))
+            limit = web.limits.open_bytes
+            store.unpack(capped(chunks, limit, "decompressed, it"), limit)
     except (lzma.LZMAError, EOFError, BadData) as error:
         files.remove(path)
         raise BadData(f"{shown} is not a usable pack: {error}") from None

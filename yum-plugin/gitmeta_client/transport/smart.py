@@ -76,4 +76,5 @@ def _fetch(web: Web, url: str, store: Store, arguments: List[str]) -> None:
     with _command(web, url, "fetch", [*arguments, "done"], web.limits.download_bytes) as lines:
         if b"packfile\n" not in lines:
             raise BadData("the git server's reply holds no pack")
-        store.unpack(line[1:] for line in lines if line.startswith(_PACK_DATA))
+        pack = (line[1:] for line in lines if line.startswith(_PACK_DATA))
+        store.unpack(pack, web.limits.open_bytes)

@@ -1,0 +1,175 @@
+"""Reading a git pack into the store, on two cores. gitformat-pack(5) describes the format.
+
+`git unpack-objects` does the same on one core, and can store only what zlib has compressed.
+"""
+
+import collections
+import io
+import struct
+import zlib
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Deque, Dict, Iterable, Iterator, Optional, Union
+
+from gitmeta_client.cache.objects import LooseObjects
+from gitmeta_format.errors import BadData
+from gitmeta_format.limits import MAX_OBJECT_BYTES, check_size
+
+_HEADER = struct.Struct(">8sI")
+_START = b"PACK\0\0\0\2"
+_ID_BYTES = 20
+_KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
+_OFFSET_DELTA, _ID_DELTA = 6, 7
+_LONGEST_NUMBER = 9
+_PIECE_BYTES = 16384  # zlib copies what follows a stream's end, so it gets little at a time
+_THREADS = 2
+_OBJECTS_AHEAD = 4
+
+_Job = Union[
+    "Future[Optional[str]]", "Future[str]"
+]  # gives an object's id, or None if its base is absent
+
+
+def unpack(pack: Iterable[bytes], objects: LooseObjects, most_bytes: int) -> None:
+    """Store the objects of a pack, which may come to `most_bytes` in all.
+
+    A change to an object that the store lacks is passed over, since a store need not hold every
+    type. The pack's checksum is not compared: ids are computed here, and vouch for nothing.
+    """
+    stream = _Stream(iter(pack))
+    start, count = _HEADER.unpack(stream.take(_HEADER.size))
+    if start != _START:
+        raise BadData("it is not a git pack of version 2")
+    jobs: Dict[int, _Job] = {}  # by offset
+    running: Deque[_Job] = collections.deque()
+    total = 0
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for _ in range(count):
+            offset, first = stream.offset, stream.byte()
+            type = first >> 4 & 7
+            size = first & 15 | (stream.number() << 4 if first & 128 else 0)
+            base: Union[str, _Job, None] = None
+            if type == _ID_DELTA:
+                base = stream.take(_ID_BYTES).hex()
+                while running and not objects.has(base):
+                    running.popleft().result()
+            elif type == _OFFSET_DELTA:
+                base = jobs.get(offset - stream.distance())
+            if not (base or type in _KINDS):
+                raise BadData(f"the pack has a damaged entry at byte {offset}")
+            data = stream.inflate(size)
+            total += _result_size(_Stream.of(data)) if base else size
+            check_size(total, most_bytes, "unpacked, it")
+            if base:
+                jobs[offset] = pool.submit(_store_changed, objects, base, data)
+            else:
+                jobs[offset] = pool.submit(objects.write, _KINDS[type], data)
+            running.append(jobs[offset])
+            if len(running) > _OBJECTS_AHEAD:
+                running.popleft().result()
+        for job in running:
+            job.result()
+    stream.take(_ID_BYTES)
+    if stream.has_more():
+        raise BadData("the pack goes on after its last object")
+
+
+def _store_changed(objects: LooseObjects, base: Union[str, _Job], delta: bytes) -> Optional[str]:
+    base_id = base if isinstance(base, str) else base.result()  # an earlier job, so it has begun
+    if not (base_id and objects.has(base_id)):
+        return None
+    kind, old = objects.load(base_id)
+    return objects.write(kind, _apply(delta, memoryview(old)))
+
+
+def _result_size(delta: "_Stream") -> int:
+    delta.number()  # the size of the base
+    size = delta.number()
+    check_size(size, MAX_OBJECT_BYTES, "an object in the pack")
+    return size
+
+
+def _apply(delta: bytes, old: memoryview) -> bytes:
+    """Follow a delta's steps. Each inserts bytes of its own, or copies a range of the base."""
+    steps, new = _Stream.of(delta), io.BytesIO()
+    size = _result_size(steps)
+    while steps.has_more() and new.tell() <= size:
+        step = steps.byte()
+        if step < 128:
+            new.write(steps.take(step))
+            continue
+        # Its other bits say which bytes of a 32-bit start and a 24-bit length are not zero.
+        numbers = sum(steps.byte() << 8 * bit for bit in range(7) if step >> bit & 1)
+        start, length = numbers & 0xFFFFFFFF, numbers >> 32 or 0x10000
+        new.write(old[start : start + length])
+    if new.tell() != size:
+        raise BadData("the pack has a delta that does not fit its base")
+    return new.getvalue()
+
+
+class _Stream:
+    """Takes one value after another from a pack or a delta."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._rest = memoryview(b"")
+        self.offset = 0
+
+    @classmethod
+    def of(cls, data: bytes) -> "_Stream":
+        return cls(iter([data]))
+
+    def has_more(self) -> bool:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        return bool(self._rest)
+
+    def take(self, size: int) -> bytes:
+        taken = b""
+        while len(taken) < size:
+            piece = self._peek(size - len(taken))
+            self._skip(len(piece))
+            taken += piece
+        return taken
+
+    def byte(self) -> int:
+        return self.take(1)[0]
+
+    def number(self) -> int:
+        """Take a size: seven bits to a byte, the lowest first."""
+        return sum(bits << 7 * place for place, bits in enumerate(self._groups()))
+
+    def distance(self) -> int:
+        """Take how far back a delta's base is: the highest bits first, and each byte adds one."""
+        distance = -1
+        for bits in self._groups():
+            distance = (distance + 1) << 7 | bits
+        return distance
+
+    def inflate(self, size: int) -> bytes:
+        check_size(size, MAX_OBJECT_BYTES, "an object in the pack")
+        inflater, data = zlib.decompressobj(), io.BytesIO()
+        while not inflater.eof and data.tell() <= size:
+            piece = self._peek(_PIECE_BYTES)
+            try:
+                data.write(inflater.decompress(piece))
+            except zlib.error as error:
+                raise BadData(f"the pack has a damaged object: {error}") from None
+            self._skip(len(piece) - len(inflater.unused_data))
+        if data.tell() != size:
+            raise BadData("the pack has an object of another size than it states")
+        return data.getvalue()
+
+    def _groups(self) -> Iterator[int]:
+        for _ in range(_LONGEST_NUMBER):
+            byte = self.byte()
+            yield byte & 127
+            if byte < 128:
+                return
+        raise BadData("the pack has a number that is too long")
+
+    def _peek(self, most: int) -> memoryview:
+        if not self.has_more():
+            raise BadData("the pack is cut short")
+        return self._rest[:most]
+
+    def _skip(self, size: int) -> None:
+        self._rest, self.offset = self._rest[size:], self.offset + size
