@@ -17,6 +17,7 @@ from gitmeta_client.solv.layout import (
     ID_PATTERN,
     IN_PAGES,
     IN_RECORD,
+    LONGEST_ID,
     Key,
     Layout,
     Reader,
@@ -33,7 +34,6 @@ UNTIDY_SHARE = 0.25
 MOST_GARBAGE_SHARE = 0.5
 HARMLESS_GARBAGE_BYTES = MIB
 
-_LONGEST_ID = 5  # libsolv counts the number of records as part of the first
 _NO_FILES = b"\0"  # the record of a package without a list
 _PKGID = re.compile(rb"""\spkgid\s*=\s*["']([0-9a-fA-F]+)["']""")
 
@@ -45,17 +45,19 @@ class Packages(NamedTuple):
     new: List[Optional[bytes]]
 
 
-def write_filelists(cache: Path, changes: Changes, packages: Packages, draft: BinaryIO) -> bool:
+def write_filelists(
+    cache: Path, file: BinaryIO, changes: Changes, packages: Packages, draft: BinaryIO
+) -> bool:
     """Write the patched cache, and return whether it is untidy."""
     added = _added_lists(changes, packages)
-    layout, pages = read_cache(cache)
+    layout, pages = read_cache(file)
     with Repo() as repo:
         repo.load(cache, keep_ids=True)
         find_string, find_folder = repo.finders()
         schema = _list_schema(layout, find_string)
         folders = Folders(layout, find_string, find_folder)
         lists = {pkgid: _encode_list(record, folders) for pkgid, record in added.items()}
-    opening, old_records = _split_records(cache, layout, schema)
+    opening, old_records = _split_records(file, layout, schema)
     if len(old_records) != len(packages.old):
         raise Unpatchable("the cache has not as many packages as primary's")
 
@@ -71,10 +73,12 @@ def write_filelists(cache: Path, changes: Changes, packages: Packages, draft: Bi
     patched = folders.grown()._replace(
         keys=[layout.keys[0], layout.keys[1]._replace(size=end)],
         record_count=len(records),
-        longest_record=max(layout.longest_record, _LONGEST_ID + max(map(len, records))),
+        longest_record=max(layout.longest_record, LONGEST_ID + max(map(len, records))),
     )
-    patched.write([opening, encode_id(len(records)), *records], draft)
-    pages.write_extended(b"".join(lists.values()), draft)
+    data = b"".join([opening, encode_id(len(records)), *records])
+    patched.write(len(data), draft)
+    draft.write(data)
+    pages.write_extended(file, b"".join(lists.values()), draft)
     return garbage > UNTIDY_SHARE
 
 
@@ -116,11 +120,10 @@ def _list_schema(layout: Layout, find_string: Callable[[bytes], int]) -> bytes:
     return encode_id(layout.schemata.index([2]) + 1)
 
 
-def _split_records(cache: Path, layout: Layout, schema: bytes) -> Tuple[bytes, List[bytes]]:
+def _split_records(cache: BinaryIO, layout: Layout, schema: bytes) -> Tuple[bytes, List[bytes]]:
     """Return the id of the repository's schema, and each package's record."""
-    with cache.open("rb") as file:
-        file.seek(layout.data.start)
-        data = file.read(layout.data.stop - layout.data.start)
+    cache.seek(layout.data.start)
+    data = cache.read(layout.data.stop - layout.data.start)
     reader = Reader(data)
     opening, count = reader.encoded_ids(1), reader.id()
     pattern = re.compile(b"%s|%s%s%s" % (_NO_FILES, schema, ID_PATTERN, ID_PATTERN))

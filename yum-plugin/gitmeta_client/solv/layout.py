@@ -11,11 +11,14 @@ import os
 import re
 import struct
 from pathlib import Path
-from typing import BinaryIO, Iterable, List, NamedTuple, Sequence, Union
+from typing import BinaryIO, Iterable, Iterator, List, NamedTuple, Sequence, Tuple, Union
 
 from gitmeta_client.solv.job import Unpatchable
+from gitmeta_format import files
 
 ID_PATTERN = rb"[\x80-\xff]*[\x00-\x7f]"
+ARRAY_PATTERN = rb"[\x40-\xff]*[\x00-\x3f]"
+LONGEST_ID = 5
 IN_RECORD, IN_PAGES = 2, 3  # where a key's values are stored
 
 _HEADER = struct.Struct(">4s8I")
@@ -24,7 +27,8 @@ _USERDATA_BYTES = 48
 _WHOLE_HEADER_BYTES = _HEADER.size + 4 + _USERDATA_BYTES
 _COOKIE_BYTES = 32
 _CONTINUED = bytes(range(128, 256))
-_ID_ARRAY = re.compile(rb"[\x40-\xff]*[\x00-\x3f]")
+_ID_ARRAY = re.compile(ARRAY_PATTERN)
+_STRING = re.compile(rb"(.)([^\0]*)\0", re.DOTALL)
 
 Buffer = Union[bytes, mmap.mmap]
 
@@ -47,6 +51,11 @@ def decode_id(encoded: bytes) -> int:
 def encode_element(number: int, is_last: bool) -> bytes:
     """Encode an id in an array, where a bit of its last byte says whether more follow."""
     return encode_id(number >> 6 << 7 | (0 if is_last else 64) | number & 63)
+
+
+def decode_element(encoded: bytes) -> Tuple[int, bool]:
+    number = decode_id(encoded)
+    return number >> 7 << 6 | number & 63, not number & 64
 
 
 def _encode_array(numbers: Sequence[int]) -> bytes:
@@ -86,8 +95,7 @@ class Reader:
     def array(self) -> List[int]:
         match = _ID_ARRAY.match(self._buffer, self.at)
         encoded = self.take(match.end() - self.at if match else len(self._buffer))
-        numbers = map(decode_id, re.findall(ID_PATTERN, encoded))
-        return [number >> 7 << 6 | number & 63 for number in numbers if number]
+        return [id for id, _ in map(decode_element, re.findall(ID_PATTERN, encoded)) if id]
 
 
 class Key(NamedTuple):
@@ -116,8 +124,8 @@ class Layout(NamedTuple):
     longest_record: int  # or more
     data: slice  # where the repository's own record is, which ends with those of the packages
 
-    def write(self, data: Sequence[Union[bytes, memoryview]], file: BinaryIO) -> None:
-        """Write these sections, with the pieces of `data` as the records."""
+    def write(self, data_bytes: int, file: BinaryIO) -> None:
+        """Write the sections that come before the records, which take `data_bytes` in all."""
         version, flags = (9, _USERDATA) if self.userdata else (8, 0)
         counts = self.string_count, self.relation_count, self.folder_count, self.record_count
         tables = len(self.keys) + 1, len(self.schemata) + 1
@@ -133,10 +141,9 @@ class Layout(NamedTuple):
             *(encode_id(field) for key in self.keys for field in key),
             encode_id(schema_space),
             *map(_encode_array, self.schemata),
-            encode_id(self.longest_record) + encode_id(sum(map(len, data))),
+            encode_id(self.longest_record) + encode_id(data_bytes),
         ]
         file.writelines(sections)
-        file.writelines(data)
 
 
 class Header(NamedTuple):
@@ -190,6 +197,15 @@ def read_layout(reader: Reader) -> Layout:
     )
 
 
+def read_strings(layout: Layout) -> Iterator[bytes]:
+    """Yield the strings from id 1. Each first says how much it shares with the one before it."""
+    string = b""
+    for entry in _STRING.finditer(layout.strings):
+        shared, rest = entry.groups()
+        string = string[: shared[0]] + rest
+        yield string
+
+
 def _cookie(repomd: bytes) -> bytes:
     """Return what libdnf looks for in a cache before it uses it with this repomd.xml."""
     return hashlib.sha256(b"H000" + repomd).digest()
@@ -206,7 +222,8 @@ def header_of(cache: Path, repomd: bytes) -> Header:
 
 
 def copy_unstamped(cache: Path, userdata: bytes, draft: BinaryIO) -> None:
-    draft.write(memoryview(cache.read_bytes())[: None if userdata else -_COOKIE_BYTES])
+    draft.writelines(files.read_chunks(cache))
+    draft.truncate(draft.tell() - (0 if userdata else _COOKIE_BYTES))
 
 
 def stamp(draft: BinaryIO, repomd: bytes) -> None:

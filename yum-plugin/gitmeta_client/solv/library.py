@@ -6,17 +6,17 @@ import functools
 import os
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Tuple
 
 from gitmeta_client.solv.job import Unpatchable
+from gitmeta_client.solv.layout import IN_RECORD
 
 REPOSITORY = -1  # SOLVID_META, which stands for the repository's own attributes
-FIRST_SOLVABLE = 2  # in a new pool
 
+_FIRST_SOLVABLE = 2  # in a new pool
 _LOCAL_POOL = 4  # REPO_LOCALPOOL
-_NEXT_KEY = 1  # SEARCH_NEXT_KEY
 
-_Visitor = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, ctypes.POINTER(c_int), c_void_p)
+_KeyFilter = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
 _SIGNATURES: Dict[str, Tuple[Any, List[Any]]] = {
     "fopen": (c_void_p, [c_char_p, c_char_p]),
     "fdopen": (c_void_p, [c_int, c_char_p]),
@@ -36,14 +36,17 @@ _SIGNATURES: Dict[str, Tuple[Any, List[Any]]] = {
     "repo_id2repodata": (c_void_p, [c_void_p, c_int]),
     "repo_add_solvable": (c_int, [c_void_p]),
     "repo_free_solvable": (None, [c_void_p, c_int, c_int]),
-    "repo_search": (None, [c_void_p, c_int, c_int, c_char_p, c_int, _Visitor, c_void_p]),
+    "repo_lookup_type": (c_int, [c_void_p, c_int, c_int]),
     "repo_lookup_checksum": (c_char_p, [c_void_p, c_int, c_int, c_void_p]),
     "repo_lookup_deparray": (c_int, [c_void_p, c_int, c_int, c_void_p, c_int]),
     "repo_set_deparray": (None, [c_void_p, c_int, c_int, c_void_p, c_int]),
     "repo_internalize": (None, [c_void_p]),
-    "repo_write": (c_int, [c_void_p, c_void_p]),
+    "repowriter_create": (c_void_p, [c_void_p]),
+    "repowriter_set_keyfilter": (None, [c_void_p, _KeyFilter, c_void_p]),
+    "repowriter_write": (c_int, [c_void_p, c_void_p]),
+    "repowriter_free": (c_void_p, [c_void_p]),
     "repodata_set_str": (None, [c_void_p, c_int, c_int, c_char_p]),
-    "repodata_unset": (None, [c_void_p, c_int, c_int]),
+    "repodata_add_poolstr_array": (None, [c_void_p, c_int, c_int, c_char_p]),
     "repodata_str2dir": (c_int, [c_void_p, c_char_p, c_int]),
     "repodata_localize_id": (c_int, [c_void_p, c_int, c_int]),
 }
@@ -91,12 +94,7 @@ class Repo:
         return self
 
     def __exit__(self, *_error: object) -> None:
-        self.free()
-
-    def free(self) -> None:
-        if self._pool:
-            self._lib.pool_free(self._pool)
-        self._pool = self._repo = None
+        self._lib.pool_free(self._pool)
 
     def load(self, cache: Path, keep_ids: bool = False) -> None:
         """Load a cache. With `keep_ids`, its strings keep the numbers that they have in it."""
@@ -111,36 +109,45 @@ class Repo:
             else:
                 self._check(getattr(self._lib, f"repo_add_{type}xml")(self._repo, stream, 0))
 
-    def write(self, descriptor: int) -> None:
-        with self._stream(self._lib.fdopen(os.dup(descriptor), b"w")) as stream:
-            self._check(self._lib.repo_write(self._repo, stream))
+    def write(self, descriptor: int, with_pages: bool = True) -> None:
+        """Without pages, the bulky values stay in their records too."""
+        writer, in_record = (
+            self._lib.repowriter_create(self._repo),
+            _KeyFilter(lambda *_: IN_RECORD),
+        )
+        if not with_pages:
+            self._lib.repowriter_set_keyfilter(writer, in_record, None)
+        try:
+            with self._stream(self._lib.fdopen(os.dup(descriptor), b"w")) as stream:
+                self._check(self._lib.repowriter_write(writer, stream))
+        finally:
+            self._lib.repowriter_free(writer)
 
     def id(self, text: bytes) -> int:
         return int(self._lib.pool_str2id(self._pool, text, 1))
 
-    def count(self) -> int:
-        """Count the solvables, by seeing which number another one gets."""
+    def solvables(self) -> range:
+        """Return the numbers of the solvables, by seeing which one another gets."""
         probe: int = self._lib.repo_add_solvable(self._repo)
         self._lib.repo_free_solvable(self._repo, probe, 1)
-        return probe - FIRST_SOLVABLE
+        return range(_FIRST_SOLVABLE, probe)
 
-    def remove(self, solvable: int) -> None:
-        """Remove a solvable. The others keep their numbers."""
-        self._lib.repo_free_solvable(self._repo, solvable, 0)
-
-    def checksums(self, solvables: range) -> List[Optional[bytes]]:
+    def checksums(self) -> List[Optional[bytes]]:
         """Return each package's checksum, in hex."""
         look_up, key = self._lib.repo_lookup_checksum, self.id(b"solvable:checksum")
         kind = byref(c_int())
-        return [look_up(self._repo, solvable, key, kind) for solvable in solvables]
+        return [look_up(self._repo, solvable, key, kind) for solvable in self.solvables()]
 
-    def drop_file_provides(self, solvables: range) -> None:
-        """Remove the paths that dnf has added to these packages' provides."""
+    def drop_file_provides(self) -> None:
+        """Remove the paths that dnf has added to the packages' provides, if it says that it has."""
+        added = self.id(b"repository:addedfileprovides")
+        if not self._lib.repo_lookup_type(self._repo, REPOSITORY, added):
+            return
         look_up, repo = self._lib.repo_lookup_deparray, self._repo
         key, marker = self.id(b"solvable:provides"), self.id(b"solvable:filemarker")
         queue = _Queue()
         pointer = byref(queue)
-        for solvable in solvables:
+        for solvable in self.solvables():
             look_up(repo, solvable, key, pointer, marker)  # those after the marker
             if queue.count:
                 self._lib.queue_free(pointer)  # a look-up adds to what the queue holds
@@ -149,21 +156,12 @@ class Repo:
                 self._lib.queue_free(pointer)
         self._lib.queue_free(pointer)
 
-    def own_keys(self) -> List[int]:
-        """List the names of the attributes that the repository itself has."""
-        names: List[int] = []
-
-        def visit(_data: int, _solvable: int, _repodata: int, key: Any, _value: int) -> int:
-            names.append(key[0])  # a key begins with its name
-            return _NEXT_KEY
-
-        self._lib.repo_search(self._repo, REPOSITORY, 0, None, 0, _Visitor(visit), None)
-        return names
-
-    def unset_own(self, keys: List[int]) -> None:
-        """Remove attributes that the repository itself got from the cache."""
-        for key in keys:
-            self._lib.repodata_unset(self._loaded, REPOSITORY, key)
+    def keep_strings(self, strings: Iterable[bytes]) -> None:
+        """Have these strings written, as an attribute of the repository itself."""
+        add, key = self._lib.repodata_add_poolstr_array, self.id(b"pubkey:signatures")
+        layer = self._lib.repo_add_repodata(self._repo, 0)
+        for string in strings:
+            add(layer, REPOSITORY, key, string)
         self._lib.repo_internalize(self._repo)
 
     def append_attribute(self, solvables: List[int], name: bytes, value: bytes) -> None:
@@ -175,16 +173,11 @@ class Repo:
 
     def finders(self) -> Tuple[Callable[[bytes], int], Callable[[bytes], int]]:
         """Return functions that give a string's and a folder's id in the cache, or else 0."""
-        lib, layer = self._lib, self._loaded
+        lib, layer = self._lib, self._lib.repo_id2repodata(self._repo, 1)
         return (
             lambda text: lib.repodata_localize_id(layer, self.id(text), 0),
             lambda path: lib.repodata_str2dir(layer, path, 0),
         )
-
-    @property
-    def _loaded(self) -> int:
-        """The layer of attributes that came from the cache. It moves when another is added."""
-        return int(self._lib.repo_id2repodata(self._repo, 1))
 
     @contextlib.contextmanager
     def _stream(self, stream: Optional[int]) -> Iterator[int]:

@@ -7,7 +7,6 @@ compressed, and its bytes.
 import mmap
 import os
 import struct
-from pathlib import Path
 from typing import BinaryIO, NamedTuple, Tuple
 
 from gitmeta_client.solv.job import Unpatchable
@@ -22,11 +21,10 @@ _U32 = struct.Struct(">I")
 class Pages(NamedTuple):
     """Where a cache's pages are."""
 
-    cache: Path
     size: int  # of their values, decompressed
     start: int
     last_start: int
-    last_length: int
+    end: int
     is_last_compressed: bool
 
     @property
@@ -34,13 +32,12 @@ class Pages(NamedTuple):
         """The zeros that must fill the last page before more values can follow."""
         return -self.size % PAGE_BYTES if self.is_last_compressed else 0
 
-    def write_extended(self, values: bytes, draft: BinaryIO) -> None:
+    def write_extended(self, cache: BinaryIO, values: bytes, draft: BinaryIO) -> None:
         """Copy the pages, and add the padding and then `values` in uncompressed pages."""
-        with self.cache.open("rb") as file:
-            file.seek(self.start)
-            for offset in range(self.start, self.last_start, CHUNK_BYTES):
-                draft.write(file.read(min(CHUNK_BYTES, self.last_start - offset)))
-            last = file.read(_U32.size + self.last_length)[_U32.size :]
+        cache.seek(self.start)
+        for offset in range(self.start, self.last_start, CHUNK_BYTES):
+            draft.write(cache.read(min(CHUNK_BYTES, self.last_start - offset)))
+        last = cache.read(self.end - self.last_start)[_U32.size :]
         if self.is_last_compressed:  # a zero byte stands for itself there too
             _write_page(last + bytes(self.padding), True, draft)
         else:
@@ -55,20 +52,19 @@ def _write_page(page: bytes, is_compressed: bool, draft: BinaryIO) -> None:
     draft.write(_U32.pack(2 * len(page) + is_compressed) + page)
 
 
-def read_cache(cache: Path) -> Tuple[Layout, Pages]:
+def read_cache(file: BinaryIO) -> Tuple[Layout, Pages]:
     """Read a cache, and refuse one that was cut short: libsolv would load it, less some values."""
-    with cache.open("rb", buffering=0) as file:
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
-            reader, file_size = Reader(buffer), len(buffer)
-            layout = read_layout(reader)
-        size = sum(key.size for key in layout.keys if key.storage == IN_PAGES)
-        if size and os.pread(file.fileno(), _U32.size, reader.at) != _U32.pack(PAGE_BYTES):
-            raise Unpatchable("the cache has pages of an unknown size")
-        last = end = reader.at + _U32.size
-        stated = 0
-        for _ in range(0, size, PAGE_BYTES):
-            stated = int.from_bytes(os.pread(file.fileno(), _U32.size, end), "big")
-            last, end = end, end + _U32.size + stated // 2
-            if not 0 < stated // 2 <= PAGE_BYTES or end > file_size:
-                raise Unpatchable("the cache has a damaged page")
-    return layout, Pages(cache, size, reader.at, last, stated // 2, bool(stated % 2))
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
+        reader, file_size = Reader(buffer), len(buffer)
+        layout = read_layout(reader)
+    size = sum(key.size for key in layout.keys if key.storage == IN_PAGES)
+    if size and os.pread(file.fileno(), _U32.size, reader.at) != _U32.pack(PAGE_BYTES):
+        raise Unpatchable("the cache has pages of an unknown size")
+    last = end = reader.at + (_U32.size if size else 0)
+    stated = 0
+    for _ in range(0, size, PAGE_BYTES):
+        stated = int.from_bytes(os.pread(file.fileno(), _U32.size, end), "big")
+        last, end = end, end + _U32.size + stated // 2
+        if not 0 < stated // 2 <= PAGE_BYTES or end > file_size:
+            raise Unpatchable("the cache has a damaged page")
+    return layout, Pages(size, reader.at, last, end, bool(stated % 2))

@@ -4,11 +4,11 @@ import contextlib
 import gc
 import pickle
 import sys
-import threading
 from pathlib import Path
-from typing import BinaryIO, Dict, Iterator, List
+from typing import BinaryIO, Dict, Iterator, List, Optional
 
-from gitmeta_client.solv import library, splice
+from gitmeta_client.solv import library
+from gitmeta_client.solv.append import Appender
 from gitmeta_client.solv.changes import Changes, compare
 from gitmeta_client.solv.filelists import Packages, write_filelists
 from gitmeta_client.solv.job import Allowed, Job, Patched, Unpatchable
@@ -63,63 +63,46 @@ class _Patcher:
         self._is_untidy = False
 
     def run(self, libsolv: str) -> Patched:
-        if set(self._job.targets) == {"primary", "updateinfo"}:
-            self._patch_side_by_side()
-        else:
-            if "updateinfo" in self._job.targets:
-                self._patch_updateinfo()
-            self._patch_packages()
+        if "updateinfo" in self._job.targets:
+            self._patch_updateinfo()
+        self._patch_packages()
         left = [type for type in self._job.targets if type not in self._done]
         skipped = {type: self._skipped.get(type, "primary was not patched") for type in left}
         return Patched(tuple(sorted(self._done)), skipped, libsolv, self._is_untidy)
 
-    def _patch_side_by_side(self) -> None:
-        """Without filelists to hash, the pull ends early and leaves its core free."""
-        with self._attempt("updateinfo"):
-            self._inbox.allowed("updateinfo")  # first, so that only one thread reads the inbox
-        advisories = threading.Thread(target=self._patch_updateinfo)
-        advisories.start()
-        try:
-            self._patch_packages()
-        finally:
-            advisories.join()
-
     def _patch_updateinfo(self) -> None:
         type = "updateinfo"
-        with self._attempt(type), self._draft(type) as draft, library.Repo() as repo:
+        with self._attempt(type), self._draft(type) as draft:
             changes = self._changes(type)
             if changes.is_empty:
                 copy_unstamped(self._cache(type), self._userdata(type), draft)
-            else:
-                splice.add_records(repo, type, self._cache(type), changes)
-                splice.write_in_order(repo, changes, self._userdata(type), draft)
+                return
+            with Appender(type, self._cache(type), changes, draft) as appender:
+                appender.add_records()
+                appender.write(self._userdata(type))
 
     def _patch_packages(self) -> None:
-        """Patch primary, and then filelists while libsolv writes primary on another core."""
-        with self._attempt("primary"), library.Repo() as repo:
-            changes = self._changes("primary")
-            splice.add_records(repo, "primary", self._cache("primary"), changes)
-            splice.clear_repository(repo, changes)
-            checksums = splice.checksums(repo, changes) if "filelists" in self._job.targets else []
-            repo.parse("repomd", self._inbox.repomd())
-            writing = threading.Thread(target=self._write_primary, args=(repo, changes))
-            writing.start()
-            try:
-                if checksums:
-                    new = [checksums[number] for number in changes.order]
-                    self._patch_filelists(Packages(checksums[: changes.old_count], new))
-            finally:
-                writing.join()
-
-    def _write_primary(self, repo: library.Repo, changes: Changes) -> None:
-        with self._attempt("primary"), self._draft("primary") as draft:
-            splice.write_in_order(repo, changes, self._userdata("primary"), draft)
-
-    def _patch_filelists(self, packages: Packages) -> None:
-        type = "filelists"
+        """Primary is finished last, since it needs the new repomd.xml."""
+        type = "primary"
         with self._attempt(type), self._draft(type) as draft:
             changes = self._changes(type)
-            self._is_untidy = write_filelists(self._cache(type), changes, packages, draft)
+            with Appender(type, self._cache(type), changes, draft) as appender:
+                appender.add_records()
+                if "filelists" in self._job.targets:
+                    self._patch_filelists(changes.order, appender.checksums)
+                appender.write(self._userdata(type), self._inbox.repomd())
+
+    def _patch_filelists(self, order: List[int], added: List[Optional[bytes]]) -> None:
+        type = "filelists"
+        with self._attempt(type), self._draft(type) as draft:
+            with library.Repo() as repo:
+                repo.load(self._cache("primary"))
+                old = repo.checksums()
+            known = old + added
+            packages = Packages(old, [known[number] for number in order])
+            changes = self._changes(type)
+            with self._cache(type).open("rb") as file:
+                self._is_untidy = write_filelists(self._cache(type), file, changes, packages, draft)
 
     @contextlib.contextmanager
     def _attempt(self, type: str) -> Iterator[None]:

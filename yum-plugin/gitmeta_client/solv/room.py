@@ -1,0 +1,116 @@
+"""A primary or updateinfo cache that has room for more records.
+
+Relations are numbered after the strings, so one more string would change every record. libsolv
+therefore writes the cache once with spare strings, whose numbers later patches use. A trailer,
+which libsolv does not read, says how many are left and how long each record is. When dnf writes
+the cache itself, both are gone, and room is made again. That also drops all garbage.
+"""
+
+import itertools
+import os
+import re
+import struct
+from array import array
+from pathlib import Path
+from typing import BinaryIO, Iterator, NamedTuple, Optional, Sequence
+
+from gitmeta_client.solv.job import Unpatchable
+from gitmeta_client.solv.layout import Layout, Reader
+from gitmeta_client.solv.library import REPOSITORY, Repo
+from gitmeta_client.solv.pages import read_cache
+from gitmeta_format.limits import CHUNK_BYTES
+
+SPARE = b"\0\0"  # an empty string, as the table holds it
+
+_TRAILER = struct.Struct(">8sI")  # and then the length of each record
+_MAGIC = b"gitmeta1"
+_RESERVED = b"\xff\xff%07x"  # no XML gives such a string, and libsolv sorts these last
+_MARK_KEY = b"pubkey:keyid"  # a name that every pool has already, and that no repodata uses
+
+
+class Room(NamedTuple):
+    """An open cache."""
+
+    file: BinaryIO
+    layout: Layout  # its strings end with the spare ones
+    spare: int
+    starts: Sequence[int]  # where in the file each record is
+    lengths: Sequence[int]
+    pages: slice
+
+    def read(self, span: slice) -> Iterator[bytes]:
+        for at in range(span.start, span.stop, CHUNK_BYTES):
+            yield os.pread(self.file.fileno(), min(CHUNK_BYTES, span.stop - at), at)
+
+
+def render_trailer(spare: int, lengths: Sequence[int]) -> bytes:
+    return _TRAILER.pack(_MAGIC, spare) + struct.pack(f">{len(lengths)}I", *lengths)
+
+
+def find_room(file: BinaryIO) -> Optional[Room]:
+    """Open a cache that an earlier patch wrote. Any other gives None."""
+    layout, pages = read_cache(file)
+    listing = struct.Struct(f">{layout.record_count}I")
+    trailer = os.pread(file.fileno(), _TRAILER.size + listing.size, pages.end)
+    if len(trailer) != _TRAILER.size + listing.size or not trailer.startswith(_MAGIC):
+        return None
+    _, spare = _TRAILER.unpack_from(trailer)
+    lengths = array("I", listing.unpack_from(trailer, _TRAILER.size))
+    first = layout.data.stop - sum(lengths)
+    is_spare = spare < layout.string_count and layout.strings.endswith(b"\0" + SPARE * spare)
+    if first <= layout.data.start or not is_spare:
+        return None
+    starts = array("Q", itertools.accumulate(itertools.chain([first], lengths[:-1])))
+    return Room(file, layout, spare, starts, lengths, slice(layout.data.stop, pages.end))
+
+
+def make_room(cache: Path, spare: int, scratch: BinaryIO) -> Room:
+    """Have libsolv write a cache again, into `scratch`, with so many spare strings.
+
+    To find where records end without reading them, it is made to write a random mark after each.
+    """
+    mark = os.urandom(8).hex().encode()
+    with Repo() as repo:
+        repo.load(cache)
+        repo.drop_file_provides()
+        repo.keep_strings(_RESERVED % number for number in range(spare))
+        repo.append_attribute([REPOSITORY, *repo.solvables()], _MARK_KEY, mark)
+        repo.write(scratch.fileno())
+    layout, pages = read_cache(scratch)
+    data = os.pread(scratch.fileno(), layout.data.stop - layout.data.start, layout.data.start)
+    marks = [found.span() for found in re.finditer(mark + b"\0", data)]
+    if len(marks) != 1 + layout.record_count or marks[-1][1] != len(data):
+        raise Unpatchable("libsolv wrote the records in an unknown way")
+    starts = [end for _, end in marks[:-1]]
+    counted = Reader(data, starts[0])  # the repository's own record ends with their number
+    counted.id()
+    starts[0] = counted.at
+    return Room(
+        scratch,
+        _with_spares(_without_marks(layout, own_schema=Reader(data).id()), spare),
+        spare,
+        array("Q", (layout.data.start + start for start in starts)),
+        array("I", (end - start for start, (end, _) in zip(starts, marks[1:]))),
+        slice(layout.data.stop, pages.end),
+    )
+
+
+def _without_marks(layout: Layout, own_schema: int) -> Layout:
+    """Take the marks' key out of the schemata. Only the packages may follow it in a record."""
+    *_, mark_key, _packages = layout.schemata[own_schema - 1]
+    others = (keys for number, keys in enumerate(layout.schemata, 1) if number != own_schema)
+    if any(mark_key in keys[:-1] for keys in others):
+        raise Unpatchable("libsolv wrote the records in an unknown way")
+    schemata = [[key for key in keys if key != mark_key] for keys in layout.schemata]
+    return layout._replace(schemata=schemata)
+
+
+def _with_spares(layout: Layout, spare: int) -> Layout:
+    """Empty the reserved strings, which dnf's pool then takes for one."""
+    used, first, others = layout.strings.rpartition(b"\0\0" + _RESERVED % 0 + b"\0")
+    if not first or others.count(b"\0") != spare - 1:
+        raise Unpatchable("libsolv wrote the strings in an unknown order")
+    return layout._replace(
+        strings=used + b"\0" + SPARE * spare,
+        string_space=layout.string_space - spare * len(_RESERVED % 0),
+    )
