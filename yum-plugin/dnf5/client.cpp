@@ -38,8 +38,11 @@ public:
     const int fd;
 };
 
-void run_client(const MemoryFile & input, const MemoryFile & output) {
-    const char * argv[]{GITMETA_PYTHON, "-I", "-Xutf8", "-m", "gitmeta_client.dnf5", nullptr};
+/// Returns whether the client is known to have exited by itself. `option` may be null.
+bool run_client(const MemoryFile & input, const MemoryFile & output, const char * option) {
+    const char * argv[]{
+        GITMETA_PYTHON, "-I", "-Xutf8", "-m", "gitmeta_client.dnf5", option, nullptr};
+    checked(lseek(input.fd, 0, SEEK_SET), "lseek");
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input.fd, STDIN_FILENO);
@@ -53,7 +56,8 @@ void run_client(const MemoryFile & input, const MemoryFile & output) {
         throw std::system_error(error, std::generic_category(), "cannot run " GITMETA_PYTHON);
     }
     // A program that ignores SIGCHLD gets no exit status, so only a whole answer counts as success.
-    TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
+    int status;
+    return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && WIFEXITED(status);
 }
 
 }  // namespace
@@ -65,7 +69,10 @@ std::vector<Record> ask_client(const std::vector<Record> & question) {
     }
     const MemoryFile input, output;
     input.write(text);
-    run_client(input, output);
+    // The first run calls libsolv itself, which saves memory. The second leaves that to a child.
+    if (!run_client(input, output, "--may-crash") && output.read().empty()) {
+        run_client(input, output, nullptr);
+    }
     auto answer = parse_records(output.read());
     if (answer.size() != question.size()) {
         throw std::runtime_error("the client gave no answer");

@@ -79,6 +79,7 @@ class Request(NamedTuple):
     wait: float = 30.0  # seconds to wait for a server that is polling upstream for this client
     on_miss: str = "download"  # or listed, keep or auto: see KeptOutdated in pull.py
     clone_below: Optional[int] = None  # with nothing to start from, leave larger ones to dnf
+    may_crash: bool = False  # the caller is run again if it crashes, so `solv` needs no process
 
     def source_named(self, shown: str) -> Optional[Source]:
         """Return the configured source, with its login, that a receipt names without one."""

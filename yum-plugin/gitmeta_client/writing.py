@@ -24,7 +24,7 @@ def write_snapshot(request: Request, new: Fetched) -> None:
     writer = RepodataWriter(
         folder, tree, for_libsolv=for_dnf, keep_zchunk=for_dnf, zstd_of=objects.frame
     )
-    with SolvPatch(request.solv, folder, objects, old_tree) as patch, writer:
+    with SolvPatch(request.solv, folder, objects, old_tree, request.may_crash) as patch, writer:
         writer.add(wanted, patch.allow)
         records = parse_repomd(writer.repomd).records.values()
         receipt = Receipt(

@@ -19,6 +19,8 @@ _START = b"PACK\0\0\0\2"
 _ID_BYTES = 20
 _KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
 _OFFSET_DELTA, _ID_DELTA = 6, 7
+# The low bits of a copy say which bytes follow it, of a 32-bit start and a 24-bit length.
+_COPY_SHIFTS = [[8 * bit for bit in range(7) if bits >> bit & 1] for bits in range(128)]
 _LONGEST_NUMBER = 9
 _PIECE_BYTES = 16384  # zlib copies what follows a stream's end, so it gets little at a time
 _THREADS = 2
@@ -90,18 +92,20 @@ def _result_size(delta: "_Stream") -> int:
 
 def _apply(delta: bytes, old: memoryview) -> bytes:
     """Follow a delta's steps. Each inserts bytes of its own, or copies a range of the base."""
-    steps, new = _Stream.of(delta), io.BytesIO()
-    size = _result_size(steps)
-    while steps.has_more() and new.tell() <= size:
-        step = steps.byte()
+    sizes, new = _Stream.of(delta), io.BytesIO()
+    size, at = _result_size(sizes), sizes.offset
+    while at < len(delta) and new.tell() <= size:
+        step, at = delta[at], at + 1
         if step < 128:
-            new.write(steps.take(step))
+            new.write(delta[at : at + step])
+            at += step
             continue
-        # Its other bits say which bytes of a 32-bit start and a 24-bit length are not zero.
-        numbers = sum(steps.byte() << 8 * bit for bit in range(7) if step >> bit & 1)
-        start, length = numbers & 0xFFFFFFFF, numbers >> 32 or 0x10000
-        new.write(old[start : start + length])
-    if new.tell() != size:
+        shifts, numbers = _COPY_SHIFTS[step - 128], 0
+        for shift, byte in zip(shifts, delta[at : at + 7]):
+            numbers |= byte << shift
+        start, at = numbers & 0xFFFFFFFF, at + len(shifts)
+        new.write(old[start : start + (numbers >> 32 or 0x10000)])
+    if new.tell() != size or at != len(delta):
         raise BadData("the pack has a delta that does not fit its base")
     return new.getvalue()
 

@@ -11,10 +11,13 @@ from gitmeta_format.text import printable
 
 
 def main() -> None:
-    """Without an answer, the plugin refuses to load any repository."""
+    """Without an answer, the plugin refuses to load any repository.
+
+    With --may-crash, the plugin promises to run this again if a signal ends it.
+    """
     run, *repos = parse_records(sys.stdin.buffer.read())
     try:
-        adapter = Adapter(Run(run, repos))
+        adapter = Adapter(Run(run, repos, may_crash="--may-crash" in sys.argv[1:]))
         answers = adapter.answers(repos)
     except PinError as error:
         sys.exit(str(error))

@@ -39,13 +39,14 @@ def wanted_types(optional: Iterable[str]) -> Optional[Tuple[str, ...]]:
 
 
 class Run:
-    def __init__(self, run: Record, repos: Sequence[Record]) -> None:
+    def __init__(self, run: Record, repos: Sequence[Record], may_crash: bool = False) -> None:
         self.command = parse_command(run["argument"])
         self.switched_on = "switch" in run["wants"]
         self.optional_types = [want[5:] for want in run["wants"] if want.startswith("type:")]
         self.system_cachedir = _system_cachedir(run)
         self.repo_files = _repo_files(run, repos)
         self._run = run
+        self._may_crash = may_crash
         self._variables = dict(variable.partition("=")[::2] for variable in run["variable"])
         self._sections = self.repo_files.read(self._variables)
 
@@ -84,6 +85,7 @@ class Run:
             metadata_expire=int(record.text("metadata_expire")),
             changed=section.file.stat().st_mtime if section and has_age else 0,
             solv=SolvFiles.of_dnf5(cache, id),
+            may_crash=self._may_crash,
         )
 
 

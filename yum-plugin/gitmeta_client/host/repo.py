@@ -35,6 +35,7 @@ class Repo(NamedTuple):
     metadata_expire: float = -1  # negative: never
     changed: float = 0  # the mtime of its .repo file; a cache from before that has expired
     solv: Optional[SolvFiles] = None
+    may_crash: bool = False  # as in Request
 
     @property
     def is_pinned(self) -> bool:

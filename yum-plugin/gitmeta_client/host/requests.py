@@ -32,6 +32,7 @@ def request_for(repo: Repo, settings: Settings) -> Request:
         wait=settings.wait,
         on_miss=settings.on_miss,
         clone_below=settings.clone_below,
+        may_crash=repo.may_crash,
     )
 
 

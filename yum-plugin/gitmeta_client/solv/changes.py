@@ -5,8 +5,23 @@ compared in groups: one that starts with a record, and all that follow it and do
 """
 
 import collections
+import itertools
 import re
-from typing import Callable, Counter, Deque, Dict, Iterator, List, NamedTuple, Tuple
+from typing import (
+    Callable,
+    Counter,
+    Deque,
+    Dict,
+    Iterable,
+    Iterator,
+    List,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Set,
+    Tuple,
+    Union,
+)
 
 from gitmeta_client.solv.job import Unpatchable
 from gitmeta_format.outline import Outline, record_element, record_starts
@@ -24,7 +39,9 @@ _HEAD = re.compile(
 _TAIL = re.compile(rb"\s*>\s*(?:</(?:metadata|filelists|updates)\s*>\s*)?")
 
 _Group = Tuple[str, ...]  # blob ids
+_Place = Tuple[_Group, int]
 _Fingerprint = Tuple[int, int]
+_Match = Union[int, bytes]  # the number of an old record, or a record that was not found
 
 
 class Shards(NamedTuple):
@@ -55,45 +72,113 @@ class Changes(NamedTuple):
 
 def compare(type: str, old: Shards, new: Shards, most_added_bytes: int) -> Changes:
     old_groups, new_groups = _groups(old), _groups(new)
-    _head(type, old, old_groups[0])
-    head, foot = _head(type, new, new_groups[0])
+    _head(type, _xml(old, old_groups[0]))
+    head, foot = _head(type, _xml(new, new_groups[0]))
 
-    # The numbers of the old records: by group where a group stays, and else by content.
-    staying: Counter[_Group] = collections.Counter(new_groups[1:])
-    by_group: Dict[_Group, Deque[range]] = collections.defaultdict(collections.deque)
-    by_content: Dict[_Fingerprint, Deque[int]] = collections.defaultdict(collections.deque)
-    unmatched: Dict[int, bytes] = {}
-    outlines, count = dict(old.outlines), 0
-    for group in old_groups:
-        if staying[group] and len(group) == 1:  # a cut through a start tag would spoil a sum
-            staying[group] -= 1
-            by_group[group].append(range(count, count + outlines[group[0]].records))
-            count += outlines[group[0]].records
-            continue
-        for xml, start, end in _records(type, old, group):
-            by_content[_fingerprint(xml, start, end)].append(count)
-            unmatched[count] = xml[start : xml.index(b">", start) + 1]
-            count += 1
+    # A cut through a start tag would spoil a sum of outlines, so only single shards stay unread.
+    staying = {group for group in set(old_groups[1:]) & set(new_groups[1:]) if len(group) == 1}
+    waiting: Dict[_Place, int] = dict(zip(_places(new_groups, staying), itertools.count()))
+    outlines, matcher = dict(old.outlines), _Matcher(type, most_added_bytes)
+    parts: Dict[int, Sequence[_Match]] = {}  # the records of each new group
+    for group, place in zip(old_groups, _places(old_groups, staying)):
+        twin = waiting.pop(place, None)
+        if twin is None:
+            matcher.offer(_xml(old, group))
+        elif group in staying and group == new_groups[twin]:
+            parts[twin] = matcher.keep(outlines[group[0]].records)
+        else:
+            parts[twin] = matcher.follow(_xml(old, group), _xml(new, new_groups[twin]))
+    for index in waiting.values():
+        parts[index] = matcher.match(_xml(new, new_groups[index]))
 
-    order: List[int] = []
-    added: List[bytes] = []
-    room = most_added_bytes
-    for group in new_groups:
-        if by_group.get(group):
-            order += by_group[group].popleft()
-            continue
-        for xml, start, end in _records(type, new, group):
-            same = by_content.get(_fingerprint(xml, start, end))
-            if same:
-                order.append(same.popleft())
-                del unmatched[order[-1]]
-            else:
-                order.append(count + len(added))
-                added.append(xml[start:end])
-                room -= end - start
-        if room < 0:
+    order, added = matcher.settle(each for index in sorted(parts) for each in parts[index])
+    return Changes(order, matcher.count, added, matcher.unmatched, head, foot)
+
+
+class _Matcher:
+    """Numbers the old records, which it must be given in order, and finds them among the new."""
+
+    def __init__(self, type: str, most_added_bytes: int) -> None:
+        self._type, self._room = type, most_added_bytes
+        self._by_content: Dict[_Fingerprint, Deque[int]] = collections.defaultdict(
+            collections.deque
+        )
+        self.count = 0
+        self.unmatched: Dict[int, bytes] = {}  # their start tags
+
+    def keep(self, count: int) -> range:
+        """Number old records that are known to stay."""
+        self.count += count
+        return range(self.count - count, self.count)
+
+    def offer(self, xml: bytes) -> None:
+        """Number old records that may turn up anywhere."""
+        for start, end in _records(self._type, xml):
+            self._by_content[_fingerprint(memoryview(xml)[start:end])].append(self.count)
+            self.unmatched[self.count] = xml[start : xml.index(b">", start) + 1]
+            self.count += 1
+
+    def match(self, xml: bytes) -> List[_Match]:
+        found: List[_Match] = []
+        for start, end in _records(self._type, xml):
+            number = self._take(memoryview(xml)[start:end])
+            found.append(xml[start:end] if number is None else number)
+            self._room -= end - start if number is None else 0
+        if self._room < 0:
             raise Unpatchable("too much has changed")
-    return Changes(order, count, added, unmatched, head, foot)
+        return found
+
+    def follow(self, old: bytes, new: bytes) -> List[_Match]:
+        """Do as `offer` and `match`, but pass over the records with which both begin and end."""
+        cuts = [*(start for start, _ in _records(self._type, old)), len(old)]
+        if cuts[0]:  # it begins with the file's head
+            cuts = [0, len(old)]
+        pieces = [memoryview(old)[start:end] for start, end in zip(cuts, cuts[1:])]
+        first, last, growth = 0, len(pieces), len(new) - len(old)
+        # One equal record stays in the middle, so that what follows it is checked.
+        while first + 1 < last and new.startswith(pieces[first], cuts[first]):
+            first += 1
+        first = max(first - 1, 0)
+        while first + 1 < last and cuts[last - 1] + growth > cuts[first]:
+            if not new.startswith(pieces[last - 1], cuts[last - 1] + growth):
+                break
+            last -= 1
+        before = self.keep(first)
+        self.offer(old[cuts[first] : cuts[last]])
+        middle = self.match(new[cuts[first] : cuts[last] + growth])
+        return [*before, *middle, *self.keep(len(pieces) - last)]
+
+    def settle(self, matches: Iterable[_Match]) -> Tuple[List[int], List[bytes]]:
+        """Return the order and the added records, now that all old ones have been offered."""
+        order: List[int] = []
+        added: List[bytes] = []
+        for match in matches:
+            number = match if isinstance(match, int) else self._take(memoryview(match))
+            order.append(self.count + len(added) if number is None else number)
+            if number is None and isinstance(match, bytes):
+                added.append(match)
+        return order, added
+
+    def _take(self, record: memoryview) -> Optional[int]:
+        same = self._by_content.get(_fingerprint(record))
+        if not same:
+            return None
+        del self.unmatched[same[0]]
+        return same.popleft()
+
+
+def _places(groups: List[_Group], staying: Set[_Group]) -> Iterator[_Place]:
+    """Name each group after the last one that stays, so that its other version has the same name."""
+    anchor: _Group = ()
+    seen: Counter[_Group] = collections.Counter()
+    for group in groups:
+        anchor = group if group in staying else anchor
+        seen[anchor] += 1
+        yield anchor, seen[anchor]
+
+
+def _xml(shards: Shards, group: _Group) -> bytes:
+    return b"".join(map(shards.read, group))
 
 
 def _groups(shards: Shards) -> List[_Group]:
@@ -107,18 +192,16 @@ def _groups(shards: Shards) -> List[_Group]:
     return [tuple(group) for group in groups]
 
 
-def _head(type: str, shards: Shards, first: _Group) -> Tuple[bytes, bytes]:
+def _head(type: str, xml: bytes) -> Tuple[bytes, bytes]:
     """Return what precedes the first record, and the tag that closes it."""
-    xml = b"".join(map(shards.read, first))
     head = _HEAD.fullmatch(xml, 0, next(record_starts(type, xml), len(xml)))
     if not head:
         raise Unpatchable("the XML begins in an unusual way")
     return head.group(), b"</%s>" % head.group(1)
 
 
-def _records(type: str, shards: Shards, group: _Group) -> Iterator[Tuple[bytes, int, int]]:
-    """Yield the group's XML with the start and end of each record, which is thus not copied."""
-    xml = b"".join(map(shards.read, group))
+def _records(type: str, xml: bytes) -> Iterator[Tuple[int, int]]:
+    """Yield the start and the end of each record."""
     closing = b"</" + record_element(type)
     starts = list(record_starts(type, xml))
     for start, following in zip(starts, [*starts[1:], len(xml)]):
@@ -132,9 +215,9 @@ def _records(type: str, shards: Shards, group: _Group) -> Iterator[Tuple[bytes, 
             at = xml.find(b"/>", start, following) + 1
         if not (at and _TAIL.fullmatch(xml, at, following)):
             raise Unpatchable("the XML has something unusual between its records")
-        yield xml, start, xml.index(b">", at) + 1
+        yield start, xml.index(b">", at) + 1
 
 
-def _fingerprint(xml: bytes, start: int, end: int) -> _Fingerprint:
+def _fingerprint(record: memoryview) -> _Fingerprint:
     """Python's hash has 64 bits and a random key, and is several times quicker than SHA-256."""
-    return end - start, hash(memoryview(xml)[start:end])
+    return len(record), hash(record)

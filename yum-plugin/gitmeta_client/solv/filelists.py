@@ -45,41 +45,45 @@ class Packages(NamedTuple):
     new: List[Optional[bytes]]
 
 
-def write_filelists(
-    cache: Path, file: BinaryIO, changes: Changes, packages: Packages, draft: BinaryIO
-) -> bool:
-    """Write the patched cache, and return whether it is untidy."""
-    added = _added_lists(changes, packages)
-    layout, pages = read_cache(file)
-    with Repo() as repo:
+class Filelists:
+    """One cache, loaded while the new XML is still being verified. `repo` must be empty."""
+
+    def __init__(self, cache: Path, file: BinaryIO, repo: Repo) -> None:
+        self._file = file
+        self._layout, self._pages = read_cache(file)
         repo.load(cache, keep_ids=True)
         find_string, find_folder = repo.finders()
-        schema = _list_schema(layout, find_string)
-        folders = Folders(layout, find_string, find_folder)
-        lists = {pkgid: _encode_list(record, folders) for pkgid, record in added.items()}
-    opening, old_records = _split_records(file, layout, schema)
-    if len(old_records) != len(packages.old):
-        raise Unpatchable("the cache has not as many packages as primary's")
+        self._schema = _list_schema(self._layout, find_string)
+        self._folders = Folders(self._layout, find_string, find_folder)
+        self._opening, self._records = _split_records(file, self._layout, self._schema)
 
-    by_pkgid, end = dict(zip(packages.old, old_records)), pages.size + pages.padding
-    for pkgid, files in lists.items():
-        by_pkgid[pkgid] = schema + encode_id(end) + encode_id(len(files)) if files else _NO_FILES
-        end += len(files)
-    records = [by_pkgid[pkgid] for pkgid in packages.new]
-    garbage = _garbage_share(records, end)
-    if garbage > MOST_GARBAGE_SHARE:
-        raise Unpatchable("the cache holds too much garbage")
+    def write(self, changes: Changes, packages: Packages, draft: BinaryIO) -> bool:
+        """Write the patched cache, and return whether it is untidy."""
+        if len(self._records) != len(packages.old):
+            raise Unpatchable("the cache has not as many packages as primary's")
+        by_pkgid, lists = dict(zip(packages.old, self._records)), []
+        end = self._pages.size + self._pages.padding
+        for pkgid, record in _added_lists(changes, packages).items():
+            files = _encode_list(record, self._folders)
+            place = self._schema + encode_id(end) + encode_id(len(files))
+            by_pkgid[pkgid], end = place if files else _NO_FILES, end + len(files)
+            lists.append(files)
+        records = [by_pkgid[pkgid] for pkgid in packages.new]
+        garbage = _garbage_share(records, end)
+        if garbage > MOST_GARBAGE_SHARE:
+            raise Unpatchable("the cache holds too much garbage")
 
-    patched = folders.grown()._replace(
-        keys=[layout.keys[0], layout.keys[1]._replace(size=end)],
-        record_count=len(records),
-        longest_record=max(layout.longest_record, LONGEST_ID + max(map(len, records))),
-    )
-    data = b"".join([opening, encode_id(len(records)), *records])
-    patched.write(len(data), draft)
-    draft.write(data)
-    pages.write_extended(file, b"".join(lists.values()), draft)
-    return garbage > UNTIDY_SHARE
+        old = self._layout
+        patched = self._folders.grown()._replace(
+            keys=[old.keys[0], old.keys[1]._replace(size=end)],
+            record_count=len(records),
+            longest_record=max(old.longest_record, LONGEST_ID + max(map(len, records))),
+        )
+        data = b"".join([self._opening, encode_id(len(records)), *records])
+        patched.write(len(data), draft)
+        draft.write(data)
+        self._pages.write_extended(self._file, b"".join(lists), draft)
+        return garbage > UNTIDY_SHARE
 
 
 def _added_lists(changes: Changes, packages: Packages) -> Dict[Optional[bytes], bytes]:

@@ -1,6 +1,7 @@
 """Bringing a repository's solv caches up to date while a pull writes its XML."""
 
 import contextlib
+import io
 import os
 import pickle
 import socket
@@ -8,7 +9,7 @@ import stat
 import subprocess
 import sys
 from pathlib import Path
-from typing import Dict, Optional
+from typing import Dict, Optional, Union
 
 import gitmeta_client
 import gitmeta_format
@@ -43,6 +44,7 @@ class SolvPatch:
     patched no longer matches repomd.xml, so dnf rebuilds it.
 
     `old_tree` is needed only where gitmeta did not write the old XML, as after dnf's own download.
+    With `in_process`, the work is done in `commit`, and a crash in libsolv ends the caller.
     """
 
     def __init__(
@@ -51,14 +53,16 @@ class SolvPatch:
         folder: Path,
         objects: LooseObjects,
         old_tree: Optional[str],
+        in_process: bool = False,
     ) -> None:
+        self._in_process = in_process
         self._solv = solv
         self._folder = folder
         self._store = objects.git_dir
         self._old_tree = old_tree
         self._targets: Dict[str, Target] = {}
         self._skipped: Dict[str, str] = {}
-        self._worker: Optional[_Worker] = None
+        self._worker: Union[_Worker, _InProcess, None] = None
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> "SolvPatch":
@@ -106,7 +110,7 @@ class SolvPatch:
                 self._skipped[type] = str(error)
         if "primary" in self._targets:
             job = Job(self._targets, repomd, self._store, self._old_tree, state.last(solv).libsolv)
-            self._worker = _Worker(job)
+            self._worker = _InProcess(job) if self._in_process else _Worker(job)
             self._cleanup.callback(self._worker.stop)
 
     def _target(self, cache: Path, record: Record) -> Target:
@@ -136,6 +140,29 @@ def _install(target: Target, repomd: bytes) -> None:
 def _draft_path(cache: Path) -> Path:
     """Keep the cache's suffix, so that `dnf clean` removes a draft that was left behind."""
     return cache.with_name(f".draft-{cache.name}")
+
+
+class _InProcess:
+    """Does the worker's job at the end, which saves the memory of a second interpreter."""
+
+    def __init__(self, job: Job) -> None:
+        self._messages = io.BytesIO()
+        self.send(job)
+
+    def send(self, message: object) -> None:
+        self._messages.write(pickle.dumps(message))
+
+    def result(self) -> Patched:
+        from gitmeta_client.solv.worker import patch
+
+        self._messages.seek(0)
+        try:
+            return patch(self._messages)
+        except Exception as error:
+            raise Unpatchable(f"patching failed ({error!r})") from None
+
+    def stop(self) -> None:
+        self._messages.close()
 
 
 class _Worker:

@@ -1,7 +1,8 @@
-"""The process that drafts the patched caches. If libsolv crashes, only this process ends."""
+"""Drafting the patched caches. libsolv may crash, so this never runs in dnf's own process."""
 
 import contextlib
 import gc
+import os
 import pickle
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import BinaryIO, Dict, Iterator, List, Optional
 from gitmeta_client.solv import library
 from gitmeta_client.solv.append import Appender
 from gitmeta_client.solv.changes import Changes, compare
-from gitmeta_client.solv.filelists import Packages, write_filelists
+from gitmeta_client.solv.filelists import Filelists, Packages
 from gitmeta_client.solv.job import Allowed, Job, Patched, Unpatchable
 from gitmeta_client.solv.layout import copy_unstamped, header_of
 from gitmeta_client.solv.sources import new_shards, old_shards, open_allowed
@@ -100,9 +101,9 @@ class _Patcher:
                 old = repo.checksums()
             known = old + added
             packages = Packages(old, [known[number] for number in order])
-            changes = self._changes(type)
-            with self._cache(type).open("rb") as file:
-                self._is_untidy = write_filelists(self._cache(type), file, changes, packages, draft)
+            with self._cache(type).open("rb") as file, library.Repo() as repo:
+                filelists = Filelists(self._cache(type), file, repo)
+                self._is_untidy = filelists.write(self._changes(type), packages, draft)
 
     @contextlib.contextmanager
     def _attempt(self, type: str) -> Iterator[None]:
@@ -114,7 +115,7 @@ class _Patcher:
     @contextlib.contextmanager
     def _draft(self, type: str) -> Iterator[BinaryIO]:
         """Give the draft to write. It counts as done only once it is closed without an error."""
-        with open(self._job.targets[type].draft, "r+b") as draft:
+        with open(self._job.targets[type].draft, "r+b", closefd=False) as draft:
             yield draft
         self._done.append(type)
 
@@ -131,18 +132,23 @@ class _Patcher:
             return compare(type, old, new_shards(file), max(share, ALWAYS_PATCHED_BYTES))
 
 
-def main() -> None:
-    """Read a job and its messages from standard input, and write the outcome to standard output."""
-    gc.disable()  # it would search many new objects for cycles, and there are none
-    job: Job = pickle.load(sys.stdin.buffer)
-    inbox, libsolv = _Inbox(sys.stdin.buffer), ""
+def patch(messages: BinaryIO) -> Patched:
+    """Read a job and what follows it, and draft the caches."""
+    job: Job = pickle.load(messages)
+    libsolv = ""
     try:
         libsolv = library.version()
         # Another version may read the same XML differently, and old records would never catch up.
         if job.libsolv not in ("", libsolv):
             raise Unpatchable(f"libsolv has changed from {job.libsolv} to {libsolv}")
-        patched = _Patcher(job, inbox).run(libsolv)
+        return _Patcher(job, _Inbox(messages)).run(libsolv)
     except Unpatchable as error:
-        patched = Patched((), dict.fromkeys(job.targets, str(error)), libsolv)
-    pickle.dump(patched, sys.stdout.buffer)
+        return Patched((), dict.fromkeys(job.targets, str(error)), libsolv)
+
+
+def main() -> None:
+    """Take the messages from standard input, and write the outcome to standard output."""
+    gc.disable()  # it would search many new objects for cycles
+    pickle.dump(patch(sys.stdin.buffer), sys.stdout.buffer)
     sys.stdout.flush()
+    os._exit(0)  # dnf is waiting, and nothing needs tidying
