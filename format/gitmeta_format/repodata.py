@@ -27,7 +27,7 @@ from gitmeta_format.limits import MAX_OBJECT_BYTES, capped, check_size
 from gitmeta_format.repomd import Record, render_repomd
 from gitmeta_format.tree import OPEN, REPOMD_FILE, SnapshotTree, can_open, open_size_bound
 
-_SHARDS_AHEAD = 2
+_SHARDS_AHEAD = 1
 _SUFFIX = re.compile(r"(\.(xml|yaml|json|tar|sqlite))?(\.(gz|xz|bz2|zst|zck|lzma))?$")
 
 _LIBSOLV_TYPES = (
@@ -97,11 +97,16 @@ class RepodataWriter:
         self._records: List[Record] = []
         self._drafts: Dict[str, Path] = {}
         self._cleanup = contextlib.ExitStack()
+        self._pool = ThreadPoolExecutor(
+            2
+        )  # one may write the smaller types, and wait for the other
+        self._reading = threading.Lock()
 
     def __enter__(self) -> "RepodataWriter":
         return self
 
     def __exit__(self, *_error: object) -> None:
+        self._pool.shutdown()
         self._cleanup.close()
 
     def add(
@@ -122,10 +127,9 @@ class RepodataWriter:
 
         by_size = sorted(wanted, key=lambda type: self._tree.repomd.records[type].open_size or 0)
         if self._zstd_types:
-            with ThreadPoolExecutor(1) as pool:
-                smaller = pool.submit(write, by_size[:-1])
-                write(by_size[-1:])
-                smaller.result()
+            smaller = self._pool.submit(write, by_size[:-1])
+            write(by_size[-1:])
+            smaller.result()
         else:
             write(wanted)
         self._records += [written[type] for type in wanted]
@@ -184,6 +188,7 @@ class RepodataWriter:
             for frame, content in self._frames(record.type, codec, previous):
                 opened.update(content)
                 check_size(opened.size, bound, record.type)
+                del content  # before the next is opened
                 yield frame
             opened.expect(expected, f"{record.type} in the snapshot")
 
@@ -215,20 +220,18 @@ class RepodataWriter:
             if body:
                 content = zstd.decompress(body, MAX_OBJECT_BYTES)
                 return frames.make_frame(type, blob_id, content, body), content
-            with reading:  # the tree's reader may be a pipe to git
+            with self._reading:  # the tree's reader may be a pipe to git
                 content = self._tree.read(blob_id, "blob")
             return codec.make(blob_id, content), content
 
-        reading = threading.Lock()
         pending: Deque["Future[Tuple[bytes, bytes]]"] = collections.deque()
-        threads = 1 if previous else 2  # one keeps ahead of hashing, unless it must compress all
-        with open(str(previous or os.devnull), "rb") as old, ThreadPoolExecutor(threads) as pool:
+        with open(str(previous or os.devnull), "rb") as old:
             reusable = codec.find(old)
             for _, blob_id in shards:
                 if blob_id in reusable:
-                    pending.append(pool.submit(reuse, *reusable[blob_id]))
+                    pending.append(self._pool.submit(reuse, *reusable[blob_id]))
                 else:
-                    pending.append(pool.submit(compress, blob_id))
+                    pending.append(self._pool.submit(compress, blob_id))
                 if len(pending) > _SHARDS_AHEAD:
                     yield pending.popleft().result()
             while pending:

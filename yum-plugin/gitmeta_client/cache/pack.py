@@ -25,6 +25,7 @@ _LONGEST_NUMBER = 9
 _PIECE_BYTES = 16384  # zlib copies what follows a stream's end, so it gets little at a time
 _THREADS = 2
 _OBJECTS_AHEAD = 4
+_DELTAS_AHEAD = 32  # if they are small, as most are; one large result then holds up no others
 
 _Job = Union[
     "Future[Optional[str]]", "Future[str]"
@@ -66,7 +67,9 @@ def unpack(pack: Iterable[bytes], objects: LooseObjects, most_bytes: int) -> Non
             else:
                 jobs[offset] = pool.submit(objects.write, _KINDS[type], data)
             running.append(jobs[offset])
-            if len(running) > _OBJECTS_AHEAD:
+            while len(running) > (
+                _DELTAS_AHEAD if base and size < _PIECE_BYTES else _OBJECTS_AHEAD
+            ):
                 running.popleft().result()
         for job in running:
             job.result()

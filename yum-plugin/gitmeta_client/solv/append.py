@@ -6,15 +6,13 @@ it looks each one up as it loads. What only removed records used stays behind as
 """
 
 import contextlib
-import itertools
 import re
-from pathlib import Path
-from typing import BinaryIO, Callable, Iterator, List, Optional, Tuple
+from typing import BinaryIO, Callable, Iterator, List, Tuple
 
 from gitmeta_client.solv import room
 from gitmeta_client.solv.changes import Changes
 from gitmeta_client.solv.folders import merge_folders
-from gitmeta_client.solv.job import Unpatchable
+from gitmeta_client.solv.job import Target, Unpatchable
 from gitmeta_client.solv.layout import (
     ID_PATTERN,
     LONGEST_ID,
@@ -23,12 +21,12 @@ from gitmeta_client.solv.layout import (
     decode_id,
     encode_id,
     read_layout,
+    read_range,
     read_strings,
 )
-from gitmeta_client.solv.library import Repo
+from gitmeta_client.solv.library import Checksums, Repo
 from gitmeta_client.solv.renumber import Numbers, Renumbered
 
-PATCHES_OF_ROOM = 8  # of the size of the patch for which room is made
 MOST_KEYS = 1000  # each patch adds a few dozen
 
 _REPOMD_STRINGS = 1000  # kept free for the repository's own record
@@ -40,16 +38,12 @@ _PLACEHOLDERS = {
 
 
 class Appender:
-    """One cache on its way to the draft. Use it in a `with` block.
+    """One cache on its way to the draft. Use it in a `with` block."""
 
-    `checksums` are those of the added packages.
-    """
-
-    def __init__(self, type: str, cache: Path, changes: Changes, draft: BinaryIO) -> None:
-        self._type, self._cache, self._changes, self._draft = type, cache, changes, draft
+    def __init__(self, type: str, target: Target, changes: Changes, draft: BinaryIO) -> None:
+        self._type, self._target, self._changes, self._draft = type, target, changes, draft
         self._files = contextlib.ExitStack()
         self._added: List[bytes] = []
-        self.checksums: List[Optional[bytes]] = []
 
     def __enter__(self) -> "Appender":
         return self
@@ -57,19 +51,21 @@ class Appender:
     def __exit__(self, *_error: object) -> None:
         self._files.close()
 
-    def add_records(self) -> None:
+    def add_records(self) -> Checksums:
+        """Take in the added records, and return their checksums."""
         with Repo() as repo:
             repo.parse(self._type, self._changes.added_xml())
             if len(repo.solvables()) != len(self._changes.added):
                 raise Unpatchable("the XML has text that only looks like a record")
-            self.checksums = repo.checksums()
+            checksums = repo.checksums()
             small, data = self._written(repo)
         self._room = self._open(small.string_count + _REPOMD_STRINGS)
         if len(self._room.lengths) != self._changes.old_count:
             raise Unpatchable("the cache and its XML have different numbers of records")
         self._added = self._append(small, data).records[:-1]
+        return checksums
 
-    def write(self, userdata: bytes, repomd: bytes = b"") -> None:
+    def write(self, repomd: bytes = b"") -> None:
         """Write the records in the XML's order: dnf matches other caches to primary by position.
 
         Primary's own record holds what `repomd` says.
@@ -83,12 +79,14 @@ class Appender:
         lengths = [known[number] for number in order]
         opening = own + encode_id(len(order))
         layout = old.layout._replace(
-            userdata=userdata,
+            userdata=self._target.userdata,
             record_count=len(order),
             longest_record=max(len(own), *lengths) + LONGEST_ID,
         )
         layout.write(len(opening) + sum(lengths), self._draft)
-        self._draft.writelines(itertools.chain([opening], self._records(), old.read(old.pages)))
+        self._draft.write(opening)
+        self._draft.writelines(self._records())
+        self._draft.writelines(read_range(old.file, old.pages))
         self._draft.write(room.render_trailer(old.spare, lengths))
 
     def _written(self, repo: Repo) -> Tuple[Layout, bytes]:
@@ -103,14 +101,14 @@ class Appender:
         return layout, written[layout.data]
 
     def _open(self, strings: int) -> room.Room:
-        found = room.find_room(self._files.enter_context(self._cache.open("rb")))
+        found = room.find_room(self._target.cache)
         if found and found.spare >= strings and len(found.layout.keys) < MOST_KEYS:
             return found
         import tempfile  # slow to import, and seldom needed
 
-        scratch = tempfile.TemporaryFile(dir=str(self._cache.parent))  # noqa: SIM115
+        scratch = tempfile.TemporaryFile(dir=str(self._target.path.parent))  # noqa: SIM115
         return room.make_room(
-            self._cache, PATCHES_OF_ROOM * strings, self._files.enter_context(scratch)
+            self._target.cache, strings, self._files.enter_context(scratch).fileno()
         )
 
     def _append(self, small: Layout, data: bytes) -> Renumbered:
@@ -145,13 +143,13 @@ class Appender:
         start = stop = 0
         for number in self._changes.order:
             if number >= count or old.starts[number] != stop:
-                yield from old.read(slice(start, stop))
+                yield from read_range(old.file, slice(start, stop))
                 start = stop = old.starts[number] if number < count else 0
             if number < count:
                 stop += old.lengths[number]
             else:
                 yield self._added[number - count]
-        yield from old.read(slice(start, stop))
+        yield from read_range(old.file, slice(start, stop))
 
 
 def _relations(small: Layout, renumbered: Callable[[int], int]) -> bytes:

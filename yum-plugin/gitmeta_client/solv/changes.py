@@ -76,7 +76,8 @@ def compare(type: str, old: Shards, new: Shards, most_added_bytes: int) -> Chang
     head, foot = _head(type, _xml(new, new_groups[0]))
 
     # A cut through a start tag would spoil a sum of outlines, so only single shards stay unread.
-    staying = {group for group in set(old_groups[1:]) & set(new_groups[1:]) if len(group) == 1}
+    staying = set(old_groups[1:]) & set(new_groups[1:])
+    staying -= {group for group in staying if len(group) > 1}
     waiting: Dict[_Place, int] = dict(zip(_places(new_groups, staying), itertools.count()))
     outlines, matcher = dict(old.outlines), _Matcher(type, most_added_bytes)
     parts: Dict[int, Sequence[_Match]] = {}  # the records of each new group
@@ -168,7 +169,7 @@ class _Matcher:
 
 
 def _places(groups: List[_Group], staying: Set[_Group]) -> Iterator[_Place]:
-    """Name each group after the last one that stays, so that its other version has the same name."""
+    """Name each group after the last one that stays. Its other version gets the same name."""
     anchor: _Group = ()
     seen: Counter[_Group] = collections.Counter()
     for group in groups:

@@ -6,7 +6,6 @@ removed packages stay behind as garbage.
 """
 
 import re
-from pathlib import Path
 from typing import BinaryIO, Callable, Dict, List, NamedTuple, Optional, Tuple
 from xml.etree import ElementTree
 
@@ -24,8 +23,9 @@ from gitmeta_client.solv.layout import (
     decode_id,
     encode_element,
     encode_id,
+    read_range,
 )
-from gitmeta_client.solv.library import Repo
+from gitmeta_client.solv.library import Checksums, Repo
 from gitmeta_client.solv.pages import read_cache
 from gitmeta_format.limits import MIB
 
@@ -41,21 +41,21 @@ _PKGID = re.compile(rb"""\spkgid\s*=\s*["']([0-9a-fA-F]+)["']""")
 class Packages(NamedTuple):
     """The checksums of primary's packages, in its order. Filelists calls them pkgids."""
 
-    old: List[Optional[bytes]]
-    new: List[Optional[bytes]]
+    old: Checksums
+    new: Checksums
 
 
 class Filelists:
     """One cache, loaded while the new XML is still being verified. `repo` must be empty."""
 
-    def __init__(self, cache: Path, file: BinaryIO, repo: Repo) -> None:
-        self._file = file
-        self._layout, self._pages = read_cache(file)
+    def __init__(self, cache: int, repo: Repo) -> None:
+        self._cache = cache
+        self._layout, self._pages = read_cache(cache)
         repo.load(cache, keep_ids=True)
         find_string, find_folder = repo.finders()
         self._schema = _list_schema(self._layout, find_string)
         self._folders = Folders(self._layout, find_string, find_folder)
-        self._opening, self._records = _split_records(file, self._layout, self._schema)
+        self._opening, self._records = _split_records(cache, self._layout, self._schema)
 
     def write(self, changes: Changes, packages: Packages, draft: BinaryIO) -> bool:
         """Write the patched cache, and return whether it is untidy."""
@@ -82,7 +82,7 @@ class Filelists:
         data = b"".join([self._opening, encode_id(len(records)), *records])
         patched.write(len(data), draft)
         draft.write(data)
-        self._pages.write_extended(self._file, b"".join(lists), draft)
+        self._pages.write_extended(self._cache, b"".join(lists), draft)
         return garbage > UNTIDY_SHARE
 
 
@@ -124,10 +124,9 @@ def _list_schema(layout: Layout, find_string: Callable[[bytes], int]) -> bytes:
     return encode_id(layout.schemata.index([2]) + 1)
 
 
-def _split_records(cache: BinaryIO, layout: Layout, schema: bytes) -> Tuple[bytes, List[bytes]]:
+def _split_records(cache: int, layout: Layout, schema: bytes) -> Tuple[bytes, List[bytes]]:
     """Return the id of the repository's schema, and each package's record."""
-    cache.seek(layout.data.start)
-    data = cache.read(layout.data.stop - layout.data.start)
+    data = b"".join(read_range(cache, layout.data))
     reader = Reader(data)
     opening, count = reader.encoded_ids(1), reader.id()
     pattern = re.compile(b"%s|%s%s%s" % (_NO_FILES, schema, ID_PATTERN, ID_PATTERN))

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Dict, NamedTuple, Optional, Tuple
 
-from gitmeta_format.checksum import Checksum
 from gitmeta_format.errors import GitmetaError
 
 
@@ -14,10 +13,12 @@ class Unpatchable(GitmetaError):
 class Target(NamedTuple):
     """One cache to patch, and the XML that it was built from."""
 
-    cache: Path
+    path: Path
+    cache: int  # its descriptor, so that nothing can replace it meanwhile
+    userdata: bytes
     draft: int  # the descriptor of the file that will replace it
     xml: Optional[int]  # a descriptor, if the compressed XML is still there
-    xml_checksum: Checksum  # of the XML decompressed
+    xml_checksum: Tuple[str, str]  # the kind and the digest of the XML decompressed
     xml_size: int
 
 
@@ -25,7 +26,6 @@ class Job(NamedTuple):
     """The first message. Then come an `Allowed` for each type, and the new repomd.xml."""
 
     targets: Dict[str, Target]  # by type
-    old_repomd: bytes
     store: Path
     old_tree: Optional[str]
     libsolv: str  # the version that made the last patch, if there was one

@@ -5,16 +5,14 @@ package, and pages that hold the bulky values. Most numbers are "ids": big-endia
 a byte, with the high bit set on all bytes but the last.
 """
 
-import hashlib
 import mmap
 import os
 import re
 import struct
-from pathlib import Path
 from typing import BinaryIO, Iterable, Iterator, List, NamedTuple, Sequence, Tuple, Union
 
 from gitmeta_client.solv.job import Unpatchable
-from gitmeta_format import files
+from gitmeta_format.limits import CHUNK_BYTES
 
 ID_PATTERN = rb"[\x80-\xff]*[\x00-\x7f]"
 ARRAY_PATTERN = rb"[\x40-\xff]*[\x00-\x3f]"
@@ -24,8 +22,8 @@ IN_RECORD, IN_PAGES = 2, 3  # where a key's values are stored
 _HEADER = struct.Struct(">4s8I")
 _PREFIX_POOL, _SIZE_BYTES, _USERDATA = 4, 8, 16  # flags
 _USERDATA_BYTES = 48
-_WHOLE_HEADER_BYTES = _HEADER.size + 4 + _USERDATA_BYTES
-_COOKIE_BYTES = 32
+WHOLE_HEADER_BYTES = _HEADER.size + 4 + _USERDATA_BYTES
+STAMP_BYTES = 32
 _CONTINUED = bytes(range(128, 256))
 _ID_ARRAY = re.compile(ARRAY_PATTERN)
 _STRING = re.compile(rb"(.)([^\0]*)\0", re.DOTALL)
@@ -206,31 +204,7 @@ def read_strings(layout: Layout) -> Iterator[bytes]:
         yield string
 
 
-def _cookie(repomd: bytes) -> bytes:
-    """Return what libdnf looks for in a cache before it uses it with this repomd.xml."""
-    return hashlib.sha256(b"H000" + repomd).digest()
-
-
-def header_of(cache: Path, repomd: bytes) -> Header:
-    """Return the header of a cache that belongs to this repomd.xml."""
-    with cache.open("rb") as file:
-        header = read_header(Reader(file.read(_WHOLE_HEADER_BYTES)))
-        file.seek(-_COOKIE_BYTES, os.SEEK_END)
-        if not (header.userdata or file.read()).endswith(_cookie(repomd)):
-            raise Unpatchable("the cache belongs to another repomd.xml")
-    return header
-
-
-def copy_unstamped(cache: Path, userdata: bytes, draft: BinaryIO) -> None:
-    draft.writelines(files.read_chunks(cache))
-    draft.truncate(draft.tell() - (0 if userdata else _COOKIE_BYTES))
-
-
-def stamp(draft: BinaryIO, repomd: bytes) -> None:
-    """Make a finished draft belong to a repomd.xml. Without user data, the cookie goes last."""
-    draft.seek(0)
-    if read_header(Reader(draft.read(_WHOLE_HEADER_BYTES))).userdata:
-        draft.seek(_WHOLE_HEADER_BYTES - _COOKIE_BYTES)
-    else:
-        draft.seek(0, os.SEEK_END)
-    draft.write(_cookie(repomd))
+def read_range(file: int, span: slice) -> Iterator[bytes]:
+    """Yield a part of an open file, in pieces."""
+    for at in range(span.start, span.stop, CHUNK_BYTES):
+        yield os.pread(file, min(CHUNK_BYTES, span.stop - at), at)

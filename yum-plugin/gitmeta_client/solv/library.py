@@ -5,7 +5,6 @@ import ctypes
 import functools
 import os
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
-from pathlib import Path
 from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Tuple
 
 from gitmeta_client.solv.job import Unpatchable
@@ -16,9 +15,10 @@ REPOSITORY = -1  # SOLVID_META, which stands for the repository's own attributes
 _FIRST_SOLVABLE = 2  # in a new pool
 _LOCAL_POOL = 4  # REPO_LOCALPOOL
 
+Checksums = List[Optional[bytes]]  # of packages, in hex
+
 _KeyFilter = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
 _SIGNATURES: Dict[str, Tuple[Any, List[Any]]] = {
-    "fopen": (c_void_p, [c_char_p, c_char_p]),
     "fdopen": (c_void_p, [c_int, c_char_p]),
     "fmemopen": (c_void_p, [c_char_p, c_size_t, c_char_p]),
     "fclose": (c_int, [c_void_p]),
@@ -96,9 +96,10 @@ class Repo:
     def __exit__(self, *_error: object) -> None:
         self._lib.pool_free(self._pool)
 
-    def load(self, cache: Path, keep_ids: bool = False) -> None:
+    def load(self, cache: int, keep_ids: bool = False) -> None:
         """Load a cache. With `keep_ids`, its strings keep the numbers that they have in it."""
-        with self._stream(self._lib.fopen(bytes(cache), b"r")) as stream:
+        os.lseek(cache, 0, os.SEEK_SET)
+        with self._stream(self._lib.fdopen(os.dup(cache), b"r")) as stream:
             self._check(self._lib.repo_add_solv(self._repo, stream, _LOCAL_POOL * keep_ids))
 
     def parse(self, type: str, xml: bytes) -> None:
@@ -132,17 +133,17 @@ class Repo:
         self._lib.repo_free_solvable(self._repo, probe, 1)
         return range(_FIRST_SOLVABLE, probe)
 
-    def checksums(self) -> List[Optional[bytes]]:
-        """Return each package's checksum, in hex."""
+    def checksums(self) -> Checksums:
         look_up, key = self._lib.repo_lookup_checksum, self.id(b"solvable:checksum")
         kind = byref(c_int())
         return [look_up(self._repo, solvable, key, kind) for solvable in self.solvables()]
 
+    def has_file_provides(self) -> bool:
+        """Whether dnf has added paths to the packages' provides, and written the cache again."""
+        key = self.id(b"repository:addedfileprovides")
+        return bool(self._lib.repo_lookup_type(self._repo, REPOSITORY, key))
+
     def drop_file_provides(self) -> None:
-        """Remove the paths that dnf has added to the packages' provides, if it says that it has."""
-        added = self.id(b"repository:addedfileprovides")
-        if not self._lib.repo_lookup_type(self._repo, REPOSITORY, added):
-            return
         look_up, repo = self._lib.repo_lookup_deparray, self._repo
         key, marker = self.id(b"solvable:provides"), self.id(b"solvable:filemarker")
         queue = _Queue()

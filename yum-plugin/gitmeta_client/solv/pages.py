@@ -10,8 +10,7 @@ import struct
 from typing import BinaryIO, NamedTuple, Tuple
 
 from gitmeta_client.solv.job import Unpatchable
-from gitmeta_client.solv.layout import IN_PAGES, Layout, Reader, read_layout
-from gitmeta_format.limits import CHUNK_BYTES
+from gitmeta_client.solv.layout import IN_PAGES, Layout, Reader, read_layout, read_range
 
 PAGE_BYTES = 32768
 
@@ -32,12 +31,10 @@ class Pages(NamedTuple):
         """The zeros that must fill the last page before more values can follow."""
         return -self.size % PAGE_BYTES if self.is_last_compressed else 0
 
-    def write_extended(self, cache: BinaryIO, values: bytes, draft: BinaryIO) -> None:
+    def write_extended(self, cache: int, values: bytes, draft: BinaryIO) -> None:
         """Copy the pages, and add the padding and then `values` in uncompressed pages."""
-        cache.seek(self.start)
-        for offset in range(self.start, self.last_start, CHUNK_BYTES):
-            draft.write(cache.read(min(CHUNK_BYTES, self.last_start - offset)))
-        last = cache.read(self.end - self.last_start)[_U32.size :]
+        draft.writelines(read_range(cache, slice(self.start, self.last_start)))
+        last = os.pread(cache, self.end - self.last_start, self.last_start)[_U32.size :]
         if self.is_last_compressed:  # a zero byte stands for itself there too
             _write_page(last + bytes(self.padding), True, draft)
         else:
@@ -52,18 +49,18 @@ def _write_page(page: bytes, is_compressed: bool, draft: BinaryIO) -> None:
     draft.write(_U32.pack(2 * len(page) + is_compressed) + page)
 
 
-def read_cache(file: BinaryIO) -> Tuple[Layout, Pages]:
+def read_cache(file: int) -> Tuple[Layout, Pages]:
     """Read a cache, and refuse one that was cut short: libsolv would load it, less some values."""
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as buffer:
+    with mmap.mmap(file, 0, access=mmap.ACCESS_READ) as buffer:
         reader, file_size = Reader(buffer), len(buffer)
         layout = read_layout(reader)
     size = sum(key.size for key in layout.keys if key.storage == IN_PAGES)
-    if size and os.pread(file.fileno(), _U32.size, reader.at) != _U32.pack(PAGE_BYTES):
+    if size and os.pread(file, _U32.size, reader.at) != _U32.pack(PAGE_BYTES):
         raise Unpatchable("the cache has pages of an unknown size")
     last = end = reader.at + (_U32.size if size else 0)
     stated = 0
     for _ in range(0, size, PAGE_BYTES):
-        stated = int.from_bytes(os.pread(file.fileno(), _U32.size, end), "big")
+        stated = int.from_bytes(os.pread(file, _U32.size, end), "big")
         last, end = end, end + _U32.size + stated // 2
         if not 0 < stated // 2 <= PAGE_BYTES or end > file_size:
             raise Unpatchable("the cache has a damaged page")

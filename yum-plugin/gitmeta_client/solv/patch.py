@@ -17,7 +17,7 @@ from gitmeta_client.cache.objects import LooseObjects
 from gitmeta_client.request import SolvFiles
 from gitmeta_client.solv import state
 from gitmeta_client.solv.job import Allowed, Job, Patched, Target, Unpatchable
-from gitmeta_client.solv.layout import header_of, stamp
+from gitmeta_client.solv.stamp import check_stamp, stamp
 from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.repodata import VerifiedFile
@@ -99,21 +99,23 @@ class SolvPatch:
 
     def _start(self, solv: SolvFiles) -> None:
         repomd = files.read_file(self._folder / REPOMD_FILE)
-        header_of(solv.primary, repomd)
         records = parse_repomd(repomd).records
         for type, cache in solv._asdict().items():
             try:
                 if type in records and cache.exists():
-                    header_of(cache, repomd)
-                    self._targets[type] = self._target(cache, records[type])
+                    self._targets[type] = self._target(cache, repomd, records[type])
             except (Unpatchable, OSError) as error:
+                if type == "primary":  # the others depend on it
+                    raise
                 self._skipped[type] = str(error)
         if "primary" in self._targets:
-            job = Job(self._targets, repomd, self._store, self._old_tree, state.last(solv).libsolv)
+            job = Job(self._targets, self._store, self._old_tree, state.last(solv).libsolv)
             self._worker = _InProcess(job) if self._in_process else _Worker(job)
             self._cleanup.callback(self._worker.stop)
 
-    def _target(self, cache: Path, record: Record) -> Target:
+    def _target(self, cache: Path, repomd: bytes, record: Record) -> Target:
+        opened = self._open(cache, os.O_RDONLY)
+        userdata = check_stamp(opened, repomd)
         # A new file each time: the worker of a pull that was killed may still be writing the last.
         path = _draft_path(cache)
         files.remove(path)
@@ -122,8 +124,8 @@ class SolvPatch:
         os.fchmod(draft, stat.S_IMODE(cache.stat().st_mode))
         xml_path = self._folder / record.href.rpartition("/")[2]
         xml = self._open(xml_path, os.O_RDONLY) if xml_path.exists() else None
-        checksum = record.open_checksum or record.checksum
-        return Target(cache, draft, xml, checksum, record.open_size or 0)
+        kind, digest = record.open_checksum or record.checksum
+        return Target(cache, opened, userdata, draft, xml, (kind, digest), record.open_size or 0)
 
     def _open(self, path: Path, flags: int) -> int:
         descriptor = os.open(str(path), flags, 0o600)
@@ -132,9 +134,8 @@ class SolvPatch:
 
 
 def _install(target: Target, repomd: bytes) -> None:
-    with open(target.draft, "r+b", closefd=False) as draft:
-        stamp(draft, repomd)
-    _draft_path(target.cache).replace(target.cache)
+    stamp(target.draft, repomd)
+    _draft_path(target.path).replace(target.path)
 
 
 def _draft_path(cache: Path) -> Path:
@@ -170,7 +171,7 @@ class _Worker:
 
     def __init__(self, job: Job) -> None:
         roots = [str(Path(each.__path__[0]).parent) for each in (gitmeta_client, gitmeta_format)]
-        shared = [fd for each in job.targets.values() for fd in (each.draft, each.xml) if fd]
+        shared = [fd for it in job.targets.values() for fd in (it.cache, it.draft, it.xml) if fd]
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(WORKER_SECONDS)
         with theirs:

@@ -11,16 +11,15 @@ import os
 import re
 import struct
 from array import array
-from pathlib import Path
-from typing import BinaryIO, Iterator, NamedTuple, Optional, Sequence
+from typing import NamedTuple, Optional, Sequence
 
 from gitmeta_client.solv.job import Unpatchable
 from gitmeta_client.solv.layout import Layout, Reader
 from gitmeta_client.solv.library import REPOSITORY, Repo
 from gitmeta_client.solv.pages import read_cache
-from gitmeta_format.limits import CHUNK_BYTES
 
 SPARE = b"\0\0"  # an empty string, as the table holds it
+PATCHES_OF_ROOM = 8  # of the size of the patch for which room is made
 
 _TRAILER = struct.Struct(">8sI")  # and then the length of each record
 _MAGIC = b"gitmeta1"
@@ -31,27 +30,23 @@ _MARK_KEY = b"pubkey:keyid"  # a name that every pool has already, and that no r
 class Room(NamedTuple):
     """An open cache."""
 
-    file: BinaryIO
+    file: int
     layout: Layout  # its strings end with the spare ones
     spare: int
     starts: Sequence[int]  # where in the file each record is
     lengths: Sequence[int]
     pages: slice
 
-    def read(self, span: slice) -> Iterator[bytes]:
-        for at in range(span.start, span.stop, CHUNK_BYTES):
-            yield os.pread(self.file.fileno(), min(CHUNK_BYTES, span.stop - at), at)
-
 
 def render_trailer(spare: int, lengths: Sequence[int]) -> bytes:
     return _TRAILER.pack(_MAGIC, spare) + struct.pack(f">{len(lengths)}I", *lengths)
 
 
-def find_room(file: BinaryIO) -> Optional[Room]:
+def find_room(file: int) -> Optional[Room]:
     """Open a cache that an earlier patch wrote. Any other gives None."""
     layout, pages = read_cache(file)
     listing = struct.Struct(f">{layout.record_count}I")
-    trailer = os.pread(file.fileno(), _TRAILER.size + listing.size, pages.end)
+    trailer = os.pread(file, _TRAILER.size + listing.size, pages.end)
     if len(trailer) != _TRAILER.size + listing.size or not trailer.startswith(_MAGIC):
         return None
     _, spare = _TRAILER.unpack_from(trailer)
@@ -64,20 +59,23 @@ def find_room(file: BinaryIO) -> Optional[Room]:
     return Room(file, layout, spare, starts, lengths, slice(layout.data.stop, pages.end))
 
 
-def make_room(cache: Path, spare: int, scratch: BinaryIO) -> Room:
-    """Have libsolv write a cache again, into `scratch`, with so many spare strings.
+def make_room(cache: int, strings: int, scratch: int) -> Room:
+    """Have libsolv write a cache again, into `scratch`, with room for at least so many strings.
 
     To find where records end without reading them, it is made to write a random mark after each.
     """
     mark = os.urandom(8).hex().encode()
     with Repo() as repo:
         repo.load(cache)
-        repo.drop_file_provides()
+        spare = PATCHES_OF_ROOM * strings
+        if repo.has_file_provides():
+            repo.drop_file_provides()  # dnf would not look for those paths in new packages
+            spare = strings  # it will soon write the cache again
         repo.keep_strings(_RESERVED % number for number in range(spare))
         repo.append_attribute([REPOSITORY, *repo.solvables()], _MARK_KEY, mark)
-        repo.write(scratch.fileno())
+        repo.write(scratch)
     layout, pages = read_cache(scratch)
-    data = os.pread(scratch.fileno(), layout.data.stop - layout.data.start, layout.data.start)
+    data = os.pread(scratch, layout.data.stop - layout.data.start, layout.data.start)
     marks = [found.span() for found in re.finditer(mark + b"\0", data)]
     if len(marks) != 1 + layout.record_count or marks[-1][1] != len(data):
         raise Unpatchable("libsolv wrote the records in an unknown way")

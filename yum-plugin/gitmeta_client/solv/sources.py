@@ -3,13 +3,10 @@
 import os
 from typing import BinaryIO, Optional
 
-from gitmeta_client.cache.objects import LooseObjects
 from gitmeta_client.solv.changes import Shards
 from gitmeta_client.solv.job import Allowed, Job, Unpatchable
 from gitmeta_format import frames
-from gitmeta_format.checksum import Digest
 from gitmeta_format.outline import outline
-from gitmeta_format.tree import SnapshotTree
 
 
 def open_allowed(allowed: Allowed) -> BinaryIO:
@@ -47,9 +44,14 @@ def _in_frames(descriptor: int) -> Optional[Shards]:
 
 def _in_store(job: Job, type: str) -> Shards:
     """Read the whole file once, since a store may hold types that no pull has verified."""
+    # These are slow to import, and needed only after dnf's own download.
+    from gitmeta_client.cache.objects import LooseObjects
+    from gitmeta_format.checksum import Checksum, Digest
+    from gitmeta_format.tree import SnapshotTree
+
     if job.old_tree is None:
         raise Unpatchable("the store does not hold the XML that the cache was built from")
-    objects, expected = LooseObjects(job.store), job.targets[type].xml_checksum
+    objects, expected = LooseObjects(job.store), Checksum(*job.targets[type].xml_checksum)
     digest, outlines = Digest(expected.kind), []
     for _, blob_id in SnapshotTree(objects.read, job.old_tree).file(type).shards:
         xml = objects.read(blob_id, "blob")

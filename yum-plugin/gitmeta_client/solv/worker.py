@@ -5,15 +5,15 @@ import gc
 import os
 import pickle
 import sys
-from pathlib import Path
-from typing import BinaryIO, Dict, Iterator, List, Optional
+from typing import BinaryIO, Dict, Iterator, List
 
 from gitmeta_client.solv import library
 from gitmeta_client.solv.append import Appender
 from gitmeta_client.solv.changes import Changes, compare
 from gitmeta_client.solv.filelists import Filelists, Packages
 from gitmeta_client.solv.job import Allowed, Job, Patched, Unpatchable
-from gitmeta_client.solv.layout import copy_unstamped, header_of
+from gitmeta_client.solv.layout import STAMP_BYTES, read_range
+from gitmeta_client.solv.library import Checksums
 from gitmeta_client.solv.sources import new_shards, old_shards, open_allowed
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.limits import MIB
@@ -64,46 +64,46 @@ class _Patcher:
         self._is_untidy = False
 
     def run(self, libsolv: str) -> Patched:
+        checksums: Checksums = []
+        if "filelists" in self._job.targets:  # first, while nothing else takes up memory
+            with self._attempt("filelists"), library.Repo() as repo:
+                repo.load(self._job.targets["primary"].cache)
+                checksums = repo.checksums()
         if "updateinfo" in self._job.targets:
             self._patch_updateinfo()
-        self._patch_packages()
+        self._patch_packages(checksums)
         left = [type for type in self._job.targets if type not in self._done]
         skipped = {type: self._skipped.get(type, "primary was not patched") for type in left}
         return Patched(tuple(sorted(self._done)), skipped, libsolv, self._is_untidy)
 
     def _patch_updateinfo(self) -> None:
-        type = "updateinfo"
+        type, target = "updateinfo", self._job.targets["updateinfo"]
         with self._attempt(type), self._draft(type) as draft:
             changes = self._changes(type)
             if changes.is_empty:
-                copy_unstamped(self._cache(type), self._userdata(type), draft)
+                size = os.fstat(target.cache).st_size - (0 if target.userdata else STAMP_BYTES)
+                draft.writelines(read_range(target.cache, slice(0, size)))
                 return
-            with Appender(type, self._cache(type), changes, draft) as appender:
+            with Appender(type, target, changes, draft) as appender:
                 appender.add_records()
-                appender.write(self._userdata(type))
+                appender.write()
 
-    def _patch_packages(self) -> None:
+    def _patch_packages(self, old: Checksums) -> None:
         """Primary is finished last, since it needs the new repomd.xml."""
         type = "primary"
         with self._attempt(type), self._draft(type) as draft:
             changes = self._changes(type)
-            with Appender(type, self._cache(type), changes, draft) as appender:
-                appender.add_records()
-                if "filelists" in self._job.targets:
-                    self._patch_filelists(changes.order, appender.checksums)
-                appender.write(self._userdata(type), self._inbox.repomd())
+            with Appender(type, self._job.targets[type], changes, draft) as appender:
+                known = old + appender.add_records()
+                if len(old) == changes.old_count:
+                    self._patch_filelists(Packages(old, [known[each] for each in changes.order]))
+                appender.write(self._inbox.repomd())
 
-    def _patch_filelists(self, order: List[int], added: List[Optional[bytes]]) -> None:
+    def _patch_filelists(self, packages: Packages) -> None:
         type = "filelists"
-        with self._attempt(type), self._draft(type) as draft:
-            with library.Repo() as repo:
-                repo.load(self._cache("primary"))
-                old = repo.checksums()
-            known = old + added
-            packages = Packages(old, [known[number] for number in order])
-            with self._cache(type).open("rb") as file, library.Repo() as repo:
-                filelists = Filelists(self._cache(type), file, repo)
-                self._is_untidy = filelists.write(self._changes(type), packages, draft)
+        with self._attempt(type), self._draft(type) as draft, library.Repo() as repo:
+            filelists = Filelists(self._job.targets[type].cache, repo)
+            self._is_untidy = filelists.write(self._changes(type), packages, draft)
 
     @contextlib.contextmanager
     def _attempt(self, type: str) -> Iterator[None]:
@@ -118,12 +118,6 @@ class _Patcher:
         with open(self._job.targets[type].draft, "r+b", closefd=False) as draft:
             yield draft
         self._done.append(type)
-
-    def _cache(self, type: str) -> Path:
-        return self._job.targets[type].cache
-
-    def _userdata(self, type: str) -> bytes:
-        return header_of(self._cache(type), self._job.old_repomd).userdata
 
     def _changes(self, type: str) -> Changes:
         share = int(self._job.targets[type].xml_size * MOST_ADDED_SHARE)
