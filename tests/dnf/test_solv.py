@@ -152,10 +152,12 @@ def test_transactions_and_caches_equal_those_of_plain_dnf(machine, plain, tmp_pa
     earlier = [build_rpm(tmp_path, name, "0") for name in ("app", "plugin")]
     for root in (machine.dnf, plain):
         root.run("install", "--disablerepo=main-repo", *map(str, earlier))
-    for day in (2, 3):
+    for day in (2, 3, 4, 5):
         publish(machine, day)
         assert refresh(machine) == set()
         assert machine.metadata_requests() == []
+        if day in (3, 4):  # only the timer runs, so dnf does not write primary's cache again
+            continue
         plain.run("makecache", "--refresh")
         expected_words = {
             "upgrade": f"owner{day}",

@@ -18,8 +18,8 @@ def solv_files(folder):
 
 
 class Machine:
-    def __init__(self, folder, userdata=reference.HAS_USERDATA):
-        self.folder, self.userdata = folder, userdata
+    def __init__(self, folder, userdata=reference.HAS_USERDATA, in_process=False):
+        self.folder, self.userdata, self.in_process = folder, userdata, in_process
         self.solv, self.fresh = solv_files(folder / "solv"), solv_files(folder / "fresh")
         self.objects = LooseObjects(folder / "store")
         self.tree = None
@@ -29,7 +29,9 @@ class Machine:
         new = write_tree(self.objects, content, **tree_options)
         tree, repodata = SnapshotTree(self.objects.read, new), self.folder / "repodata"
         writer = RepodataWriter(repodata, tree, for_libsolv=for_libsolv)
-        with SolvPatch(self.solv, repodata, self.objects, self.tree) as patch, writer:
+        with SolvPatch(
+            self.solv, repodata, self.objects, self.tree, self.in_process
+        ) as patch, writer:
             writer.add(content, patch.allow)
             writer.finish()
             self.tree = new
@@ -47,8 +49,11 @@ class Machine:
             type for type in ALL if reference.belongs(getattr(self.solv, type), self.folder)
         )
 
-    def update(self, content, **options):
-        """Pull, check that each cache is either right or ignored, and go on as dnf would."""
+    def update(self, content, resolves=True, **options):
+        """Pull, check that each cache is either right or ignored, and go on as dnf would.
+
+        A dnf that `resolves` file dependencies writes primary's cache again. makecache does not.
+        """
         patched = self.pull(content, **options)
         assert self.accepted() == patched.types
         shutil.rmtree(str(self.fresh.primary.parent), ignore_errors=True)
@@ -60,9 +65,12 @@ class Machine:
                 shutil.copy(str(fresh), str(ours))
             elif ours.exists():
                 ours.unlink()
+        as_patched = self.solv.primary.read_bytes()
         for solv in (self.solv, self.fresh):
             reference.add_file_provides(self.folder, solv, self.userdata)
         assert_same(self.solv.primary, self.fresh.primary)
+        if not resolves:
+            self.solv.primary.write_bytes(as_patched)
         return patched
 
 

@@ -91,6 +91,8 @@ def add_file_provides(folder, solv, userdata=HAS_USERDATA):
                     assert lib.repo_add_solv(repo, stream, flags) == 0
         added = ctypes.create_string_buffer(64)  # an empty Queue
         lib.pool_addfileprovides_queue(pool, added, None)
+        if not added[8:12].strip(b"\0"):  # its count
+            return
         main = lib.repo_id2repodata(repo, 1)
         key = lib.pool_str2id(pool, b"repository:addedfileprovides", 1)
         lib.repodata_set_idarray(main, -1, key, added)

@@ -32,9 +32,9 @@ def cuts_anywhere(type, plain):
 def walk(folder, seed, steps, cut, userdata=reference.HAS_USERDATA):
     invented = Invented(seed)
     machine = Machine(folder, userdata).start(invented.content(), cut=cut)
-    for _ in range(steps):
+    for step in range(steps):
         invented.change()
-        patched = machine.update(invented.content(), cut=cut)
+        patched = machine.update(invented.content(), resolves=step % 20 in (2, 19), cut=cut)
         assert patched.types == ALL, patched
 
 
@@ -48,14 +48,14 @@ def test_without_filelists_as_on_dnf5(tmp_path):
         return {type: xml for type, xml in invented.content().items() if type != "filelists"}
 
     invented = Invented(4)
-    machine = Machine(tmp_path).start(content())
+    machine = Machine(tmp_path, in_process=True).start(content())
     for _ in range(3):
         invented.change()
-        assert machine.update(content()).types == ("primary", "updateinfo")
+        assert machine.update(content(), resolves=False).types == ("primary", "updateinfo")
 
 
 def test_caches_of_older_libdnf(tmp_path):
-    walk(tmp_path, 3, 2, small_shards, userdata=False)
+    walk(tmp_path, 3, 4, small_shards, userdata=False)
 
 
 @pytest.mark.slow

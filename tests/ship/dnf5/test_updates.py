@@ -366,6 +366,17 @@ def test_dnf5_loads_patched_solv_files_and_answers_as_from_its_own(world):
     assert ours == world.run("--disable-plugin=gitmeta", *query, gitmeta=False).stdout
 
 
+def test_a_crash_in_libsolv_costs_dnf5_only_the_patch(world, pinned):
+    assert version(world) == "1"
+    (library,) = world.dnf.root.rglob("gitmeta_client/solv/library.py")
+    library.write_text(f"{library.read_text()}\nRepo.parse = lambda *_: ctypes.string_at(0)\n")
+    world.server.run("tag", world.name, "approved", "latest")
+    assert version(world, "--refresh") == "2"
+    assert world.metadata_requests() == []
+    (cache,) = world.dnf.cachedir.glob("main-repo-*")
+    assert not state.last(SolvFiles.of_dnf5(cache, "main-repo")).types
+
+
 def test_upstream_and_the_server_may_have_different_private_cas(world, make_site):
     world.publish(1)
     certificates = {}

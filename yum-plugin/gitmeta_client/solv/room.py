@@ -10,6 +10,7 @@ import itertools
 import os
 import re
 import struct
+import zlib
 from array import array
 from typing import NamedTuple, Optional, Sequence
 
@@ -21,8 +22,9 @@ from gitmeta_client.solv.pages import read_cache
 SPARE = b"\0\0"  # an empty string, as the table holds it
 PATCHES_OF_ROOM = 8  # of the size of the patch for which room is made
 
-_TRAILER = struct.Struct(">8sI")  # and then the length of each record
-_MAGIC = b"gitmeta1"
+_MAGIC = (
+    b"gitmeta1"  # then the spare strings, each record's length, and the CRC-32 of those numbers
+)
 _RESERVED = b"\xff\xff%07x"  # no XML gives such a string, and libsolv sorts these last
 _MARK_KEY = b"pubkey:keyid"  # a name that every pool has already, and that no repodata uses
 
@@ -39,24 +41,24 @@ class Room(NamedTuple):
 
 
 def render_trailer(spare: int, lengths: Sequence[int]) -> bytes:
-    return _TRAILER.pack(_MAGIC, spare) + struct.pack(f">{len(lengths)}I", *lengths)
+    numbers = struct.pack(f">I{len(lengths)}I", spare, *lengths)
+    return _MAGIC + numbers + struct.pack(">I", zlib.crc32(numbers))
 
 
 def find_room(file: int) -> Optional[Room]:
     """Open a cache that an earlier patch wrote. Any other gives None."""
     layout, pages = read_cache(file)
-    listing = struct.Struct(f">{layout.record_count}I")
-    trailer = os.pread(file, _TRAILER.size + listing.size, pages.end)
-    if len(trailer) != _TRAILER.size + listing.size or not trailer.startswith(_MAGIC):
+    numbers = struct.Struct(f">I{layout.record_count}I")
+    size = len(_MAGIC) + numbers.size + 4
+    trailer = os.pread(file, size, pages.end).ljust(size)
+    spare, *lengths = numbers.unpack_from(trailer, len(_MAGIC))
+    if trailer != render_trailer(spare, lengths):
         return None
-    _, spare = _TRAILER.unpack_from(trailer)
-    lengths = array("I", listing.unpack_from(trailer, _TRAILER.size))
     first = layout.data.stop - sum(lengths)
-    is_spare = spare < layout.string_count and layout.strings.endswith(b"\0" + SPARE * spare)
-    if first <= layout.data.start or not is_spare:
-        return None
     starts = array("Q", itertools.accumulate(itertools.chain([first], lengths[:-1])))
-    return Room(file, layout, spare, starts, lengths, slice(layout.data.stop, pages.end))
+    return Room(
+        file, layout, spare, starts, array("I", lengths), slice(layout.data.stop, pages.end)
+    )
 
 
 def make_room(cache: int, strings: int, scratch: int) -> Room:
