@@ -4,6 +4,7 @@ import contextlib
 import gc
 import logging
 import resource
+import select
 import socket
 import struct
 import threading
@@ -11,6 +12,7 @@ from typing import Any
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.workers.gthread import ThreadWorker
 
 from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError
@@ -18,17 +20,31 @@ from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs import webhooks
 from gitmeta_mirror.jobs.checksettings import settings_warnings
-from gitmeta_mirror.repos.waiting import MOST_WAITING
+from gitmeta_mirror.repos.waiting import MOST_WAITING, no_new_turns
 from gitmeta_service.app import create_app
 
 _THREADS = MOST_WAITING + 256  # started as they are needed; most only wait
 STALL_SECONDS = 60  # a client that sends or takes nothing for this long is dropped
+_ACCEPTED_AT_ONCE = 256
 _STOP_SECONDS = 5
 _FINISH_SECONDS = 600  # after a reload, for the replies that the old workers have begun
 # nginx serves no file of a release that has this in its folder. Removing the `public` marker is
 # not enough on a reload, since a worker with the old settings would put that back.
 _PRIVATE_MARKER = "private"
 _log = logging.getLogger("gunicorn.error")
+
+
+class _Worker(ThreadWorker):  # type: ignore[misc]
+    """Takes in a crowd before it serves the costly requests, since cheap ones may queue behind."""
+
+    def accept(self, listener: Any) -> None:
+        queue = select.poll()
+        queue.register(listener, select.POLLIN)
+        with no_new_turns():
+            for _ in range(_ACCEPTED_AT_ONCE):
+                super().accept(listener)
+                if self.nr_conns >= self.worker_connections or not queue.poll(0):
+                    break
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
@@ -94,7 +110,7 @@ def serve(data: Data, bind: str, workers: int, access_log: bool = False) -> None
     options: dict[str, object] = {
         "bind": bind,
         "workers": workers,
-        "worker_class": "gthread",
+        "worker_class": _Worker,
         "threads": _THREADS,
         "worker_connections": 2 * _THREADS,  # the other half may idle between requests
         "graceful_timeout": _STOP_SECONDS,

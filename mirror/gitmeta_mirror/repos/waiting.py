@@ -9,12 +9,25 @@ from gitmeta_format.errors import Busy
 MOST_WAITING = 768  # in one process
 _places = threading.Semaphore(MOST_WAITING)
 _held = threading.local()
+_turns_may_begin = threading.Event()
+_turns_may_begin.set()
 
 
 def take_turn(turns: threading.Semaphore, patience: float | None = None) -> None:
     """Wait for one of the turns. After `patience` seconds, go on without."""
     if turns.acquire(timeout=patience):
         _held.turns = turns
+        _turns_may_begin.wait()
+
+
+@contextlib.contextmanager
+def no_new_turns() -> Iterator[None]:
+    """Keep turns from beginning, for a moment in which other work comes first."""
+    _turns_may_begin.clear()
+    try:
+        yield
+    finally:
+        _turns_may_begin.set()
 
 
 def end_turn() -> None:
