@@ -9,8 +9,8 @@ from tests.support import repos
 TYPES = ("primary", "updateinfo")
 
 
-def on_day(day, extra=1):
-    content = repos.metadata({"a": day, "b": 1, **{f"new{day}-{n}": 1 for n in range(extra)}})
+def on_day(day, extra=0):
+    content = repos.metadata({"a": day, "b": 1, **{f"new{day}-{n}": 1 for n in range(day + extra)}})
     needs_a_file = b'<format><rpm:requires><rpm:entry name="/bin/sh"/></rpm:requires></format>'
     return {**content, "primary": content["primary"].replace(b"<format/>", needs_a_file)}
 

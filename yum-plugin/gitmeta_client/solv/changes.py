@@ -12,15 +12,12 @@ from typing import (
     Counter,
     Deque,
     Dict,
-    Iterable,
     Iterator,
     List,
     NamedTuple,
     Optional,
-    Sequence,
     Set,
     Tuple,
-    Union,
 )
 
 from gitmeta_client.solv.job import Unpatchable
@@ -41,7 +38,6 @@ _TAIL = re.compile(rb"\s*>\s*(?:</(?:metadata|filelists|updates)\s*>\s*)?")
 _Group = Tuple[str, ...]  # blob ids
 _Place = Tuple[_Group, int]
 _Fingerprint = Tuple[int, int]
-_Match = Union[int, bytes]  # the number of an old record, or a record that was not found
 
 
 class Shards(NamedTuple):
@@ -70,6 +66,17 @@ class Changes(NamedTuple):
         return b"".join([self.head, *self.added, self.foot])
 
 
+class _Shared(NamedTuple):
+    """The old records with which a new group begins and ends, and the bytes between them."""
+
+    before: range
+    middle: Optional[slice]
+    after: range
+
+
+_NOTHING_SHARED = _Shared(range(0), slice(None), range(0))
+
+
 def compare(type: str, old: Shards, new: Shards, most_added_bytes: int) -> Changes:
     old_groups, new_groups = _groups(old), _groups(new)
     _head(type, _xml(old, old_groups[0]))
@@ -78,29 +85,42 @@ def compare(type: str, old: Shards, new: Shards, most_added_bytes: int) -> Chang
     # A cut through a start tag would spoil a sum of outlines, so only single shards stay unread.
     staying = set(old_groups[1:]) & set(new_groups[1:])
     staying -= {group for group in staying if len(group) > 1}
-    waiting: Dict[_Place, int] = dict(zip(_places(new_groups, staying), itertools.count()))
-    outlines, matcher = dict(old.outlines), _Matcher(type, most_added_bytes)
-    parts: Dict[int, Sequence[_Match]] = {}  # the records of each new group
+    twins = dict(zip(_places(new_groups, staying), itertools.count()))
+    outlines, records = dict(old.outlines), _OldRecords(type)
+    shared: Dict[int, _Shared] = {}  # by the index of the new group
     for group, place in zip(old_groups, _places(old_groups, staying)):
-        twin = waiting.pop(place, None)
+        twin = twins.get(place)
         if twin is None:
-            matcher.offer(_xml(old, group))
+            records.offer(_xml(old, group))
         elif group in staying and group == new_groups[twin]:
-            parts[twin] = matcher.keep(outlines[group[0]].records)
+            shared[twin] = _Shared(records.keep(outlines[group[0]].records), None, range(0))
         else:
-            parts[twin] = matcher.follow(_xml(old, group), _xml(new, new_groups[twin]))
-    for index in waiting.values():
-        parts[index] = matcher.match(_xml(new, new_groups[index]))
+            shared[twin] = records.share(_xml(old, group), _xml(new, new_groups[twin]))
 
-    order, added = matcher.settle(each for index in sorted(parts) for each in parts[index])
-    return Changes(order, matcher.count, added, matcher.unmatched, head, foot)
+    order: List[int] = []
+    added: List[bytes] = []
+    room = most_added_bytes
+    for index, group in enumerate(new_groups):
+        before, middle, after = shared.get(index, _NOTHING_SHARED)
+        order += before
+        xml = _xml(new, group)[middle] if middle else b""
+        for start, end in _records(type, xml):
+            number = records.take(memoryview(xml)[start:end])
+            order.append(records.count + len(added) if number is None else number)
+            if number is None:
+                added.append(xml[start:end])
+                room -= end - start
+        order += after
+        if room < 0:
+            raise Unpatchable("too much has changed")
+    return Changes(order, records.count, added, records.unmatched, head, foot)
 
 
-class _Matcher:
-    """Numbers the old records, which it must be given in order, and finds them among the new."""
+class _OldRecords:
+    """Numbers the old records, which it must be given in order, and finds them again."""
 
-    def __init__(self, type: str, most_added_bytes: int) -> None:
-        self._type, self._room = type, most_added_bytes
+    def __init__(self, type: str) -> None:
+        self._type = type
         self._by_content: Dict[_Fingerprint, Deque[int]] = collections.defaultdict(
             collections.deque
         )
@@ -108,59 +128,39 @@ class _Matcher:
         self.unmatched: Dict[int, bytes] = {}  # their start tags
 
     def keep(self, count: int) -> range:
-        """Number old records that are known to stay."""
+        """Number records that are known to stay."""
         self.count += count
         return range(self.count - count, self.count)
 
     def offer(self, xml: bytes) -> None:
-        """Number old records that may turn up anywhere."""
+        """Number records that may turn up anywhere."""
         for start, end in _records(self._type, xml):
             self._by_content[_fingerprint(memoryview(xml)[start:end])].append(self.count)
             self.unmatched[self.count] = xml[start : xml.index(b">", start) + 1]
             self.count += 1
 
-    def match(self, xml: bytes) -> List[_Match]:
-        found: List[_Match] = []
-        for start, end in _records(self._type, xml):
-            number = self._take(memoryview(xml)[start:end])
-            found.append(xml[start:end] if number is None else number)
-            self._room -= end - start if number is None else 0
-        if self._room < 0:
-            raise Unpatchable("too much has changed")
-        return found
-
-    def follow(self, old: bytes, new: bytes) -> List[_Match]:
-        """Do as `offer` and `match`, but pass over the records with which both begin and end."""
+    def share(self, old: bytes, new: bytes) -> _Shared:
+        """Keep the records with which both versions of a group begin and end; offer the others."""
         cuts = [*(start for start, _ in _records(self._type, old)), len(old)]
         if cuts[0]:  # it begins with the file's head
             cuts = [0, len(old)]
         pieces = [memoryview(old)[start:end] for start, end in zip(cuts, cuts[1:])]
         first, last, growth = 0, len(pieces), len(new) - len(old)
-        # One equal record stays in the middle, so that what follows it is checked.
         while first + 1 < last and new.startswith(pieces[first], cuts[first]):
             first += 1
-        first = max(first - 1, 0)
+        first = max(first - 1, 0)  # one stays in the middle, so that what follows it is checked
         while first + 1 < last and cuts[last - 1] + growth > cuts[first]:
             if not new.startswith(pieces[last - 1], cuts[last - 1] + growth):
                 break
             last -= 1
         before = self.keep(first)
         self.offer(old[cuts[first] : cuts[last]])
-        middle = self.match(new[cuts[first] : cuts[last] + growth])
-        return [*before, *middle, *self.keep(len(pieces) - last)]
+        return _Shared(
+            before, slice(cuts[first], cuts[last] + growth), self.keep(len(pieces) - last)
+        )
 
-    def settle(self, matches: Iterable[_Match]) -> Tuple[List[int], List[bytes]]:
-        """Return the order and the added records, now that all old ones have been offered."""
-        order: List[int] = []
-        added: List[bytes] = []
-        for match in matches:
-            number = match if isinstance(match, int) else self._take(memoryview(match))
-            order.append(self.count + len(added) if number is None else number)
-            if number is None and isinstance(match, bytes):
-                added.append(match)
-        return order, added
-
-    def _take(self, record: memoryview) -> Optional[int]:
+    def take(self, record: memoryview) -> Optional[int]:
+        """Return the number of an offered record that equals this one, if any is left."""
         same = self._by_content.get(_fingerprint(record))
         if not same:
             return None
