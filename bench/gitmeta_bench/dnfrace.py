@@ -79,6 +79,13 @@ class Race:
         for gitmeta in self.roots:
             self.lap(MAKECACHE, gitmeta)
 
+    def use_caches(self, args: tuple[str, ...]) -> None:
+        """Have both machines run a command on the caches from which `compare` starts."""
+        for gitmeta, root in self.roots.items():
+            self.rewind(gitmeta)
+            self.lap(("--cacheonly", *args), gitmeta)
+            _copy(root.root, root.folder / "before")
+
     def rewind(self, gitmeta: bool) -> None:
         root = self.roots[gitmeta]
         _copy(root.folder / "before", root.root)

@@ -30,6 +30,7 @@ def measure(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
         for shape, bound in _LINKS.items():
             yield _speed_up(race.compare(MAKECACHE, shape, 1), bound)
         yield from _after_the_timer(race, repeats)
+        yield from _daily_upgrade(race, repeats)
 
     packages, changed = profile.packages // 10, max(1, profile.changed_per_day // 10)
     tenth = inputs.generated(replace(profile, packages=packages, changed_per_day=changed), 3)
@@ -49,6 +50,7 @@ def measure_real(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
     require(dnfrace.unavailable())
     with dnfrace.new_race(scratch / "race", synced=inputs.synced(series.snapshots[0])) as race:
         yield from _three_days(race, series, repeats)
+        yield from _daily_upgrade(race, repeats)
 
 
 def measure_many(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
@@ -80,6 +82,16 @@ def _three_days(race: Race, series: Series, repeats: int) -> Generator[Row, None
     what, detail = "that refresh: caches left for dnf to parse", f"patched: {', '.join(patched)}"
     yield Row(what=what, detail=detail, figure=len(set(wanted) - set(patched)), unit="", bound=0)
     return ordinary
+
+
+def _daily_upgrade(race: Race, repeats: int) -> Iterator[Row]:
+    """Unlike makecache, an upgrade resolves file dependencies and writes primary's cache again."""
+    race.use_caches(("upgrade",))
+    run = race.compare(("upgrade", "--refresh"), _LOOPBACK, repeats)
+    what = "that day by `upgrade --refresh`, after yesterday's upgrade: plain / gitmeta"
+    yield ratio(what, run.full_seconds, run.gitmeta_seconds, "s", 1, at_least=True)
+    megabytes = run.gitmeta_peak_memory_bytes / 1e6, run.full_peak_memory_bytes / 1e6
+    yield ratio("that upgrade, peak memory: gitmeta / plain", *megabytes, "MB", None)
 
 
 def _speed_up(run: DnfRun, bound: float) -> Row:
