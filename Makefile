@@ -94,6 +94,7 @@ $(VENV_LOWEST)/installed: setup.cfg
 
 test-packages:
 	scripts/install-packages $(TEST_PACKAGES)
+	scripts/unpack-reposync build/reposync
 
 # The tests start hundreds of processes. Where Python may write no bytecode, each would compile.
 bytecode: setup

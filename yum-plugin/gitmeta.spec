@@ -38,7 +38,7 @@
 
 Name:           gitmeta
 Version:        1.0.0
-Release:        2%{?dist}
+Release:        3%{?dist}
 Summary:        RPM repository metadata by git
 License:        LicenseRef-unspecified
 Source0:        %{name}-%{version}.tar.gz
@@ -70,8 +70,7 @@ instead of downloading all of it again.
 %package client
 Summary:        Pull and verify RPM repository metadata from a gitmeta server
 BuildArch:      noarch
-# Distributions differ in what they call the packages that hold these.
-Requires:       /usr/bin/git
+# Distributions differ in what they call the package that holds this.
 Requires:       /usr/bin/gpg
 
 %description client

@@ -5,7 +5,7 @@ RPM_NAME = gitmeta-$(shell sed -n 's/^Version: *//p' $(RPM_SPEC))
 RPM_TOP = $(CURDIR)/build/rpm
 DNF5_ROOT ?= $(CURDIR)/build/dnf5-root
 SID_PACKAGES = dnf5 dnf5-server dbus polkitd libdnf5-dev g++ \
-	make pkgconf file zypper libzypp-config python3 git gpg gpg-agent ca-certificates
+	make pkgconf file zypper libzypp-config python3 gpg gpg-agent ca-certificates
 SID_TESTS = test-dnf5 test-zypper
 IN_SID = GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin
 

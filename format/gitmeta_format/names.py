@@ -37,6 +37,10 @@ def is_hash(selector: str) -> bool:
     return bool(_HEX.fullmatch(selector))
 
 
+def is_sha256(selector: str) -> bool:
+    return len(selector) == 64 and is_hash(selector)
+
+
 def move_selector(move_id: str) -> str:
     """The selector that names one move of a release-wide tag, on every channel."""
     return f"move-{move_id[:16]}"

@@ -18,6 +18,7 @@ from gitmeta_format.tree import FORMAT_VERSION, VIEWS, check_format
 LONGEST_STEP = 64
 MOST_STEPS_BACK = 8
 LOOKUP_FOLDER = "lookup"  # at the server's root: lookup/SHA256 holds RELEASE/CHANNEL
+POLL_HEADER = "Gitmeta-Poll"  # 1 asks the server to poll upstream on a miss, and 0 asks it not to
 
 _FIELDS = {
     "commit": r"[0-9a-f]{40}",

@@ -3,8 +3,8 @@
 from flask import Blueprint, Response, abort, request, send_from_directory
 
 from gitmeta_format import files
-from gitmeta_format.names import ChannelName, check_selector, is_hash
-from gitmeta_format.static import LOOKUP_FOLDER, head_path, pointer_path
+from gitmeta_format.names import ChannelName, check_selector, is_sha256
+from gitmeta_format.static import LOOKUP_FOLDER, POLL_HEADER, head_path, pointer_path
 from gitmeta_format.tree import VIEWS
 from gitmeta_mirror.history.pointers import read_pointer
 from gitmeta_mirror.jobs.ondemand import Pending, find_or_poll, poll_all_for
@@ -16,7 +16,6 @@ routes = Blueprint("static_files", __name__)
 
 _VIEW = f"/git/<release>.git/static/<channel>/<any({','.join(VIEWS)}):view>"
 _YEAR_SECONDS = 365 * 86400
-_POLL_HEADER = "Gitmeta-Poll"  # 0 or 1: whether a miss should make the server poll upstream
 
 
 @routes.get(f"{_VIEW}/head")
@@ -30,7 +29,7 @@ def head(release: str, channel: str, view: str) -> Response:
 def pointer(release: str, channel: str, view: str, selector: str) -> Response:
     opened = open_channel(release, channel)
     path = opened.release.static / pointer_path(channel, view, check_selector(selector))
-    if _is_sha256(selector) and request.headers.get(_POLL_HEADER) != "0" and not path.exists():
+    if is_sha256(selector) and request.headers.get(POLL_HEADER) != "0" and not path.exists():
         find_or_poll(data(), opened, selector)
     return _mutable(read_pointer(data(), opened, view, selector))
 
@@ -54,7 +53,7 @@ def lookup(repomd: str) -> Response:
     def find() -> ChannelName | None:
         return next((n for n in channels_with(data(), repomd) if access.may_read(n.release)), None)
 
-    if _is_sha256(repomd) and request.headers.get(_POLL_HEADER) == "1" and not find():
+    if is_sha256(repomd) and request.headers.get(POLL_HEADER) == "1" and not find():
         poll_all_for(data(), repomd, access.may_read)
     name = find() or abort(404, "no channel has that repomd.xml")
     return _mutable(f"{name}\n".encode())
@@ -72,10 +71,6 @@ def _keep_misses_from_caches(response: Response) -> Response:
     if response.status_code == 404:
         response.cache_control.no_store = True
     return response
-
-
-def _is_sha256(selector: str) -> bool:
-    return len(selector) == 64 and is_hash(selector)
 
 
 def _mutable(body: bytes) -> Response:

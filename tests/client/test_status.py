@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from gitmeta_client.cli import main
-from gitmeta_client.host.session import Need, Repo, Session
+from gitmeta_client.host.repo import Need, Repo
+from gitmeta_client.host.session import Session
 from gitmeta_client.host.settings import Settings
 from gitmeta_client.request import UpstreamConfig
 from gitmeta_format.text import human_bytes

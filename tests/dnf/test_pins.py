@@ -1,5 +1,7 @@
 """A pin holds or fails, however dnf is told of it, and shows no secret."""
 
+from pathlib import Path
+
 import pytest
 
 from gitmeta_bench.dnfroot import DnfRoot
@@ -9,26 +11,7 @@ from tests.support.server import Server
 from tests.support.web import Site
 
 RPM = "hello-1-1.noarch.rpm"
-# The calls that `reposync --download-metadata` makes. On Debian its package conflicts with zypper.
-REPOSYNC = """
-import dnf.cli
-
-@dnf.plugin.register_command
-class Copy(dnf.cli.Command):
-    aliases = ["copy"]
-
-    @staticmethod
-    def set_argparser(parser):
-        parser.add_argument("folder")
-
-    def run(self):
-        self.base.fill_sack(load_system_repo=False)
-        repo = self.base.repos["main-repo"]
-        repo.pkgdir = self.opts.folder
-        repo._repo.downloadMetadata(self.opts.folder)
-        self.base.conf.keepcache = True
-        self.base.download_packages(list(self.base.sack.query()))
-"""
+REPOSYNC = Path(__file__).resolve().parents[2] / "build/reposync"  # from `make test-packages`
 BREAK_DNF = """
 import dnf
 del dnf.repo.Repo._metadata_expire_in
@@ -118,12 +101,10 @@ def test_kept_packages_survive_a_change_of_tag_and_no_secret_is_shown(pinned):
 
 
 def test_reposync_copies_the_pins_metadata_with_its_packages(pinned, repodata, tmp_path):
-    plugins = pinned.dnf.folder / "plugins"
-    plugins.mkdir()
-    (plugins / "copying.py").write_text(REPOSYNC)
+    (pinned.dnf.folder / "python/dnfpluginscore").symlink_to(REPOSYNC / "dnfpluginscore")
     config = pinned.dnf.config
-    config.write_text(config.read_text().replace("pluginpath=", f"pluginpath={plugins},"))
-    plain(pinned, "copy", str(tmp_path / "main-repo"))
+    config.write_text(config.read_text().replace("pluginpath=", f"pluginpath={REPOSYNC},"))
+    plain(pinned, "reposync", "--download-metadata", f"--download-path={tmp_path}")
     assert read_repo(tmp_path / "main-repo") == read_repo(repodata[1])
     assert (tmp_path / "main-repo" / RPM).exists()
 

@@ -1,5 +1,6 @@
 """The settings under which requests are made. The names are dnf's."""
 
+from pathlib import Path
 from typing import NamedTuple, Optional, Tuple
 
 NO_PROXY = "_none_"  # as a proxy: connect directly, whatever the environment says
@@ -24,6 +25,13 @@ class Network(NamedTuple):
     proxy_sslclientcert: str = ""
     proxy_sslclientkey: str = ""
     proxy_sslverify: bool = True
+
+    def all_cas(self) -> bytes:
+        """Join the CAs that count into one file's content, as libcurl and dnf need them."""
+        import ssl  # too slow to import in every run
+
+        paths = self.sslcacert or ssl.get_default_verify_paths().cafile, *self.extra_cas
+        return b"".join(Path(path).read_bytes() + b"\n" for path in paths if path)
 
     @property
     def route(self) -> "Network":

@@ -22,7 +22,7 @@ from typing import Iterable, NamedTuple, Optional
 
 from gitmeta_format.errors import UsageError
 from gitmeta_format.mirrorlist import MirrorList
-from gitmeta_format.names import is_hash
+from gitmeta_format.names import is_hash, is_sha256
 from gitmeta_format.repomd import Repomd
 
 
@@ -136,7 +136,7 @@ def decide_on_miss(
 
 def check_policy(policy: Policy) -> None:
     """Raise if no snapshot could be accepted under these settings."""
-    if policy.pin and not (policy.trust or policy.keys or _is_sha256(policy.pin)):
+    if policy.pin and not (policy.trust or policy.keys or is_sha256(policy.pin)):
         raise UsageError(
             f"nothing vouches for the pin @{policy.pin}: it needs repo_gpgcheck=1 or "
             "gitmeta_trust=1, unless it is the SHA-256 of repomd.xml"
@@ -167,7 +167,7 @@ def _is_wanted(
 def _fault(policy: Policy, claim: Optional[UpstreamClaim], candidate: Candidate) -> str:
     """Return which of rules 1 to 3 a snapshot breaks; nothing if it breaks none."""
     repomd = candidate.repomd
-    got = repomd.sha256 if _is_sha256(policy.pin) else candidate.snapshot
+    got = repomd.sha256 if is_sha256(policy.pin) else candidate.snapshot
     if is_hash(policy.pin) and not got.startswith(policy.pin):
         return f"the pin is {policy.pin}, but the server sent {got}"
     if policy.follows_upstream:
@@ -193,7 +193,3 @@ def _is_rollback(
     # Removing the newest record lowers the timestamp too. Where keys are demanded, that could also
     # be the replay of a state that was signed before the record was added.
     return not (policy.trust and not policy.keys and offered.is_part_of(seen))
-
-
-def _is_sha256(pin: str) -> bool:
-    return len(pin) == 64 and is_hash(pin)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from gitmeta_mirror.history import revisions, shapes
 from gitmeta_mirror.history.index import ADVISORY_HOLDS_TEXT, PACKAGE_HOLDS_TEXT, newest_first
@@ -26,17 +27,21 @@ def best_first(window: Window, text: str, items: Iterable[T], name: Callable[[T]
     return window.take_sorted(items, lambda item: f"{closeness(text, name(item))}{name(item)}")
 
 
+def _search(
+    find: Callable[[str, str], Iterable[T]], text: str, window: Window, name: Callable[[T], str]
+) -> Part[T]:
+    """`find` takes a text and the name to start at. Without a text, its own order will do."""
+    if text:
+        return best_first(window, text, find(text, ""), name)
+    return window.take(find("", window.start), name)
+
+
 def packages(
     channel: Channel, at: Snapshot, text: str = "", window: Window = ALL
 ) -> Part[shapes.PackageInfo]:
     """The snapshot's packages whose name or summary holds `text`."""
     with current_index(channel) as index:
-        if text:
-            part = best_first(
-                window, text, index.packages(index.number(at), text), lambda p: p.name
-            )
-        else:
-            part = window.take(index.packages(index.number(at), "", window.start), lambda p: p.name)
+        part = _search(partial(index.packages, index.number(at)), text, window, lambda p: p.name)
     return shapes.shaped(shapes.PackageInfo, part)
 
 
@@ -45,12 +50,7 @@ def advisories(
 ) -> Part[shapes.AdvisoryInfo]:
     """The snapshot's advisories whose id, type, severity, title, CVEs or packages hold `text`."""
     with current_index(channel) as index:
-        if text:
-            part = best_first(
-                window, text, index.advisories(index.number(at), text), lambda a: a.id
-            )
-        else:
-            part = window.take(index.advisories(index.number(at), "", window.start), lambda a: a.id)
+        part = _search(partial(index.advisories, index.number(at)), text, window, lambda a: a.id)
     return shapes.shaped(shapes.AdvisoryInfo, part)
 
 

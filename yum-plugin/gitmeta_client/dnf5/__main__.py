@@ -5,7 +5,7 @@ import sys
 from gitmeta_client.dnf5.adapter import Adapter
 from gitmeta_client.dnf5.question import Run
 from gitmeta_client.dnf5.records import Record, parse_records, render_records
-from gitmeta_client.host.session import PinError
+from gitmeta_client.host.repo import PinError
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.text import printable
 

@@ -9,7 +9,8 @@ from gitmeta_client.cache.output import Output
 from gitmeta_client.dnf5 import answer, memo
 from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Run
 from gitmeta_client.dnf5.records import Record
-from gitmeta_client.host.session import Answer, Need, PinError, Repo, Session, Verdict
+from gitmeta_client.host.repo import Need, PinError, Repo, Verdict
+from gitmeta_client.host.session import Answer, Session
 from gitmeta_client.host.settings import read_settings
 from gitmeta_format.errors import UsageError
 

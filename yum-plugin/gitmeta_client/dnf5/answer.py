@@ -16,7 +16,7 @@ from typing import List
 
 from gitmeta_client.cache.output import Output
 from gitmeta_client.dnf5.records import Record
-from gitmeta_client.host.session import Repo, Verdict
+from gitmeta_client.host.repo import Repo, Verdict
 from gitmeta_client.request import Request
 from gitmeta_format.errors import GitmetaError
 

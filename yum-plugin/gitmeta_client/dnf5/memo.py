@@ -17,7 +17,7 @@ from gitmeta_client.dnf5.answer import lacks_mirrors
 from gitmeta_client.dnf5.command import URL_FLAGS
 from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Run, wanted_types
 from gitmeta_client.dnf5.records import Record
-from gitmeta_client.host.session import STORES, Repo, Verdict
+from gitmeta_client.host.repo import STORES, Repo, Verdict
 from gitmeta_client.request import Request
 from gitmeta_client.source import parse_source
 

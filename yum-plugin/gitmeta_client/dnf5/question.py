@@ -9,8 +9,8 @@ from typing import Iterable, Optional, Sequence, Tuple
 
 from gitmeta_client.dnf5.command import parse_command
 from gitmeta_client.dnf5.records import Record
+from gitmeta_client.host.repo import Need, Repo
 from gitmeta_client.host.repofiles import DNF_CONF, PLUGIN_CONF_DIR, RepoFiles, under
-from gitmeta_client.host.session import Need, Repo
 from gitmeta_client.host.settings import SETTINGS_FILE
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network

@@ -1,6 +1,5 @@
 """Where the packages of a pinned or trusted snapshot come from."""
 
-from pathlib import Path
 from typing import Dict, List, Union
 
 from gitmeta_client.host.repo import Verdict
@@ -51,9 +50,6 @@ def _ca_bundle(request: Request) -> str:
     """dnf takes one file of CAs in place of the system's, so make one that has them all."""
     if not request.network.extra_cas:
         return ""
-    import ssl  # like the transport, too slow to import in every run
-
-    paths = filter(None, [ssl.get_default_verify_paths().cafile, *request.network.extra_cas])
     bundle = request.store / "cas.pem"
-    files.write_file(bundle, b"\n".join(Path(path).read_bytes() for path in paths))
+    files.write_file(bundle, request.network.all_cas())
     return str(bundle)

@@ -11,7 +11,7 @@ from gitmeta_client.cache.borrow import borrow
 from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import read_state
 from gitmeta_client.host import steps
-from gitmeta_client.host.repo import STORES, SWITCH, Need, PinError, Repo, Verdict
+from gitmeta_client.host.repo import STORES, Need, PinError, Repo, Verdict
 from gitmeta_client.host.requests import machine_pin, request_for
 from gitmeta_client.host.settings import Settings
 from gitmeta_client.host.verdicts import cache_verdict, is_usable
@@ -23,8 +23,6 @@ from gitmeta_format.text import printable
 
 if TYPE_CHECKING:
     from gitmeta_client.host.pulls import Ending
-
-__all__ = ["STORES", "SWITCH", "Need", "PinError", "Repo", "Session", "Verdict"]
 
 TIMER_VARIABLE = "GITMETA_TIMER"  # set by gitmeta-refresh.service
 _MIXED = "the caches hold different moves of its tag, and -C forbids a download"

@@ -7,12 +7,10 @@ PKCS #11 token, and `ip_resolve`. The reply is saved to a temporary file before 
 import contextlib
 import ctypes
 import functools
-import ssl
 import tempfile
 import threading
 import time
 from ctypes import c_char_p, c_long, c_size_t, c_void_p
-from pathlib import Path
 from typing import IO, Any, Callable, Dict, Iterator, List, Optional
 
 from gitmeta_client.network import Network
@@ -182,8 +180,7 @@ def _ca_bundle(network: Network) -> Iterator[str]:
     if not network.extra_cas:
         yield network.sslcacert
         return
-    paths = network.sslcacert or ssl.get_default_verify_paths().cafile, *network.extra_cas
     with tempfile.NamedTemporaryFile() as bundle:
-        bundle.writelines(Path(path).read_bytes() + b"\n" for path in paths if path)
+        bundle.write(network.all_cas())
         bundle.flush()
         yield bundle.name

@@ -8,13 +8,13 @@ from gitmeta_client.cache.state import State
 from gitmeta_client.request import Request
 from gitmeta_client.source import Source, parse_source, source_at
 from gitmeta_client.transport.connections import Connections
-from gitmeta_client.transport.remote import POLL_HEADER, read_patiently
+from gitmeta_client.transport.remote import read_patiently
 from gitmeta_client.transport.upstream import Upstream
 from gitmeta_client.transport.web import NotYet, Overloaded, Unreachable, Web
 from gitmeta_format.discovery import DISCOVERY_BYTES, DISCOVERY_FILE, discovered_source
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, UsageError
 from gitmeta_format.names import parse_channel
-from gitmeta_format.static import LOOKUP_FOLDER
+from gitmeta_format.static import LOOKUP_FOLDER, POLL_HEADER
 from gitmeta_format.urls import join_url, origin
 
 _MOST_MIRRORS = 3  # that are searched for a discovery file in one pull

@@ -18,7 +18,6 @@ from gitmeta_format.tree import Commit, read_commit, tag_ref, view_ref
 from gitmeta_format.urls import join_url
 
 TRANSPORTS = ("auto", "static", "git")
-POLL_HEADER = "Gitmeta-Poll"  # 1 asks the server to poll upstream on a miss, and 0 asks it not to
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 3.0
@@ -90,7 +89,7 @@ class Remote:
 
     def _pointer(self, selector: str, wait: float = 0) -> Pointer:
         url = self._url(static.pointer_path(self._channel, self._view, selector))
-        headers = None if wait else {POLL_HEADER: "0"}
+        headers = None if wait else {static.POLL_HEADER: "0"}
         return static.parse_pointer(read_patiently(self._web, url, wait, headers))
 
     def _read_head(self) -> Pointer:
