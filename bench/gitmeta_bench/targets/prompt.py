@@ -35,7 +35,8 @@ def measure(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
     packages, changed = profile.packages // 10, max(1, profile.changed_per_day // 10)
     tenth = inputs.generated(replace(profile, packages=packages, changed_per_day=changed), 3)
     with dnfrace.racing(tenth, scratch / "race") as race:
-        small = race.compare(MAKECACHE, _LOOPBACK, repeats)
+        small = race.compare(MAKECACHE, _LOOPBACK, repeats * _SHORT_RUNS_PER_REPEAT)
+    yield _speed_up(small, 1, f" of {packages:,} packages")
     for name, field in (("time", "seconds"), ("memory", "peak_memory_bytes")):
         ours, plain = (
             getattr(large, f"{side}_{field}") / getattr(small, f"{side}_{field}")
@@ -62,6 +63,10 @@ def measure_many(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
         race.advance(series.newest)
         run = race.compare(MAKECACHE, Shape(None, 50), repeats * _SHORT_RUNS_PER_REPEAT)
     yield _slow_down("ten unchanged repositories at 50 ms", run, 1)
+    with dnfrace.racing(series, scratch / "race") as race:
+        for shape in (_LOOPBACK, Shape(100, 50)):
+            run = race.compare(MAKECACHE, shape, repeats * _SHORT_RUNS_PER_REPEAT)
+            yield _speed_up(run, None, f" of {PROFILES['small'].packages} packages")
 
 
 def _three_days(race: Race, series: Series, repeats: int) -> Generator[Row, None, DnfRun]:
@@ -94,8 +99,8 @@ def _daily_upgrade(race: Race, repeats: int) -> Iterator[Row]:
     yield ratio("that upgrade, peak memory: gitmeta / plain", *megabytes, "MB", None)
 
 
-def _speed_up(run: DnfRun, bound: float) -> Row:
-    what = f"a day's refresh, {run.link}: plain / gitmeta"
+def _speed_up(run: DnfRun, bound: float | None, size: str = "") -> Row:
+    what = f"a day's refresh{size}, {run.link}: plain / gitmeta"
     return ratio(what, run.full_seconds, run.gitmeta_seconds, "s", bound, at_least=True)
 
 
