@@ -138,7 +138,9 @@ def test_a_store_that_holds_other_xml_is_not_believed(tmp_path):
     assert "the store does not hold" in machine.update(NEW).skipped["updateinfo"]
 
 
-def test_a_snapshot_that_fails_verification_changes_nothing(machine):
+@pytest.mark.parametrize("in_process", [False, True])
+def test_a_snapshot_that_fails_verification_changes_nothing(machine, in_process):
+    machine.in_process = in_process
     before = files_beside(machine)
     with pytest.raises(BadData, match="filelists"):
         machine.pull({**NEW, "filelists": OLD["filelists"]}, repomd=repomd_of(NEW))

@@ -18,7 +18,7 @@ from tests.support.web import Site
 
 SERIES = CHECKOUT / "build/dnf5-series"
 TYPES = ("primary", "updateinfo")  # dnf5 loads no filelists unless a command needs them
-REFRESH_LAPS = 3
+REFRESH_LAPS = 7
 WARM_PAIRS = 40
 PLAIN, GITMETA = "--disable-plugin=gitmeta", "--enablerepo=gitmeta"
 DAYS = ("empty cache", "update that makes the store", "a day's update")

@@ -1,5 +1,6 @@
 """The program that the dnf5 plugin runs: its question comes on stdin, the answer goes to stdout."""
 
+import os
 import sys
 
 from gitmeta_client.dnf5.adapter import Adapter
@@ -30,3 +31,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    sys.stdout.flush()
+    os._exit(0)  # dnf5 is waiting, and nothing needs tidying

@@ -1,13 +1,13 @@
 """Bringing a repository's solv caches up to date while a pull writes its XML."""
 
 import contextlib
-import io
 import os
 import pickle
 import socket
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Dict, Optional, Union
 
@@ -44,7 +44,7 @@ class SolvPatch:
     patched no longer matches repomd.xml, so dnf rebuilds it.
 
     `old_tree` is needed only where gitmeta did not write the old XML, as after dnf's own download.
-    With `in_process`, the work is done in `commit`, and a crash in libsolv ends the caller.
+    With `in_process`, a thread does the work, and a crash in libsolv ends the caller.
     """
 
     def __init__(
@@ -144,26 +144,39 @@ def _draft_path(cache: Path) -> Path:
 
 
 class _InProcess:
-    """Does the worker's job at the end, which saves the memory of a second interpreter."""
+    """Does the worker's job in a thread, which saves the memory of a second interpreter."""
 
     def __init__(self, job: Job) -> None:
-        self._messages = io.BytesIO()
+        self._socket, theirs = socket.socketpair()
+        self._pool = ThreadPoolExecutor(1)
+        self._work = self._pool.submit(_patch_from, theirs)
         self.send(job)
 
     def send(self, message: object) -> None:
-        self._messages.write(pickle.dumps(message))
+        _send(self._socket, message)
 
     def result(self) -> Patched:
-        from gitmeta_client.solv.worker import patch
-
-        self._messages.seek(0)
-        try:
-            return patch(self._messages)
-        except Exception as error:
-            raise Unpatchable(f"patching failed ({error!r})") from None
+        error = self._work.exception()
+        if error:
+            raise Unpatchable(f"patching failed ({error!r})")
+        return self._work.result()
 
     def stop(self) -> None:
-        self._messages.close()
+        """Wait for the thread, which shares descriptors that are about to be closed."""
+        self._socket.close()
+        self._pool.shutdown()
+
+
+def _patch_from(connection: socket.socket) -> Patched:
+    with connection, connection.makefile("rb") as messages:
+        from gitmeta_client.solv.worker import patch
+
+        return patch(messages)
+
+
+def _send(connection: socket.socket, message: object) -> None:
+    with contextlib.suppress(OSError):  # the other side has ended, and its result says how
+        connection.sendall(pickle.dumps(message), socket.MSG_NOSIGNAL)
 
 
 class _Worker:
@@ -185,8 +198,7 @@ class _Worker:
         self.send(job)
 
     def send(self, message: object) -> None:
-        with contextlib.suppress(OSError):  # it has ended, and `result` says how
-            self._socket.sendall(pickle.dumps(message), socket.MSG_NOSIGNAL)
+        _send(self._socket, message)
 
     def result(self) -> Patched:
         try:
