@@ -14,6 +14,7 @@ from gitmeta_bench.series import Series
 from gitmeta_bench.targets.base import Inputs, Row, ratio, require
 
 _SHORT_RUNS_PER_REPEAT = 3  # Short runs are noisy.
+_SEARCHES_PER_REPEAT = 8  # since their bound is tight
 _LOOPBACK = Shape()
 _LINKS = {Shape(10, 50): 2.5, Shape(100, 50): 1, Shape(1000, 50): 1}  # and the least speed-up
 _CENTOS7_COPIES = 4  # which have as many packages as Fedora's updates
@@ -111,7 +112,7 @@ def _slow_down(what: str, run: DnfRun, bound: float) -> Row:
 def _after_the_timer(race: Race, repeats: int) -> Iterator[Row]:
     laps = [
         race.lap(("search", "lib"), gitmeta)
-        for _ in range(repeats * _SHORT_RUNS_PER_REPEAT)
+        for _ in range(repeats * _SEARCHES_PER_REPEAT)
         for gitmeta in (True, False)
     ]
     ours, plain = (median(lap.usage.seconds for lap in laps[turn::2]) for turn in (0, 1))

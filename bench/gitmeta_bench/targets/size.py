@@ -29,6 +29,9 @@ def measure(inputs: Inputs, scratch: Path, _repeats: int) -> Iterator[Row]:
             baseline = _seconds_to_read(snapshot)
             pulls.append(usage.measure(pull))
     yield ratio("a day's sync / decompressing and hashing", syncs[1].seconds, baseline, "s", 5)
+    whole = usage.measure(product.sync_command(scratch / "whole", series.newest, static=True))
+    what = "a first sync with static files / decompressing and hashing"
+    yield ratio(what, whole.seconds, baseline, "s", None)
     for what, used, bound in (
         ("first sync", syncs[0], 400),
         ("a day's sync", syncs[1], 400),
