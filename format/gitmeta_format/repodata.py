@@ -30,13 +30,8 @@ from gitmeta_format.tree import OPEN, REPOMD_FILE, SnapshotTree, can_open, open_
 _SHARDS_AHEAD = 1
 _SUFFIX = re.compile(r"(\.(xml|yaml|json|tar|sqlite))?(\.(gz|xz|bz2|zst|zck|lzma))?$")
 
-_LIBSOLV_TYPES = (
-    "primary",
-    "filelists",
-    "other",
-    "updateinfo",
-    "prestodelta",
-)  # only it reads them
+# The types that only libsolv reads.
+_LIBSOLV_TYPES = ("primary", "filelists", "other", "updateinfo", "prestodelta")
 
 _Codec = Union[frames.Gzip, frames.Zstd]
 
@@ -97,9 +92,8 @@ class RepodataWriter:
         self._records: List[Record] = []
         self._drafts: Dict[str, Path] = {}
         self._cleanup = contextlib.ExitStack()
-        self._pool = ThreadPoolExecutor(
-            2
-        )  # one may write the smaller types, and wait for the other
+        # One thread may write the smaller types, and wait for the shards that the other prepares.
+        self._pool = ThreadPoolExecutor(2)
         self._reading = threading.Lock()
 
     def __enter__(self) -> "RepodataWriter":

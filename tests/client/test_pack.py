@@ -125,6 +125,7 @@ def delta(size, steps):
 
 DAMAGED = {
     "not a git pack": b"<html>" * 9,
+    "limit of 500,000 objects": b"PACK" + struct.pack(">II", 2, 10**9),
     "cut short": pack_of(BLOB)[:-1],
     "goes on after": pack_of(BLOB) + b"x",
     "damaged entry at byte 12": pack_of(entry(5, b"x")),

@@ -27,9 +27,10 @@ _THREADS = 2
 _OBJECTS_AHEAD = 4
 _DELTAS_AHEAD = 32  # if they are small, as most are; one large result then holds up no others
 
-_Job = Union[
-    "Future[Optional[str]]", "Future[str]"
-]  # gives an object's id, or None if its base is absent
+_MOST_OBJECTS = 500_000
+_ABSENT = "0" * 40  # the id of an object whose base the store lacks
+
+_Id = Union[str, "Future[str]"]
 
 
 def unpack(pack: Iterable[bytes], objects: LooseObjects, most_bytes: int) -> None:
@@ -42,46 +43,54 @@ def unpack(pack: Iterable[bytes], objects: LooseObjects, most_bytes: int) -> Non
     start, count = _HEADER.unpack(stream.take(_HEADER.size))
     if start != _START:
         raise BadData("it is not a git pack of version 2")
-    jobs: Dict[int, _Job] = {}  # by offset
-    running: Deque[_Job] = collections.deque()
+    if count > _MOST_OBJECTS:
+        raise BadData(f"it has more than the limit of {_MOST_OBJECTS:,} objects")
+    ids: Dict[int, _Id] = {}  # by offset
+    running: Deque[int] = collections.deque()
+
+    def wait(most_running: int) -> None:
+        while len(running) > most_running:
+            offset = running.popleft()
+            ids[offset] = _known(ids[offset])
+
     total = 0
     with ThreadPoolExecutor(_THREADS) as pool:
         for _ in range(count):
             offset, first = stream.offset, stream.byte()
             type = first >> 4 & 7
             size = first & 15 | (stream.number() << 4 if first & 128 else 0)
-            base: Union[str, _Job, None] = None
+            base: Optional[_Id] = None
             if type == _ID_DELTA:
                 base = stream.take(_ID_BYTES).hex()
-                while running and not objects.has(base):
-                    running.popleft().result()
+                if not objects.has(base):
+                    wait(0)
             elif type == _OFFSET_DELTA:
-                base = jobs.get(offset - stream.distance())
+                base = ids.get(offset - stream.distance())
             if not (base or type in _KINDS):
                 raise BadData(f"the pack has a damaged entry at byte {offset}")
             data = stream.inflate(size)
             total += _result_size(_Stream.of(data)) if base else size
             check_size(total, most_bytes, "unpacked, it")
             if base:
-                jobs[offset] = pool.submit(_store_changed, objects, base, data)
+                ids[offset] = pool.submit(_store_changed, objects, base, data)
             else:
-                jobs[offset] = pool.submit(objects.write, _KINDS[type], data)
-            running.append(jobs[offset])
-            while len(running) > (
-                _DELTAS_AHEAD if base and size < _PIECE_BYTES else _OBJECTS_AHEAD
-            ):
-                running.popleft().result()
-        for job in running:
-            job.result()
+                ids[offset] = pool.submit(objects.write, _KINDS[type], data)
+            running.append(offset)
+            wait(_DELTAS_AHEAD if base and size < _PIECE_BYTES else _OBJECTS_AHEAD)
+        wait(0)
     stream.take(_ID_BYTES)
     if stream.has_more():
         raise BadData("the pack goes on after its last object")
 
 
-def _store_changed(objects: LooseObjects, base: Union[str, _Job], delta: bytes) -> Optional[str]:
-    base_id = base if isinstance(base, str) else base.result()  # an earlier job, so it has begun
-    if not (base_id and objects.has(base_id)):
-        return None
+def _known(id: _Id) -> str:
+    return id if isinstance(id, str) else id.result()
+
+
+def _store_changed(objects: LooseObjects, base: _Id, delta: bytes) -> str:
+    base_id = _known(base)  # an earlier job, so it has begun
+    if not objects.has(base_id):
+        return _ABSENT
     kind, old = objects.load(base_id)
     return objects.write(kind, _apply(delta, memoryview(old)))
 

@@ -107,9 +107,8 @@ class Appender:
         import tempfile  # slow to import, and seldom needed
 
         scratch = tempfile.TemporaryFile(dir=str(self._target.path.parent))  # noqa: SIM115
-        return room.make_room(
-            self._target.cache, strings, self._files.enter_context(scratch).fileno()
-        )
+        self._files.enter_context(scratch)
+        return room.make_room(self._target.cache, strings, scratch.fileno())
 
     def _append(self, small: Layout, data: bytes) -> Renumbered:
         old, spare = self._room.layout, self._room.spare

@@ -4,21 +4,10 @@ No checksum covers where a server cuts a file, so a cut may fall anywhere. Shard
 compared in groups: one that starts with a record, and all that follow it and do not.
 """
 
-import collections
 import itertools
 import re
-from typing import (
-    Callable,
-    Counter,
-    Deque,
-    Dict,
-    Iterator,
-    List,
-    NamedTuple,
-    Optional,
-    Set,
-    Tuple,
-)
+from collections import defaultdict, deque
+from typing import Callable, Deque, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from gitmeta_client.solv.job import Unpatchable
 from gitmeta_format.outline import Outline, record_element, record_starts
@@ -121,9 +110,7 @@ class _OldRecords:
 
     def __init__(self, type: str) -> None:
         self._type = type
-        self._by_content: Dict[_Fingerprint, Deque[int]] = collections.defaultdict(
-            collections.deque
-        )
+        self._by_content: Dict[_Fingerprint, Deque[int]] = defaultdict(deque)
         self.count = 0
         self.unmatched: Dict[int, bytes] = {}  # their start tags
 
@@ -155,9 +142,8 @@ class _OldRecords:
             last -= 1
         before = self.keep(first)
         self.offer(old[cuts[first] : cuts[last]])
-        return _Shared(
-            before, slice(cuts[first], cuts[last] + growth), self.keep(len(pieces) - last)
-        )
+        after = self.keep(len(pieces) - last)
+        return _Shared(before, slice(cuts[first], cuts[last] + growth), after)
 
     def take(self, record: memoryview) -> Optional[int]:
         """Return the number of an offered record that equals this one, if any is left."""
@@ -171,7 +157,7 @@ class _OldRecords:
 def _places(groups: List[_Group], staying: Set[_Group]) -> Iterator[_Place]:
     """Name each group after the last one that stays. Its other version gets the same name."""
     anchor: _Group = ()
-    seen: Counter[_Group] = collections.Counter()
+    seen: Dict[_Group, int] = defaultdict(int)
     for group in groups:
         anchor = group if group in staying else anchor
         seen[anchor] += 1

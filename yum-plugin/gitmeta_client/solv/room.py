@@ -22,9 +22,7 @@ from gitmeta_client.solv.pages import read_cache
 SPARE = b"\0\0"  # an empty string, as the table holds it
 PATCHES_OF_ROOM = 8  # of the size of the patch for which room is made
 
-_MAGIC = (
-    b"gitmeta1"  # then the spare strings, each record's length, and the CRC-32 of those numbers
-)
+_MAGIC = b"gitmeta1"
 _RESERVED = b"\xff\xff%07x"  # no XML gives such a string, and libsolv sorts these last
 _MARK_KEY = b"pubkey:keyid"  # a name that every pool has already, and that no repodata uses
 
@@ -41,6 +39,7 @@ class Room(NamedTuple):
 
 
 def render_trailer(spare: int, lengths: Sequence[int]) -> bytes:
+    """Return the magic, the number of spare strings, each record's length, and their CRC-32."""
     numbers = struct.pack(f">I{len(lengths)}I", spare, *lengths)
     return _MAGIC + numbers + struct.pack(">I", zlib.crc32(numbers))
 
@@ -56,9 +55,8 @@ def find_room(file: int) -> Optional[Room]:
         return None
     first = layout.data.stop - sum(lengths)
     starts = array("Q", itertools.accumulate(itertools.chain([first], lengths[:-1])))
-    return Room(
-        file, layout, spare, starts, array("I", lengths), slice(layout.data.stop, pages.end)
-    )
+    paged = slice(layout.data.stop, pages.end)
+    return Room(file, layout, spare, starts, array("I", lengths), paged)
 
 
 def make_room(cache: int, strings: int, scratch: int) -> Room:

@@ -95,7 +95,7 @@ class _Patcher:
             changes = self._changes(type)
             with Appender(type, self._job.targets[type], changes, draft) as appender:
                 known = old + appender.add_records()
-                if len(old) == changes.old_count:
+                if old:  # filelists has a cache, and could be given primary's checksums
                     self._patch_filelists(Packages(old, [known[each] for each in changes.order]))
                 appender.write(self._inbox.repomd())
 
