@@ -39,7 +39,7 @@ def measure(inputs: Inputs, scratch: Path, _repeats: int) -> Iterator[Row]:
         ("a day's pull", pulls[1], 200),
     ):
         yield Row(
-            what=f"{what}: memory, with git's",
+            what=f"{what}: memory of all processes",
             figure=used.peak_memory_bytes / 1e6,
             unit="MB",
             bound=bound,
