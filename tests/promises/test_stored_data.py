@@ -62,7 +62,11 @@ def holds(new, old):
 
 @pytest.mark.parametrize("transport", ["static", "git"])
 @pytest.mark.parametrize("server_is", ["released", "today's"])
-def test_each_client_updates_the_others_store_by_a_delta(released, server, server_is, transport):
+def test_an_upgrade_costs_a_delta_and_a_downgrade_at_most_a_clone(
+    released, server, server_is, transport
+):
+    """The released client does not see shards that are stored as zstd, and fetches them again."""
+    totals = []
     serving = released.server(server.data) if server_is == "released" else server
     upstream, out = server.data.with_name("upstream"), server.data.with_name("out")
     try:
@@ -72,10 +76,10 @@ def test_each_client_updates_the_others_store_by_a_delta(released, server, serve
             serving.run("sync", "r/c", "--from", repos.write_repo(upstream, files, day + 1))
             run(*client, "pull", serving.source(), out, f"--transport={transport}")
             assert repos.read_repo(out) == files
-            fetched = json.loads((out / ".gitmeta/state.json").read_text())["fetched_bytes"]
-            if day == 0:
-                clone = fetched
-        assert fetched - clone < clone / 5
+            totals.append(json.loads((out / ".gitmeta/state.json").read_text())["fetched_bytes"])
+        clone, upgraded, downgraded = totals
+        assert upgraded - clone < clone / 10
+        assert downgraded - upgraded < clone * 1.1
     finally:
         serving.stop()
 
