@@ -4,8 +4,9 @@ RPM_SPEC = yum-plugin/gitmeta.spec
 RPM_NAME = gitmeta-$(shell sed -n 's/^Version: *//p' $(RPM_SPEC))
 RPM_TOP = $(CURDIR)/build/rpm
 DNF5_ROOT ?= $(CURDIR)/build/dnf5-root
+# git is for the released client, from which one test upgrades.
 SID_PACKAGES = dnf5 dnf5-server dbus polkitd libdnf5-dev g++ \
-	make pkgconf file zypper libzypp-config python3 gpg gpg-agent ca-certificates
+	make pkgconf file zypper libzypp-config python3 git gpg gpg-agent ca-certificates
 SID_TESTS = test-dnf5 test-zypper
 IN_SID = GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin
 
