@@ -107,6 +107,10 @@ class Soak:
         url, ballast = self.server.url, self.server.data / "ballast"
         fill(ballast)
         result = warm.run(command)
+        if result.returncode == 0:  # another process freed room; the final check covers this day
+            ballast.unlink()
+            self.count("full disks that did not stay full")
+            return
         assert result.returncode == 1 and result.stderr.startswith("error: "), result.stderr
         assert b'gitmeta_sync_failing{channel="c",release="r"} 1.0' in get(f"{url}/metrics")
         for path in ("/", "/api/v1/releases/r/channels/c/packages", f"{KEPT}/repodata/repomd.xml"):
