@@ -5,6 +5,8 @@ from typing import Dict, NamedTuple, Optional, Tuple
 
 from gitmeta_format.errors import GitmetaError
 
+UNKNOWN_RECORDS = "libsolv wrote the records in an unknown way"
+
 
 class Unpatchable(GitmetaError):
     """A cache is left for dnf to rebuild. The message says why."""

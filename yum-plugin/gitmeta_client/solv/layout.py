@@ -16,7 +16,7 @@ from gitmeta_format.limits import CHUNK_BYTES
 
 ID_PATTERN = rb"[\x80-\xff]*[\x00-\x7f]"
 ARRAY_PATTERN = rb"[\x40-\xff]*[\x00-\x3f]"
-LONGEST_ID = 5
+LONGEST_ID = 5  # bytes; libsolv counts the number of records as part of the first
 IN_RECORD, IN_PAGES = 2, 3  # where a key's values are stored
 
 _HEADER = struct.Struct(">4s8I")

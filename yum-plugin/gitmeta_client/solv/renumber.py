@@ -7,7 +7,7 @@ import functools
 import re
 from typing import Callable, Dict, List, NamedTuple, Optional, Pattern, Sequence, Tuple
 
-from gitmeta_client.solv.job import Unpatchable
+from gitmeta_client.solv.job import UNKNOWN_RECORDS, Unpatchable
 from gitmeta_client.solv.layout import (
     ARRAY_PATTERN,
     ID_PATTERN,
@@ -64,11 +64,11 @@ class Renumbered:
         self.own = own[0] + self._values(own[1][:-1])  # the last key holds the other records
         self.records = [self._record() for _ in range(decode_id(self._take(_ID)))]
         if self._at != len(data) or len(self.records) != layout.record_count:
-            raise Unpatchable("libsolv wrote the records in an unknown way")
+            raise Unpatchable(UNKNOWN_RECORDS)
 
     def _key(self, key: Key, type: bytes) -> Key:
         if key.storage == IN_PAGES:
-            raise Unpatchable("libsolv wrote the records in an unknown way")
+            raise Unpatchable(UNKNOWN_RECORDS)
         size = self._to.id(key.size) if type == b"constantid" else key.size
         return Key(self._to.id(key.name), self._to.id(key.type), size, key.storage)
 
@@ -94,7 +94,7 @@ class Renumbered:
     def _take(self, pattern: Pattern[bytes]) -> bytes:
         match = pattern.match(self._data, self._at)
         if not match:
-            raise Unpatchable("libsolv wrote the records in an unknown way")
+            raise Unpatchable(UNKNOWN_RECORDS)
         self._at = match.end()
         return match.group()
 

@@ -14,7 +14,7 @@ import zlib
 from array import array
 from typing import NamedTuple, Optional, Sequence
 
-from gitmeta_client.solv.job import Unpatchable
+from gitmeta_client.solv.job import UNKNOWN_RECORDS, Unpatchable
 from gitmeta_client.solv.layout import Layout, Reader
 from gitmeta_client.solv.library import REPOSITORY, Repo
 from gitmeta_client.solv.pages import read_cache
@@ -78,7 +78,7 @@ def make_room(cache: int, strings: int, scratch: int) -> Room:
     data = os.pread(scratch, layout.data.stop - layout.data.start, layout.data.start)
     marks = [found.span() for found in re.finditer(mark + b"\0", data)]
     if len(marks) != 1 + layout.record_count or marks[-1][1] != len(data):
-        raise Unpatchable("libsolv wrote the records in an unknown way")
+        raise Unpatchable(UNKNOWN_RECORDS)
     starts = [end for _, end in marks[:-1]]
     counted = Reader(data, starts[0])  # the repository's own record ends with their number
     counted.id()
@@ -98,7 +98,7 @@ def _without_marks(layout: Layout, own_schema: int) -> Layout:
     *_, mark_key, _packages = layout.schemata[own_schema - 1]
     others = (keys for number, keys in enumerate(layout.schemata, 1) if number != own_schema)
     if any(mark_key in keys[:-1] for keys in others):
-        raise Unpatchable("libsolv wrote the records in an unknown way")
+        raise Unpatchable(UNKNOWN_RECORDS)
     schemata = [[key for key in keys if key != mark_key] for keys in layout.schemata]
     return layout._replace(schemata=schemata)
 
