@@ -1,6 +1,7 @@
 """The commands that read the history of a channel or of a whole release."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 
 import click
@@ -57,7 +58,11 @@ def label(snapshot: shapes.SnapshotRef | Snapshot) -> str:
 )
 @click.option("--package", metavar="PACKAGE", help="The changes to the packages of this name.")
 @click.option("--advisory", metavar="ID|CVE", help="When this advisory, or one for a CVE, arrived.")
-@click.option("--heads/--no-heads", default=True, help="Name the columns in a first line.")
+@click.option(
+    "--heads/--no-heads",
+    default=None,
+    help="Name the columns in a first line.  [default: only on a terminal]",
+)
 @json_option
 @pass_data
 def log_command(
@@ -68,7 +73,7 @@ def log_command(
     limit: int | None,
     package: str | None,
     advisory: str | None,
-    heads: bool,
+    heads: bool | None,
     as_json: bool,
 ) -> None:
     """List the snapshots of a channel or of all channels of a release, newest first."""
@@ -81,7 +86,7 @@ def log_command(
         document, rows = _package_log(scope, printable(package), Window(limit))
     else:
         document, rows = _snapshot_log(scope, queries.parse_period(since, until), Window(limit))
-    show(as_json, document, _table(rows[:limit], heads))
+    show(as_json, document, _table(rows[:limit], sys.stdout.isatty() if heads is None else heads))
 
 
 def _table(rows: list[_Row], heads: bool) -> list[str]:

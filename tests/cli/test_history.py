@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 
 import pytest
 from click.testing import CliRunner
@@ -45,12 +47,21 @@ def test_json_is_the_apis(past, line, path):
 
 
 def test_log(past):
-    head, *lines = (line.split() for line in run(past, "log r/c -n 2").splitlines())
+    head, *lines = (line.split() for line in run(past, "log r/c -n 2 --heads").splitlines())
     assert head == ["SNAPSHOT", "TIME", "DELTA", "DOWNLOAD", "CHANGES"]
     assert [line[0] for line in lines] == past.ids[:0:-1]
-    assert run(past, "log r/c --package bash -n 1 --no-heads") == (
+    assert run(past, "log r/c --package bash -n 1") == (
         f"{past.ids[2]} 2026-01-03T12:00:00Z upgraded bash-1.10-1.noarch -> bash-2-1.noarch\n"
     )
+
+
+@pytest.mark.parametrize(("flags", "lines"), [([], 3), (["--no-heads"], 2)])
+def test_log_names_its_columns_on_a_terminal(past, flags, lines):
+    screen, terminal = os.openpty()
+    command = Server(past.folder).command("log", "r/c", "-n2", *flags)
+    subprocess.run(command, stdout=terminal, check=True)
+    assert len(os.read(screen, 4096).splitlines()) == lines
+    os.close(screen), os.close(terminal)
 
 
 def test_upstreams_text_cannot_drive_the_terminal(past):
@@ -69,7 +80,7 @@ def test_tags(tmp_path):
     assert run(timeline, "tag r/c prod staging") == f"prod {new} 2026-01-02T12:00:00Z\n"
     run(timeline, "tag r/c prod 2026-01-01 -m rollback")
     assert run(timeline, "tag r/c prod").split()[1] == old
-    assert "(tag: prod)" in run(timeline, "log r/c").splitlines()[2]
+    assert "(tag: prod)" in run(timeline, "log r/c").splitlines()[1]
     assert "deleted" in run(timeline, "tag r/c prod --delete")
     assert run(timeline, "tag r/c").split()[0] == "staging"
     moves = [line.split()[1:] for line in run(timeline, "tag r/c prod --moves").splitlines()]

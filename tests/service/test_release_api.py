@@ -37,7 +37,7 @@ def test_the_log_merges_the_channels_by_time(past):
         ("apps", 2),
         ("base", 2),
     ]
-    head, first = (line.split() for line in run(past, "log el -n 1").splitlines())
+    head, first = (line.split() for line in run(past, "log el -n 1 --heads").splitlines())
     assert head == ["SNAPSHOT", "TIME", "CHANNEL", "DELTA", "DOWNLOAD", "CHANGES"]
     assert first[:3] == [items[0]["id"][:12], "2026-01-03T13:00:30Z", "apps"]
 
