@@ -42,6 +42,7 @@ ci:
 ci-tests:
 	$(MAKE) test
 	$(MAKE) -j2 test-more test-python36
+	$(MAKE) test-slow
 
 ci-builds:
 	nice -n 19 $(MAKE) image

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.client.solv.test_real import content_of, thinned
+from tests.support import repos
 from tests.support.repos import metalink
 from tests.support.server import run
 from tests.support.web import dead_url
@@ -264,9 +266,15 @@ def test_an_offline_upgrade_loads_a_signed_cache(world, key):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["centos7-dvd", "cs9-appstream", "rhel6-server"])
 def test_repoquery_of_a_large_repository_is_the_same(world, corpus, name):
-    (world.mirror.folder / "repodata").symlink_to(corpus / "large" / name / "repodata")
-    world.server.run("sync", world.name, "--from", world.mirror.folder, "--no-static")
+    real = corpus / "large" / name
+    repos.write_repo(world.mirror.folder, thinned(content_of(real), seed=0))
     world.add_repo()
+    world.sync()
+    world.run("makecache")
+    shutil.rmtree(world.mirror.folder / "repodata")
+    (world.mirror.folder / "repodata").symlink_to(real / "repodata")
+    world.sync()
+    assert "gitmeta: main-repo: fetched" in world.run("makecache", "--refresh").stdout
     query = "-q", "repoquery", "--qf", "%{name}-%{evr}.%{arch} %{size} %{summary}"
     ours = world.run(*query).stdout
     assert world.metadata_requests() == []
