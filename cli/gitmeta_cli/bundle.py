@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from gitmeta_cli.options import pass_data
-from gitmeta_cli.output import progress_bar
+from gitmeta_cli.output import progress_bar, warn
 from gitmeta_cli.webhooks import announcing
 from gitmeta_format.text import human_bytes
 from gitmeta_mirror.data import Data
@@ -33,7 +33,7 @@ def bundle_command() -> None:
 def create_command(data: Data, release: str, tag: str, file: Path, since: str | None) -> None:
     """Write the snapshots and RPMs that TAG of RELEASE names to FILE."""
     with progress_bar() as progress:
-        created = create(data, data.release(release), tag, file, since, progress)
+        created = create(data, release, tag, file, since, progress)
     for name, snapshot in created.snapshots.items():
         click.echo(f"{release}/{name} {tag} {snapshot.id[:12]}")
     click.echo(f"wrote {file}: {created.packages} packages, {human_bytes(created.bytes)}")
@@ -43,12 +43,19 @@ def create_command(data: Data, release: str, tag: str, file: Path, since: str | 
 @click.argument("file", type=_FILE)
 @click.option("--gpgkey", type=_FILE, multiple=True, help="Require a signature by this public key.")
 @click.option("--dry-run", is_flag=True, help="Only verify the file, and that it fits this server.")
+@click.option(
+    "--allow-rollback", is_flag=True, help="Take the bundle's moves, also if that undoes some here."
+)
 @pass_data
 @announcing
-def load_command(data: Data, file: Path, gpgkey: tuple[Path, ...], dry_run: bool) -> None:
+def load_command(
+    data: Data, file: Path, gpgkey: tuple[Path, ...], dry_run: bool, allow_rollback: bool
+) -> None:
     """Verify FILE, take its snapshots and RPMs, and move its tag."""
     with progress_bar() as progress:
-        manifest = load(data, file, gpgkey, dry_run, progress)
+        manifest, warnings = load(data, file, gpgkey, dry_run, progress, allow_rollback)
+    for warning in warnings:
+        warn(warning)
     for name, id in manifest.snapshots.items():
         click.echo(f"{manifest.release}/{name} {manifest.tag} {id[:12]}")
     click.echo(f"{'verified' if dry_run else 'loaded'} {file}")

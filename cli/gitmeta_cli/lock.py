@@ -2,13 +2,14 @@
 
 import click
 
-from gitmeta_cli.changing import local_user, warn_of, with_progress
+from gitmeta_cli.changing import local_user, run
 from gitmeta_cli.options import pass_data
 from gitmeta_cli.webhooks import announcing
 from gitmeta_format.names import LATEST
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fleet import lockfile
-from gitmeta_mirror.fleet.change import How
+from gitmeta_mirror.fleet.operations import Lock
+from gitmeta_mirror.fleet.plan import MoveOptions
 
 
 @click.command("lock")
@@ -35,8 +36,8 @@ def lock_command(
     opened, url = data.release(release), lockfile.server_url(data, url)
     snapshots = lockfile.choose(opened, at, channels)
     if not no_packages:
-        with with_progress(How(local_user(), note, require_packages=not allow_incomplete)) as how:
-            warn_of(lockfile.keep(data, opened, snapshots, how))
+        options = MoveOptions(local_user(), note, require_packages=not allow_incomplete)
+        run(data, release, Lock(lockfile.lock_name(snapshots), snapshots), options)
     click.echo(lockfile.render(data, opened, snapshots, url, kept=not no_packages), nl=False)
 
 

@@ -10,7 +10,7 @@ import click
 from gitmeta_cli.output import warn
 from gitmeta_format.errors import UsageError
 from gitmeta_format.names import ChannelName, check_name, parse_channel
-from gitmeta_mirror.data import open_data
+from gitmeta_mirror.data import SETTINGS_FILE, Data, open_data
 from gitmeta_mirror.jobs.checksettings import settings_warnings
 
 Command = Callable[..., Any]
@@ -51,13 +51,23 @@ def data_paths() -> tuple[Path, Path | None]:
     return meta.get("data", _DEFAULT_DATA), meta.get("config")
 
 
+def _config_warnings(data: Data) -> list[str]:
+    """Say which settings apply, if --config was given last time and is not now."""
+    if data_paths()[1]:
+        return []
+    if data.settings_file != data.folder / SETTINGS_FILE:
+        return [f"using {data.settings_file}, which was last given as --config"]
+    last = data.last_config()
+    return [f"not using {last}, which was last given as --config"] if last else []
+
+
 def pass_data(command: Command) -> Command:
     """Give the command the opened data folder as its first argument."""
 
     @functools.wraps(command)
     def with_data(*args: Any, **kwargs: Any) -> Any:
         data = open_data(*data_paths())
-        for warning in settings_warnings(data):
+        for warning in (*_config_warnings(data), *settings_warnings(data)):
             warn(warning)
         return command(data, *args, **kwargs)
 

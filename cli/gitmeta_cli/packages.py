@@ -24,16 +24,17 @@ def packages_command() -> None:
 def fetch_command(data: Data, name: str, at: str) -> None:
     """Fetch every package of NAME (RELEASE or RELEASE/CHANNEL), ahead of its first use."""
     failed = False
-    for channel, snapshot in kept_packages.to_fetch(data, name, at):
-        with progress_bar() as progress:
-            result = kept_packages.secure(data, channel, snapshot, progress)
-        for failure in result.failures:
-            report_error(failure)
-        click.echo(
-            f"{channel.name} {snapshot.id[:12]}: {result.fetched} fetched, "
-            f"{result.present} already kept, {len(result.failures)} failed"
-        )
-        failed |= bool(result.failures)
+    with data.using(name.partition("/")[0]) as data:
+        for channel, snapshot in kept_packages.to_fetch(data, name, at):
+            with progress_bar() as progress:
+                result = kept_packages.secure(data, channel, snapshot, progress)
+            for failure in result.failures:
+                report_error(failure)
+            click.echo(
+                f"{channel.name} {snapshot.id[:12]}: {result.fetched} fetched, "
+                f"{result.present} already kept, {len(result.failures)} failed"
+            )
+            failed |= bool(result.failures)
     sys.exit(failed)
 
 
@@ -43,8 +44,9 @@ def fetch_command(data: Data, name: str, at: str) -> None:
 @pass_data
 def prune_command(data: Data, release: str | None, dry_run: bool) -> None:
     """Remove the packages that no kept snapshot lists, in RELEASE or in all. Sync does so daily."""
-    for opened in [data.release(release)] if release else data.releases():
-        result = pruning.prune(data, opened, dry_run)
+    for name in [release] if release else [each.name for each in data.releases()]:
+        with data.using(name) as current:
+            result = pruning.prune(current, opened := current.release(name), dry_run)
         verb = "would remove" if dry_run else "removed"
         click.echo(f"{opened.name}: {verb} {result.packages} packages, {human_bytes(result.bytes)}")
 

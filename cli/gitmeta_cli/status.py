@@ -1,16 +1,19 @@
 """The command that shows how every channel is doing."""
 
+import contextlib
 import json
 import time
+from dataclasses import replace
 
 import click
 
 from gitmeta_cli.options import pass_data, release_or_channel
-from gitmeta_format.errors import NotFound
+from gitmeta_format.errors import GitmetaError, NotFound
 from gitmeta_format.names import ChannelName
 from gitmeta_format.text import human_age, printable
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.states import ChannelState, channel_states
+from gitmeta_mirror.repos.kept_packages import incomplete_problems
 
 
 @click.command("status")
@@ -20,6 +23,7 @@ from gitmeta_mirror.history.states import ChannelState, channel_states
 def status_command(data: Data, name: ChannelName | str | None, as_json: bool) -> None:
     """List all channels, or those of NAME (RELEASE[/CHANNEL]), with state and last error."""
     states = [s for s in channel_states(data) if name in (None, s.name, s.name.release)]
+    states = [_with_incomplete_tags(data, state) for state in states]
     if name and not states:
         raise NotFound(f"there is no channel or release {name}")
     if as_json:
@@ -28,6 +32,14 @@ def status_command(data: Data, name: ChannelName | str | None, as_json: bool) ->
         _print_table([("CHANNEL", "STATE", "SNAPSHOTS", "CHECKED", "ERROR"), *map(_as_row, states)])
     else:
         click.echo(f"{data.folder} holds no channel, and the settings list none")
+
+
+def _with_incomplete_tags(data: Data, state: ChannelState) -> ChannelState:
+    """Counting RPMs takes too long for the service's status, so only this command does it."""
+    with contextlib.suppress(GitmetaError):  # then the state has the cause already
+        if problems := incomplete_problems(data, data.channel(state.name)):
+            return replace(state, error="; ".join(filter(None, [state.error, problems[0]])))
+    return state
 
 
 def _as_json(state: ChannelState) -> dict[str, object]:

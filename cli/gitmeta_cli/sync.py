@@ -23,7 +23,7 @@ from gitmeta_mirror.data import Data, open_data
 from gitmeta_mirror.dates import parse_time
 from gitmeta_mirror.jobs.checksettings import settings_warnings
 from gitmeta_mirror.jobs.driver import Outcome, SyncOptions
-from gitmeta_mirror.jobs.replica import follow, primary_channels
+from gitmeta_mirror.jobs.replica import follow, followed_channels, primary_channels
 from gitmeta_mirror.jobs.scheduler import Job, watch
 from gitmeta_mirror.jobs.sync import configured_channels, sync
 from gitmeta_mirror.jobs.watch import all_jobs
@@ -38,7 +38,11 @@ _Step = Callable[[ChannelName, SyncOptions], Outcome]
 @click.argument("name", required=False, type=release_or_channel)
 @click.option("--from", "source", metavar="URL_OR_DIR", help="A repository, or a folder of RPMs.")
 @click.option("--date", metavar="WHEN", help="The snapshot's time, in ISO 8601.  [default: now]")
-@click.option("--allow-rollback", is_flag=True, help="Accept an upstream that went back in time.")
+@click.option(
+    "--allow-rollback",
+    is_flag=True,
+    help="Accept an upstream, or a primary's tags, that went back.",
+)
 @click.option("--static/--no-static", default=True, help="Make the packs for static mirrors.")
 @click.option(
     "--watch", "polling", is_flag=True, help="Keep syncing, each channel at its interval."
@@ -65,10 +69,8 @@ def sync_command(
         )
     if polling and (date or allow_rollback):
         raise click.UsageError("--date and --allow-rollback are for one sync, not for --watch")
-    if is_replica and (source or date or allow_rollback):
-        raise UsageError(
-            "this server is a replica; --from, --date and --allow-rollback are for its primary"
-        )
+    if is_replica and (source or date):
+        raise UsageError("this server is a replica; --from and --date are for its primary")
     if not (is_replica or configured_channels(data, name) or (data.settings.trees and not name)):
         what = f"channel of {name}" if name else "channel"
         raise UsageError(f"{data.settings_file} lists no {what}; add one, or give NAME and --from")
@@ -97,9 +99,7 @@ def _sync_tree(data: Data, tree: TreeSettings, options: SyncOptions) -> bool:
 
 def _follow_primary(data: Data, only: ChannelName | str | None, options: SyncOptions) -> list[bool]:
     listed = primary_channels(data)
-    names = [name for name in listed if only in (None, name.release)]
-    if isinstance(only, ChannelName):
-        names = [only]
+    names = followed_channels(data, listed, only)
     if not names:
         raise UsageError(
             f"the primary lists no channel{f' of {only}' if only else ''}; "

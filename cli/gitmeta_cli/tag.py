@@ -4,16 +4,19 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from gitmeta_cli.changing import effect_lines, pass_how, warn_of, with_progress
+from gitmeta_cli.changing import pass_options, plan_lines, run
 from gitmeta_cli.history import label, show, whole
 from gitmeta_cli.options import channel_name, pass_data
+from gitmeta_cli.output import warn
 from gitmeta_cli.webhooks import announcing
 from gitmeta_format.names import LATEST
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time
-from gitmeta_mirror.fleet import shapes, tagging
+from gitmeta_mirror.fleet import shapes
 from gitmeta_mirror.fleet import tag_reports as reports
-from gitmeta_mirror.fleet.change import How
+from gitmeta_mirror.fleet.moving import MoveTo
+from gitmeta_mirror.fleet.operations import Delete
+from gitmeta_mirror.fleet.plan import MoveOptions
 from gitmeta_mirror.history.paging import Window
 from gitmeta_mirror.store.release import Channel, Release
 
@@ -26,7 +29,7 @@ from gitmeta_mirror.store.release import Channel, Release
 @click.option("--moves", is_flag=True, help="Show the record of TAG's moves.")
 @click.option("--drop-picks", is_flag=True, help="Do not carry TAG's picks to its new place.")
 @click.option("--json", "as_json", is_flag=True, help="Print the REST API's JSON.")
-@pass_how
+@pass_options
 @pass_data
 @announcing
 def tag_command(
@@ -38,7 +41,7 @@ def tag_command(
     moves: bool,
     drop_picks: bool,
     as_json: bool,
-    how: How,
+    options: MoveOptions,
 ) -> None:
     """List the tags of NAME, show TAG, or point TAG at SNAPSHOT.
 
@@ -48,27 +51,28 @@ def tag_command(
     """
     if sum(map(bool, (snapshot, delete, moves))) > bool(tag):
         raise click.UsageError("give a TAG, and only one of SNAPSHOT, --delete and --moves")
-    if (how.note or how.dry_run or drop_picks) and not (snapshot or delete):
+    if (options.note or options.dry_run or drop_picks) and not (snapshot or delete):
         raise click.UsageError(
             f"--note, --dry-run and --drop-picks are for a move: give a SNAPSHOT, such as {LATEST}"
         )
-    channel = data.channel(channel_name(name)) if "/" in name else None
-    release = channel.release if channel else data.release(name)
+    scope = _open(data, name)
     if tag and (snapshot or delete):
-        only = channel.name.channel if channel else None
-        with with_progress(how) as how:
-            if snapshot:
-                effect = tagging.move(data, release, tag, snapshot, how, only, drop_picks)
-            else:
-                effect = tagging.delete(data, release, tag, how, only)
-        warn_of(effect)
-        if how.dry_run or not channel:
-            result = shapes.MoveResult.model_validate(effect)
-            return show(as_json, result, effect_lines(tag, effect, how))
-        show(False, None, () if as_json else effect.lines)
+        release, _, only = name.partition("/")
+        move = MoveTo(tag, snapshot, drop_picks, channel=only) if snapshot else None
+        result = run(data, release, move or Delete(tag, channel=only), options)
+        if options.dry_run or not only:
+            return show(as_json, result, plan_lines(tag, result, options))
+        if not result.changed:
+            warn(f"{tag} stays as it is")
+        show(False, None, () if as_json else result.lines)
+        scope = _open(data, name)  # the move may have waited for a rename
     if tag and (moves or delete):
-        return _show_moves(channel or release, tag, Window(1 if delete else None), as_json)
-    return _show_tags(data, channel or release, tag, as_json)
+        return _show_moves(scope, tag, Window(1 if delete else None), as_json)
+    return _show_tags(data.current(), scope, tag, as_json)
+
+
+def _open(data: Data, name: str) -> Channel | Release:
+    return data.channel(channel_name(name)) if "/" in name else data.release(name)
 
 
 def _show_tags(data: Data, scope: Channel | Release, tag: str | None, as_json: bool) -> None:

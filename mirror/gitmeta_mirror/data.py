@@ -1,9 +1,10 @@
 """The server's data folder and its settings: the way in to everything else.
 
 gitmeta.toml
-renames.json                        the former names of releases and channels
-last-config                         the path last given as --config, for `publish` and `retire`
-polls/, trees/                      derived: notes between the service, the scheduler and `tree`
+last-config                         the path last given as --config
+private/                            the names that private releases have had
+renames.json                        derived: the former names of releases and channels
+locks/, polls/, trees/              derived: notes between commands, the service and the scheduler
 releases/RELEASE/RELEASE.git        the record
 releases/RELEASE/static/            derived: the static transport
 releases/RELEASE/channels/CHANNEL/  derived: status, index, locks
@@ -13,14 +14,18 @@ releases/RELEASE/cache/             derived: replies
 import contextlib
 import itertools
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gitmeta_format import files
-from gitmeta_format.errors import Damaged, NotFound, UsageError
+from gitmeta_format.errors import Damaged, GitmetaError, NotFound, UsageError
 from gitmeta_format.names import ChannelName, check_name, parse_channel
 from gitmeta_format.text import read_text
 from gitmeta_mirror.settings import Settings, parse_settings
+from gitmeta_mirror.store import privacy
+from gitmeta_mirror.store.facts import read_facts, require_finished, update_facts
+from gitmeta_mirror.store.refs import REPAIR, copies_folder
 from gitmeta_mirror.store.release import Channel, Release
 from gitmeta_mirror.store.renames import Renames, read_renames
 
@@ -58,22 +63,102 @@ class Data:
         }
         return replace(self, settings=settings.model_copy(update={"channels": channels}))
 
+    def last_config(self) -> Path | None:
+        """The file last given as --config, unless that is the one in use."""
+        last = _last_config(self.folder)
+        return last if last != self.settings_file else None
+
     def written_settings(self) -> list[Settings]:
         """Read the settings with the names that their file uses, and those last given as --config.
 
-        The latter count so that a forgotten --config cannot expose a private release.
+        Whatever deletes or exports asks both, so that a forgotten --config does no harm.
         """
         own = self.settings_file
         found = [_read(own, required=False) if own else self.settings]
-        last = Path(os.fsdecode(files.read_file(self.folder / LAST_CONFIG_FILE)))
-        if last.name and last != own:
+        if last := self.last_config():
             try:
                 found.append(_read(last, required=True))
             except UsageError as error:
-                raise UsageError(
-                    f"cannot tell which releases are private, so give --config: {error}"
-                ) from None
+                raise UsageError(f"give --config, since the last one is needed: {error}") from None
         return found
+
+    def every_settings(self) -> list[Settings]:
+        """These settings and the written ones, all under today's names."""
+        written = (Data(self.folder, each).current() for each in self.written_settings())
+        return [each.settings for each in (self.current(), *written)]
+
+    def is_private(self, name: str) -> bool:
+        """Whether the release needs a login: its table has one, or it has been private."""
+        if self.settings.release(name).private:
+            return True
+        try:
+            names = check_name(name, "release"), *self.renames.former(name)  # a rename may be on
+            marked = any(privacy.is_marked(self.folder, each) for each in names)
+            return marked or read_facts(self.release(name)).private
+        except (UsageError, Damaged):
+            return False
+
+    def may_be_private(self, name: str) -> bool:
+        """Ask this before a release is copied elsewhere. The last --config counts too."""
+        return self.is_private(name) or any(s.release(name).private for s in self.every_settings())
+
+    def settle(self) -> None:
+        """Record which releases are private, by settings that have just been read.
+
+        Only here can a release become public. Data of an earlier gitmeta is taken over as well.
+        """
+        data = self.current()
+        for name in data.release_names():
+            folder, table = self.folder / "releases" / name, data.settings.releases.get(name)
+            # A read-only or full disk, or damage, must not stop what is there from being served.
+            with contextlib.suppress(GitmetaError, OSError):
+                if table and table.private:
+                    privacy.mark_folder(folder)
+                if table or not copies_folder(folder / f"{name}.git").is_dir():
+                    with data.locked(name, wait=False):
+                        data._settle(data.release(name), may_open=bool(table and table.opens))
+
+    def _settle(self, release: Release, may_open: bool) -> None:
+        if not copies_folder(release.git_dir).is_dir() and release.channels():
+            update_facts(release, "Take over from files")
+            release.refs.copy_all()
+        if self.is_private(release.name) and may_open:
+            privacy.make_public(release)
+        elif self.is_private(release.name):
+            privacy.make_private(release)
+
+    def lock_file(self, name: str) -> Path:
+        """It lies outside the release's folder, which a rename or a retire takes away."""
+        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
+        return self.folder / "locks" / name
+
+    def require_release(self, name: str) -> None:
+        """Raise unless the release has a folder, whatever state that is in."""
+        if self.renames.current(check_name(name, "release")) not in self.release_names():
+            raise NotFound(f"there is no release {name}")
+
+    @contextlib.contextmanager
+    def locked(self, name: str, alone: bool = False, wait: bool = True) -> Iterator["Data"]:
+        """Hold a release's lock, and give the data with the names that hold meanwhile.
+
+        A rename, a retire and a bundle's load hold it `alone`. All else that writes shares it.
+        """
+        while True:
+            current = self.renames.current(check_name(name, "release"))
+            with files.locked(self.lock_file(current), shared=not alone, wait=wait):
+                if self.renames.current(name) == current:
+                    yield self.current()
+                    return
+
+    @contextlib.contextmanager
+    def using(self, name: str, create: bool = False, alone: bool = False) -> Iterator["Data"]:
+        """Lock a release in order to write to it. That is refused while a rename is unfinished."""
+        if not create:
+            self.require_release(name)
+        with self.locked(name, alone) as data:
+            with contextlib.suppress(NotFound):
+                require_finished(data.release(name))
+            yield data
 
     def current_name(self, name: ChannelName) -> ChannelName:
         return parse_channel(self.renames.current(str(name)))
@@ -90,11 +175,13 @@ class Data:
         renames = self.renames
         folder = self.folder / "releases" / renames.current(check_name(name, "release"))
         for former in renames.former(folder.name):
-            if folder.with_name(former).exists():
-                raise Damaged(
-                    f"a rename is unfinished; run `gitmeta rename {former} {folder.name}`"
-                )
-        return Release(folder, self.settings.limits.value, create, renames)
+            if any(folder.with_name(former).glob("*.git")):
+                raise Damaged(f"`gitmeta rename {former} {folder.name}` was cut short; {REPAIR}")
+        is_new = create and not any(folder.glob("*.git"))
+        release = Release(folder, self.settings.limits.value, create, renames)
+        if is_new and self.is_private(release.name):
+            privacy.make_private(release)
+        return release
 
     def channel(self, name: ChannelName) -> Channel:
         """A channel that has at least one snapshot."""
@@ -136,12 +223,26 @@ class Data:
 
 
 def open_data(folder: Path, settings_file: Path | None = None) -> Data:
-    """Without `settings_file`, settings come from gitmeta.toml in the folder, if it is there."""
-    data = _open(folder, settings_file or folder / SETTINGS_FILE, required=bool(settings_file))
+    """Without `settings_file`, settings come from gitmeta.toml in the folder.
+
+    If that is not there either, they come from the file that was last given, if it can be read.
+    """
+    path, last = settings_file or folder / SETTINGS_FILE, _last_config(folder)
+    if not (settings_file or path.exists()) and last and os.access(last, os.R_OK):
+        path = last
+    data = _open(folder, path, required=bool(settings_file))
     if settings_file:
         with contextlib.suppress(OSError):  # a read-only data folder can still be served
             files.write_file(folder / LAST_CONFIG_FILE, os.fsencode(settings_file.absolute()))
+    # A `sudo gitmeta status` must leave no file that the server's own user cannot change.
+    if folder.is_dir() and (os.geteuid() != 0 or folder.stat().st_uid == 0):
+        data.settle()
     return data
+
+
+def _last_config(folder: Path) -> Path | None:
+    path = files.read_file(folder / LAST_CONFIG_FILE)
+    return Path(os.fsdecode(path)) if path else None
 
 
 def _open(folder: Path, path: Path, required: bool) -> Data:

@@ -124,11 +124,18 @@ class ReleaseSettings(_Table):
     def private(self) -> bool:
         return bool(self.tokens or self.users)
 
+    @property
+    def opens(self) -> bool:
+        """Whether the table says that there are no logins. One with only `defaults` does not."""
+        return not self.private and self.model_fields_set != {"defaults"}
+
     def completed_by(self, former: Self) -> Self:
         """Take the logins, and the defaults, from a former name's table if this one has none."""
-        logins = self if self.private else former
-        defaults = self.defaults if self.defaults.model_fields_set else former.defaults
-        taken = {"tokens": logins.tokens, "users": logins.users, "defaults": defaults}
+        taken: dict[str, object] = {}
+        if former.private and not self.private:
+            taken |= {"tokens": former.tokens, "users": former.users}
+        if former.defaults.model_fields_set and not self.defaults.model_fields_set:
+            taken["defaults"] = former.defaults
         return self.model_copy(update=taken)
 
 

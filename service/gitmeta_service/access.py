@@ -4,20 +4,18 @@
 `may_read` for each.
 """
 
-from flask import Response, request
+import contextlib
+
+from flask import Response, g, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, Unauthorized
 
-from gitmeta_format import files
 from gitmeta_format.names import ChannelName
-from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.states import channel_names
+from gitmeta_mirror.store.privacy import PUBLIC_MARK
 from gitmeta_mirror.store.release import Release
 from gitmeta_service import logins
 from gitmeta_service.context import data
-
-# nginx serves a release's static files itself only while this file is in the release's folder.
-_PUBLIC_MARKER = "public"
 
 
 def require_admin() -> str:
@@ -33,10 +31,16 @@ def require_admin() -> str:
     raise Unauthorized("this needs an admin token", www_authenticate=WWWAuthenticate("bearer"))
 
 
+def is_private(release: str) -> bool:
+    known: dict[str, bool] = g.setdefault("private", {})
+    if release not in known:
+        known[release] = data().is_private(release)
+    return known[release]
+
+
 def may_read(release: str) -> bool:
-    if not data().settings.release(release).private:
-        return True
-    return any(login.release in (None, release) for login in logins.current())
+    has_login = any(login.release in (None, release) for login in logins.current())
+    return has_login or not is_private(release)
 
 
 def visible_channels() -> list[ChannelName]:
@@ -54,19 +58,14 @@ def guard() -> None:
 def keep_from_shared_caches(response: Response) -> Response:
     release = (request.view_args or {}).get("release")
     is_personal = request.authorization or logins.current()
-    if is_personal or (release and data().settings.release(release).private):
+    if is_personal or (release and is_private(release)):
         response.cache_control.public = False
         response.cache_control.private = True
     return response
 
 
 def mark_if_public(release: Release) -> None:
-    marker = release.folder / _PUBLIC_MARKER
-    if not (data().settings.release(release.name).private or marker.exists()):
-        files.write_file(marker, b"")
-
-
-def unmark_private(data: Data) -> None:
-    for name, settings in data.settings.releases.items():
-        if settings.private:
-            files.remove(data.folder / "releases" / name / _PUBLIC_MARKER)
+    """Let nginx serve the release's static files by itself."""
+    if not is_private(release.name):
+        with contextlib.suppress(OSError):  # a full disk, or a rename just now
+            (release.folder / PUBLIC_MARK).touch(exist_ok=False)

@@ -32,7 +32,7 @@ def create_app(data: Data) -> APIFlask:
         app.register_error_handler(kind, pages.error_reply)
     api.describe(app)
 
-    access.unmark_private(data)
+    data.settle()
     app.url_value_preprocessor(context.follow_renames)
     app.before_request(access.guard)
     admission.register(app)

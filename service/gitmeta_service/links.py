@@ -28,7 +28,7 @@ def page(part: Part[Any], endpoint: str = "", **fixed: str) -> Json:
 
 
 def steady_sides(release: Release, old: str, new: str) -> dict[str, str]:
-    """`from` and `to` of a release's diff, such that a release-wide tag's move changes nothing."""
+    """`from` and `to` of a release's diff, such that a tag's move changes nothing."""
     return {"from": steady(release, old), "to": steady(release, new)}
 
 

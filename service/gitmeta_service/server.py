@@ -1,6 +1,5 @@
 """Running the application under gunicorn. SIGHUP makes it read the settings again."""
 
-import contextlib
 import gc
 import logging
 import resource
@@ -14,7 +13,6 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.workers.gthread import ThreadWorker
 
-from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
@@ -28,9 +26,6 @@ STALL_SECONDS = 60  # a client that sends or takes nothing for this long is drop
 _ACCEPTED_AT_ONCE = 256
 _STOP_SECONDS = 5
 _FINISH_SECONDS = 600  # after a reload, for the replies that the old workers have begun
-# nginx serves no file of a release that has this in its folder. Removing the `public` marker is
-# not enough on a reload, since a worker with the old settings would put that back.
-_PRIVATE_MARKER = "private"
 _log = logging.getLogger("gunicorn.error")
 
 
@@ -49,7 +44,7 @@ class _Worker(ThreadWorker):  # type: ignore[misc]
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
     def __init__(self, data: Data, options: dict[str, object]) -> None:
-        self._data, self._app = data, _application(data)
+        self._data, self._app = data, create_app(data)
         self._options = options
         super().__init__()
 
@@ -64,23 +59,12 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
     def reload(self) -> None:
         try:
             data = self._data.reopen()
-            self._data, self._app = data, _application(data)
+            self._data, self._app = data, create_app(data)
             _log.info("settings reloaded")
             for warning in settings_warnings(data):
                 _log.warning("%s", printable(warning))
         except (GitmetaError, OSError) as error:
             _log.error("the settings stay as they were: %s", printable(error))
-
-
-def _application(data: Data) -> Flask:
-    for name in data.release_names():
-        marker = data.folder / "releases" / name / _PRIVATE_MARKER
-        if not data.settings.release(name).private:
-            files.remove(marker)
-        elif not marker.exists():
-            with contextlib.suppress(OSError):  # on a full disk, removing `public` has to do
-                marker.touch()
-    return create_app(data)
 
 
 def _drop_stalled_clients(arbiter: Any) -> None:

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from gitmeta_cli.main import gitmeta
 from gitmeta_format.errors import GitmetaError
-from gitmeta_mirror.store.release_tags import list_release_tags
+from gitmeta_mirror.store.tags import live_tags
 from tests.support.fleet import Fleet
 
 
@@ -60,16 +60,16 @@ def test_a_release_shows_its_holds_its_picks_and_who_moved_it(fleet):
     ],
 )
 def test_bad_input_is_refused_with_its_cause(fleet, line, cause):
-    refs, said = fleet.release.refs(), run(fleet, line)
+    refs, said = fleet.release.refs.read_all(), run(fleet, line)
     assert said.startswith("error: ")
     assert cause in said
-    assert fleet.release.refs() == refs
+    assert fleet.release.refs.read_all() == refs
 
 
 def test_a_lock_names_exact_snapshots_and_keeps_their_rpms_or_fails(fleet):
     (fleet.folder / "apps/web-1-1.noarch.rpm").unlink()
     assert "for lack of web-1-1.noarch" in run(fleet, "lock r --url http://h/")
-    assert list(list_release_tags(fleet.release)) == ["prod"]
+    assert list(live_tags(fleet.release)) == ["prod"]
 
     text = run(fleet, "lock r --at prod --url http://h/ --channel 'o*'")
     parser = configparser.ConfigParser()
@@ -77,6 +77,6 @@ def test_a_lock_names_exact_snapshots_and_keeps_their_rpms_or_fails(fleet):
     baseurls = {name: parser[name]["baseurl"] for name in parser.sections()}
     assert baseurls == {"r-os": f"http://h/repos/r/os/{fleet.at()['os'].id}/"}
     assert run(fleet, "lock r --url http://h --channel os") == text
-    (lock,) = list_release_tags(fleet.release).keys() - {"prod"}
+    (lock,) = live_tags(fleet.release).keys() - {"prod"}
     assert lock in text
     assert len(list(fleet.release.folder.glob("packages/*/*/*.rpm"))) == 2

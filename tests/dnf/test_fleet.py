@@ -9,7 +9,6 @@ from gitmeta_bench.dnfroot import DnfRoot
 from gitmeta_bench.rpms import createrepo
 from gitmeta_format.names import ChannelName
 from gitmeta_mirror.data import open_data
-from gitmeta_mirror.fleet import tagging
 from gitmeta_mirror.static.publish import publish
 from gitmeta_mirror.sync import SyncOptions, sync
 from tests.support.fleet import Fleet, advisory
@@ -206,7 +205,7 @@ def test_clients_that_refresh_during_100_promotions_never_see_a_mix(server, upst
         client.start()
     try:
         for number in range(1, 101):
-            tagging.move(fleet.data, fleet.release, "prod", f"v{number % 3 + 1}", tagging.How())
+            fleet.tag("prod", f"v{number % 3 + 1}")
             assert number % 5 or ran.acquire(timeout=300)
     finally:
         done.set()

@@ -5,10 +5,13 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from gitmeta_mirror.fleet import tagging
-from gitmeta_mirror.store.tags import record_move
+from gitmeta_mirror.fleet import apply
+from gitmeta_mirror.fleet.moving import MoveTo
+from gitmeta_mirror.fleet.operations import Hold, PickFixes
+from gitmeta_mirror.fleet.plan import MoveOptions
 from tests.dnf.test_nginx import Stack
 from tests.support.repos import package
+from tests.support.tags import record_move
 from tests.support.timeline import CRITICAL_CVE, Fleet, Timeline, advisory
 
 PRIVATE = '[releases.hidden.users]\nu = "p"\n[releases.other]\ntokens = "t"\n'
@@ -44,11 +47,13 @@ def root(tmp_path_factory):
     long.add(map(package, numbers), [advisory(number, type="bugfix") for number in numbers])
     Timeline(stack.data, folder / "upstream", "other/c").add([package("a" * 90, "1." * 30 + "1")])
     Fleet(folder, stack.data).three_days()
-    where, how = (timeline.data, timeline.data.release("el")), tagging.How("ann", "weekly")
-    tagging.move(*where, "staging", "2026-01-02", how)
-    tagging.move(*where, "prod", "2026-01-01", how)
-    tagging.hold(*where, "prod", ["kernel*"], how)
-    tagging.pick(*where, "prod", [CRITICAL_CVE], [], "latest", how)
+    for operation in (
+        MoveTo("staging", "2026-01-02"),
+        MoveTo("prod", "2026-01-01"),
+        Hold("prod", ["kernel*"]),
+        PickFixes("prod", [CRITICAL_CVE], []),
+    ):
+        apply.run(timeline.data, "el", operation, MoveOptions("ann", "weekly"))
     yield f"{stack.start().url}/meta/"
     stack.stop()
 

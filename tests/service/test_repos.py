@@ -10,8 +10,8 @@ import pytest
 from gitmeta_format.repomd import parse_repomd
 from gitmeta_format.signature import verify_signature
 from gitmeta_mirror.repos import baseurls
-from gitmeta_mirror.store.tags import record_move
 from tests.support.repos import metadata, package, read_repo
+from tests.support.tags import record_move
 from tests.support.timeline import Timeline, content
 from tests.support.web import dead_url
 

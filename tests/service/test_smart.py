@@ -48,7 +48,7 @@ def test_clone_and_pull_work_and_a_push_is_refused(url, data, tmp_path, version)
 
 
 def test_request_bodies(url, data):
-    body = fetch_request(data.release("r").ref("refs/heads/c"))
+    body = fetch_request(data.release("r").refs.read("refs/heads/c"))
 
     def post(body, **headers):
         return requests.post(f"{url}/git-upload-pack", body, headers=V2 | headers)

@@ -10,10 +10,10 @@ import pytest
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.names import parse_channel
 from gitmeta_mirror.history.database import index_path
-from gitmeta_mirror.store.release import Release
-from gitmeta_mirror.store.tags import record_move
+from gitmeta_mirror.store.refs import Refs
 from gitmeta_mirror.sync import SyncOptions, sync
 from tests.support.repos import package
+from tests.support.tags import record_move
 from tests.support.timeline import Timeline
 
 LISTS = ["/", "/feed.atom", "/api/v1/releases", "/api/v1/status"]
@@ -112,7 +112,7 @@ def test_a_channel_that_never_synced_says_why_without_secrets(timeline, tmp_path
 def test_the_front_pages_work_grows_no_faster_than_the_channels(timeline, monkeypatch):
     """Work is counted in refs that are listed or read."""
     timeline.add([package("a")])
-    work, ref, ref_names = Counter(), Release.ref, Release.ref_names
+    work, ref, ref_names = Counter(), Refs.read, Refs.names
 
     def cost_with(numbers):
         for name in (parse_channel(f"r/c{number}") for number in numbers):
@@ -122,10 +122,8 @@ def test_the_front_pages_work_grows_no_faster_than_the_channels(timeline, monkey
             record_move(timeline.data.channel(name), "prod", snapshot)
         work.clear()
         with monkeypatch.context() as patch:
-            patch.setattr(Release, "ref", lambda *args: work.update(args[1:]) or ref(*args))
-            patch.setattr(
-                Release, "ref_names", lambda *a: work.update(ref_names(*a)) or ref_names(*a)
-            )
+            patch.setattr(Refs, "read", lambda *args: work.update(args[1:]) or ref(*args))
+            patch.setattr(Refs, "names", lambda *a: work.update(ref_names(*a)) or ref_names(*a))
             assert timeline.client().get("/").status_code == 200
         return work.total()
 

@@ -10,8 +10,12 @@ from gitmeta_format.checksum import sha256
 from gitmeta_format.names import ChannelName
 from gitmeta_format.repodata import joined
 from gitmeta_mirror.data import open_data
-from gitmeta_mirror.fleet import tagging
+from gitmeta_mirror.fleet import apply
+from gitmeta_mirror.fleet.moving import MoveTo
+from gitmeta_mirror.fleet.operations import Hold, PickFixes
+from gitmeta_mirror.fleet.plan import MoveOptions
 from gitmeta_mirror.history.selectors import resolve_release
+from gitmeta_mirror.store import taglog
 from gitmeta_mirror.sync import SyncOptions, sync
 from tests.support import repos
 
@@ -125,16 +129,23 @@ class Fleet:
         options = SyncOptions(str(self.folder / channel), static=self.static)
         return sync(self.data, ChannelName("r", channel), options).snapshot
 
-    def tag(self, tag="prod", selector="latest", channel=None, drop_picks=False, **how):
-        how = tagging.How(**how)
-        return tagging.move(self.data, self.release, tag, selector, how, channel, drop_picks)
+    def do(self, operation, **options):
+        return apply.run(self.data, "r", operation, MoveOptions(**options))
 
-    def hold(self, *globs, **how):
-        return tagging.hold(self.data, self.release, "prod", globs, tagging.How(**how))
+    def tag(self, tag="prod", selector="latest", channel="", drop_picks=False, **options):
+        return self.do(MoveTo(tag, selector, drop_picks, channel=channel), **options)
 
-    def pick(self, *advisories, packages=(), source="latest", tag="prod", **how):
-        how = tagging.How(**how)
-        return tagging.pick(self.data, self.release, tag, advisories, packages, source, how)
+    def hold(self, *globs, **options):
+        return self.do(Hold("prod", globs), **options)
+
+    def pick(self, *advisories, packages=(), source="latest", tag="prod", **options):
+        return self.do(PickFixes(tag, advisories, packages, source), **options)
+
+    def moves(self, tag="prod"):
+        return list(taglog.moves(self.release, tag))
+
+    def picks(self, tag="prod"):
+        return [pick.name for pick in self.moves(tag)[0].picks]
 
     def at(self, selector="prod"):
         return resolve_release(self.release, selector)

@@ -46,6 +46,10 @@ class NotYet(Missing):
     """The server lacks the file, and said with Retry-After that it may soon have it."""
 
 
+class Unauthorized(DownloadError):
+    """The server wants a login, or another one."""
+
+
 class OutOfTime(DownloadError):
     """A download has passed `limits.seconds`."""
 
@@ -238,7 +242,7 @@ def _check_status(response: requests.Response, shown: str) -> None:
         raise (NotYet if wait else Missing)(message)
     if wait:
         raise Throttled(f"{message}; retry after {wait:.0f} seconds", wait)
-    raise DownloadError(message)
+    raise (Unauthorized if code == 401 else DownloadError)(message)
 
 
 def _retry_after(value: str) -> float:

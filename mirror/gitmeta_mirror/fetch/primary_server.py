@@ -3,33 +3,38 @@
 import base64
 import contextlib
 from collections.abc import Iterable
-from typing import Self
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, UsageError
 from gitmeta_format.mirrorlist import parse_mirrorlist
-from gitmeta_format.names import ChannelName, parse_channel
+from gitmeta_format.names import ChannelName, check_name
 from gitmeta_format.static import Pointer, head_path, parse_pointer
 from gitmeta_format.urls import join_url, redact, split_login
-from gitmeta_mirror.fetch.download import Downloader
+from gitmeta_mirror.fetch.download import Downloader, Unauthorized
 from gitmeta_mirror.settings import ChannelSettings, Settings
 from gitmeta_mirror.store.gitcmd import run_git
 from gitmeta_mirror.store.release import Release
 
 _MOST_PAGES = 1000
 _SILENT_SECONDS = 600  # the primary may have to pack a whole history first
+_Name = Annotated[str, AfterValidator(lambda name: check_name(name, "release or channel"))]
 
 
-class _Release(BaseModel):
-    name: str
+class ListedRelease(BaseModel):
+    name: _Name
     private: bool
-    channels: list[str]
+    channels: list[_Name]
+
+
+class _FormerNames(BaseModel):
+    names: dict[str, str]
 
 
 class _Page(BaseModel):
-    items: list[_Release]
+    items: list[ListedRelease]
     next: str | None
 
 
@@ -49,23 +54,36 @@ class Primary(contextlib.AbstractContextManager["Primary"]):
     def __str__(self) -> str:
         return redact(self._url)
 
-    def channels(self) -> dict[ChannelName, bool]:
-        """The channels that the login may see, and whether each is private."""
+    def releases(self) -> list[ListedRelease]:
+        """The releases that the login may see."""
         url, query = join_url(self._url, "api/v1/releases"), ""
-        found: dict[ChannelName, bool] = {}
+        found: list[ListedRelease] = []
         for _ in range(_MOST_PAGES):
             raw = self._downloader.read(f"{url}?{query}")
             try:
                 page = _Page.model_validate_json(raw)
-                for release in page.items:
-                    names = (parse_channel(f"{release.name}/{name}") for name in release.channels)
-                    found |= dict.fromkeys(names, release.private)
+                found += page.items
             except (ValidationError, UsageError):
                 raise BadData(f"{redact(url)} is not a gitmeta server's list of releases") from None
             if not page.next:
                 return found
             query = urlsplit(page.next).query  # the rest is its public address, maybe another host
         raise BadData(f"{redact(url)} has more than {_MOST_PAGES} pages")
+
+    def former_names(self, release: str) -> dict[str, str]:
+        """Today's name for each former one. An older primary tells of none."""
+        url = join_url(self._url, f"api/v1/releases/{release}/former-names")
+        with contextlib.suppress(Missing, ValidationError):
+            return _FormerNames.model_validate_json(self._downloader.read(url)).names
+        return {}
+
+    def needs_login(self, release: str) -> bool:
+        """Whether a release that is not listed is there, and only hidden from this login."""
+        try:
+            self._downloader.read(join_url(self._url, f"api/v1/releases/{release}"))
+        except DownloadError as error:
+            return isinstance(error, Unauthorized)
+        return False
 
     def head(self, name: ChannelName) -> Pointer | None:
         """None until the primary has written its static files."""
@@ -80,8 +98,9 @@ class Primary(contextlib.AbstractContextManager["Primary"]):
             return tuple(parse_mirrorlist(raw).mirrors)
         return ()
 
-    def fetch(self, release: Release, refspecs: Iterable[str]) -> None:
-        url, login = split_login(join_url(self._url, f"git/{release.name}.git"))
+    def fetch(self, release: Release, name: str, refspecs: Iterable[str]) -> None:
+        """Fetch from the release that the primary calls `name`."""
+        url, login = split_login(join_url(self._url, f"git/{name}.git"))
         config = {
             "fetch.fsckObjects": "true",
             "http.followRedirects": "false",  # git would take the login along
@@ -94,7 +113,7 @@ class Primary(contextlib.AbstractContextManager["Primary"]):
         env = {"GIT_CONFIG_COUNT": str(len(config))}
         for number, (key, value) in enumerate(config.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        options = "--quiet", "--no-tags", "--no-write-fetch-head"
+        options = "--quiet", "--prune", "--no-tags", "--no-write-fetch-head"
         try:
             run_git(release.git_dir, "fetch", *options, url, *refspecs, env=env)
         except GitmetaError as error:

@@ -7,7 +7,7 @@ import contextlib
 import heapq
 import itertools
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,9 +17,8 @@ from gitmeta_mirror.fleet.shapes import Event
 from gitmeta_mirror.history import diffs
 from gitmeta_mirror.history.paging import Window
 from gitmeta_mirror.history.shapes import AdvisoryInfo
-from gitmeta_mirror.history.tagged import tags_of_channels
-from gitmeta_mirror.store import release_tags, tags
-from gitmeta_mirror.store.release import Channel, Release, Snapshot
+from gitmeta_mirror.store import taglog, tags
+from gitmeta_mirror.store.release import Channel, Release
 
 _MOST_ADVISORIES = 50
 _log = logging.getLogger(__name__)
@@ -27,27 +26,19 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Chain:
-    """A ref whose commits are events."""
+    """The events of one channel or of one tag."""
 
     kind: str  # "snapshot" or "tag"
-    ref: str
+    name: str
     events: Callable[[], Iterator[Event]]  # newest first, read only as they are needed
 
 
 def chains(release: Release, only: str | None = None) -> Iterator[Chain]:
     """The chains of a release, or those that concern `only` one of its channels."""
-    found = [release.channel(only)] if only else release.channels()
-    channels = {channel.name.channel: channel for channel in found}
-    for channel in found:
+    for channel in [release.channel(only)] if only else release.channels():
         yield Chain("snapshot", channel.branch, partial(_snapshots, channel))
-    for name, tag in tags_of_channels(release):
-        if name in channels:
-            moves = partial(_channel_moves, channels[name], tag)
-            yield Chain("tag", tags.moves_ref(channels[name], tag), moves)
-    for tag in release_tags.release_tag_names(release):
-        yield Chain(
-            "tag", release_tags.RELEASE_MOVES + tag, partial(_release_moves, release, tag, only)
-        )
+    for tag in taglog.tag_names(release):
+        yield Chain("tag", taglog.chain_name(tag), partial(_moves, release, tag, only))
 
 
 def recent(releases: Iterable[Release], most: int, only: str | None = None) -> list[Event]:
@@ -79,48 +70,29 @@ def with_advisories(release: Release, event: Event) -> Event:
 
 
 def _snapshots(channel: Channel) -> Iterator[Event]:
+    name = channel.name.channel
     for snapshot, before in itertools.pairwise(itertools.chain(channel.history(), [None])):
         assert snapshot
-        fields = {"id": snapshot.id, "event": "snapshot", "time": snapshot.time}
-        yield _channel_event(channel, before, snapshot, snapshot.summary, fields)
+        yield Event.model_validate(
+            {"id": snapshot.id, "event": "snapshot", "time": snapshot.time}
+            | channel.name._asdict()
+            | {"text": f"{channel.name}: {snapshot.summary}"}
+            | {"before": {name: before} if before else {}, "after": {name: snapshot}}
+        )
 
 
-def _channel_moves(channel: Channel, tag: str) -> Iterator[Event]:
-    for move, before in itertools.pairwise(itertools.chain(tags.own_moves(channel, tag), [None])):
-        assert move
-        what = f"Move to {move.snapshot.id[:12]}" if move.snapshot else "Delete"
-        fields = {key: getattr(move, key) for key in ("id", "time", "by", "note")}
-        fields |= {"event": "tag", "tag": tag}
-        old = before.snapshot if before else None
-        yield _channel_event(channel, old, move.snapshot, f"{tag}: {what}", fields)
-
-
-def _channel_event(
-    channel: Channel,
-    old: Snapshot | None,
-    new: Snapshot | None,
-    text: str,
-    fields: Mapping[str, object],
-) -> Event:
-    before, after = ({channel.name.channel: side} if side else {} for side in (old, new))
-    where = {"text": f"{channel.name}: {text}", "before": before, "after": after}
-    return Event.model_validate({**fields, **channel.name._asdict(), **where})
-
-
-def _release_moves(release: Release, tag: str, only: str | None) -> Iterator[Event]:
-    moves = itertools.chain(release_tags.each_move(release, tag), [None])
-    for move, before in itertools.pairwise(moves):
-        assert move
-        if only and move.ids.get(only) == (before.ids.get(only) if before else None):
+def _moves(release: Release, tag: str, only: str | None) -> Iterator[Event]:
+    for move, earlier in tags.with_previous(taglog.moves(release, tag)):
+        before, after = earlier.snapshots if earlier else {}, move.snapshots
+        if only and before.get(only) == after.get(only):
             continue
+        text = f"{release.name}: {tag}: {move.summary}"
+        if (name := move.channel) and before.get(name) != after.get(name):
+            before, after = ({name: side[name]} if name in side else {} for side in (before, after))
+            what = f"Move to {after[name].id[:12]}" if after else "Delete"
+            text = f"{release.name}/{name}: {tag}: {what}"
         yield Event.model_validate(
             {key: getattr(move, key) for key in ("id", "time", "tag", "by", "note")}
-            | {
-                "event": "tag",
-                "release": release.name,
-                "channel": None,
-                "text": f"{release.name}: {tag}: {move.summary}",
-                "before": before.snapshots if before else {},
-                "after": move.snapshots,
-            }
+            | {"event": "tag", "release": release.name, "channel": move.channel or None}
+            | {"text": text, "before": before, "after": after}
         )

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 import solv
 
 from gitmeta_format.errors import UsageError
+from gitmeta_mirror.fleet.catalogue import Catalogue
 from gitmeta_mirror.fleet.curation import Curation
 from gitmeta_mirror.fleet.pieces import bare_record, record_key
 from gitmeta_mirror.rpm.advisories import parse_advisory
@@ -43,9 +44,15 @@ def held_changes(
     return found
 
 
-def hold_back(curation: Curation, holds: Collection[str]) -> None:
+def holding(
+    release: Release,
+    base: Mapping[str, Snapshot],
+    donor: Mapping[str, Snapshot],
+    holds: Collection[str],
+) -> Curation:
     """Give the base, a tag's new place, the held packages of the donor, its present one."""
-    catalogue = curation.catalogue
+    catalogue = Catalogue(release, base, donor)
+    curation = Curation(catalogue, accepted=set(catalogue.rpms))
     for rpm in catalogue.rpms:
         if rpm.in_base != rpm.in_donor and is_held(rpm.name, holds):
             if rpm.in_base:
@@ -54,6 +61,7 @@ def hold_back(curation: Curation, holds: Collection[str]) -> None:
                 curation.added[rpm] = "held"
     _hold_modules(curation, holds)
     _keep_advisories(curation)
+    return curation
 
 
 def _hold_modules(curation: Curation, holds: Collection[str]) -> None:

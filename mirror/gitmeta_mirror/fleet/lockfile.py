@@ -9,7 +9,6 @@ from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.urls import redact
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time
-from gitmeta_mirror.fleet.change import Effect, How, changing
 from gitmeta_mirror.history.selectors import resolve_release
 from gitmeta_mirror.store.release import Release, Snapshot
 
@@ -27,13 +26,6 @@ def lock_name(snapshots: Mapping[str, Snapshot]) -> str:
     """The tag that keeps these snapshots. The same snapshots give the same name."""
     listing = "".join(f"{name} {snapshot.id}\n" for name, snapshot in sorted(snapshots.items()))
     return f"lock-{sha256(listing.encode())[:12]}"
-
-
-def keep(data: Data, release: Release, snapshots: Mapping[str, Snapshot], how: How) -> Effect:
-    """Secure the snapshots' RPMs, and tag the snapshots so that those are never pruned."""
-    with changing(data, release, lock_name(snapshots), how, new=True) as change:
-        change.after = dict(snapshots)
-        return change.finish("Lock")
 
 
 def server_url(data: Data, url: str | None) -> str:
@@ -58,7 +50,7 @@ def render(
     lines = [f"# Exact snapshots of {release.name}, from `gitmeta lock`."]
     if kept:
         lines.append(f"# The server keeps their RPMs while it has the tag {lock_name(snapshots)}.")
-    if data.settings.release(release.name).private:
+    if data.is_private(release.name):
         lines.append("# The release is private: give dnf a username and password for each section.")
     for name, snapshot in snapshots.items():
         lines += [

@@ -12,7 +12,7 @@ from gitmeta_mirror.fleet.modules import Module
 from gitmeta_mirror.fleet.pieces import bare_record, find_records
 from gitmeta_mirror.rpm.advisories import Advisory, parse_advisory
 from gitmeta_mirror.rpm.evr import VersionKey, evr_key
-from gitmeta_mirror.store.release_tags import Pick
+from gitmeta_mirror.store.moves import Pick
 
 _SIDE_BY_SIDE = re.compile(r"installonlypkg\(.*|kernel|multiversion\(kernel\)")  # as provided
 
@@ -60,7 +60,7 @@ class Picker:
         self._bring_needs(staying)
         self._take(rpms, f"picked for {pick.name}")
         for id in pick.advisories:
-            self._take_advisories(id, replace=False)
+            self._take_advisories(id, only_for=pick.packages)
         return True
 
     def complete(self) -> dict[Rpm, str]:
@@ -89,8 +89,11 @@ class Picker:
                 self._bring(needed, f"needed by {rpm.name}")
         return {rpm: solution.problem for rpm, solution in solutions.items() if solution.problem}
 
-    def _take_advisories(self, name: str, replace: bool = True) -> list[Advisory]:
-        """Add the donor's matching records to the channels that lack them in that form."""
+    def _take_advisories(self, name: str, only_for: Collection[str] = ()) -> list[Advisory]:
+        """Add the donor's matching records to the channels that lack them in that form.
+
+        With `only_for`, a record of the base stays unless the donor's names more of those packages.
+        """
         found: list[Advisory] = []
 
         def matching(records: Iterable[bytes]) -> dict[bytes, Advisory]:
@@ -104,7 +107,11 @@ class Picker:
             known = {advisory.digest for advisory in ours.values()}
             new_ids = {advisory.id for advisory in theirs.values() if advisory.digest not in known}
             taken = self._curation.advisories[channel]
-            if replace or not ours:
+            named, named_here = (
+                {nevra for a in side.values() for nevra in a.packages if nevra in only_for}
+                for side in (theirs, ours)
+            )
+            if not (only_for and ours) or named - named_here:
                 taken += [r for r, a in theirs.items() if a.id in new_ids and r not in taken]
             found += theirs.values()
         return found

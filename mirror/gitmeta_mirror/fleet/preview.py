@@ -1,28 +1,55 @@
-"""What promoting one tag to another would change, worked out from the index alone.
+"""Plans for readers: which promotion comes next, and what it would do. They are cached."""
 
-It knows which packages are held or picked, but not what those need. A dry run of the move does.
-"""
-
-from collections import Counter
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import BinaryIO
 
+from gitmeta_format.checksum import sha256
+from gitmeta_format.errors import Busy, NotFound, UsageError
 from gitmeta_format.names import LATEST, is_lock
-from gitmeta_mirror.fleet import release_history
-from gitmeta_mirror.fleet.holds import is_held
-from gitmeta_mirror.history.shapes import AdvisoryDifference, PackageChange
+from gitmeta_format.text import printable
+from gitmeta_mirror.data import Data
+from gitmeta_mirror.fleet import apply, effects, shapes
+from gitmeta_mirror.fleet.moving import MoveTo
+from gitmeta_mirror.fleet.plan import MoveOptions
+from gitmeta_mirror.history import diffs
+from gitmeta_mirror.history.paging import Part, Window
+from gitmeta_mirror.history.selectors import resolve_move, snapshots_named
+from gitmeta_mirror.smart.streamcache import StreamCache
+from gitmeta_mirror.store.facts import require_finished
+from gitmeta_mirror.store.moves import Move
 from gitmeta_mirror.store.release import Release
-from gitmeta_mirror.store.release_tags import ReleaseMove, find_move, list_release_tags
+from gitmeta_mirror.store.tags import last_move, live_tags
 
+_EARLY = ("dev", "devel", "development", "test", "testing", "qa", "stage", "staging", "canary")
 _PRODUCTION = ("prod", "production", "stable")
 _MOST_PREVIEWS = 6
+_CACHE_VERSION = 1  # raise it when the same state and selector come to give another plan
 
 
 @dataclass(frozen=True)
 class Preview:
+    """The plan of `gitmeta tag RELEASE TAG SOURCE`, or why that is refused."""
+
     source: str
-    changes: Counter[str]  # packages by their `fate`
-    security_advisories: int
+    result: shapes.MoveResult | None
+    refusal: str
+    _rows: bytes  # JSON, which only the page that lists them parses
+
+    def packages(self, window: Window, text: str) -> Part[shapes.PlannedPackage]:
+        rows = (row for row in self._parsed.packages if text.lower() in row.package.name.lower())
+        return window.take_sorted(rows, lambda row: row.channel)
+
+    def advisories(self, window: Window, text: str) -> Part[shapes.PlannedAdvisory]:
+        """Security advisories come first, by severity."""
+        rows = (row for row in self._parsed.advisories if diffs.holds_text(row.advisory, text))
+        return window.take_sorted(rows, lambda row: f"{row.advisory.urgency}{row.id}")
+
+    @cached_property
+    def _parsed(self) -> shapes.PlanRows:
+        return shapes.PlanRows.model_validate_json(self._rows)
 
 
 def likeliest_pin(tags: Iterable[str]) -> str | None:
@@ -31,54 +58,80 @@ def likeliest_pin(tags: Iterable[str]) -> str | None:
     return next((tag for tag in (*_PRODUCTION, *reversed(names)) if tag in names), None)
 
 
-def stages(release: Release) -> list[ReleaseMove]:
-    """The release-wide tags in the order in which updates pass them: the newest state first."""
+def stages(release: Release) -> list[Move]:
+    """The tags that move as a whole, in the order in which updates pass them.
 
-    def place(move: ReleaseMove) -> tuple[int, bool]:
-        return -sum(to.sequence for to in move.snapshots.values()), move.tag in _PRODUCTION
+    Their names decide where they can, and then the newest state comes first.
+    """
 
-    return sorted((m for m in list_release_tags(release).values() if not is_lock(m.tag)), key=place)
+    def place(move: Move) -> tuple[int, int]:
+        rank = (move.tag in _PRODUCTION) - (move.tag in _EARLY)
+        return rank, -sum(snapshot.sequence for snapshot in move.snapshots.values())
 
-
-def promoted(release: Release, selector: str) -> ReleaseMove | None:
-    """The state of the release-wide tag that the selector names, if it names one."""
-    return find_move(release, release_history.steady(release, selector))
-
-
-def fate(change: PackageChange, target: ReleaseMove | None) -> str:
-    """The kind of the change; or "held" or "picked" if a promotion to the target leaves it out."""
-    if target and is_held(change.package.name, target.holds):
-        return "held"
-    if target and change.old and change.kind in ("downgraded", "removed"):
-        picked = (pick for pick in target.picks if change.old.nevra in pick.packages)
-        return "picked" if any(picked) else change.kind
-    return change.kind
+    return sorted(
+        (m for m in live_tags(release).values() if m.step and not is_lock(m.tag)), key=place
+    )
 
 
-def advisory_fate(change: AdvisoryDifference, target: ReleaseMove | None) -> str:
-    """The kind of the change; or "held" if a hold keeps its fix out; or "picked" if it stays."""
-    if target and change.old and any(change.id in pick.advisories for pick in target.picks):
-        return "picked"
-    names = (nevra.rsplit("-", 2)[0] for nevra in change.advisory.packages)
-    if target and change.kind == "added" and any(is_held(name, target.holds) for name in names):
-        return "held"
-    return change.kind
+def next_promotions(data: Data, release: Release, stages: list[Move]) -> dict[str, Preview]:
+    """Preview each of the first stages from the nearest one before it that is not behind it."""
+
+    def can_promote(source: Move, target: Move) -> bool:
+        theirs = source.snapshots
+        return all(
+            n in theirs and theirs[n].sequence >= s.sequence for n, s in target.snapshots.items()
+        )
+
+    found = {}
+    for number, target in enumerate(stages[:_MOST_PREVIEWS]):
+        earlier = (stage.tag for stage in reversed(stages[:number]) if can_promote(stage, target))
+        found[target.tag] = preview(data, release, target.tag, next(earlier, LATEST))
+    return found
 
 
-def count_fates(span: release_history.ReleaseSpan, target: ReleaseMove) -> Counter[str]:
-    return Counter(fate(change, target) for change in release_history.package_changes(span).items)
+def preview(data: Data, release: Release, tag: str, selector: str) -> Preview:
+    """Raises if the tag or the selector names nothing. Equal requests share one computation."""
+    key, text = _key(data, release, tag, selector), b""
+
+    def make(file: BinaryIO) -> None:
+        computed = _compute(data, release.name, tag, selector)
+        if _key(data, data.release(release.name), tag, selector) != key:
+            raise Busy("a tag or a channel changed while a preview was made")
+        file.write(computed)
+
+    with contextlib.suppress(OSError):  # a full disk
+        text = b"".join(plan_cache(data, release).stream(key, make))
+    if text.count(b"\n") < 3:
+        text = _compute(data, release.name, tag, selector)
+    refusal, result, rows, _ = text.split(b"\n")
+    parsed = shapes.MoveResult.model_validate_json(result) if result else None
+    return Preview(selector, parsed, refusal.decode(), rows)
 
 
-def next_promotions(release: Release, stages: list[ReleaseMove]) -> dict[str, Preview]:
-    """For each of the first stages, what a promotion from the stage before would change."""
-    sources = [LATEST, *(stage.tag for stage in stages)]
-    pairs = zip(sources, stages[:_MOST_PREVIEWS], strict=False)
-    return {target.tag: _preview(release, source, target) for source, target in pairs}
+def _key(data: Data, release: Release, tag: str, selector: str) -> str:
+    """A hash of all that the plan depends on."""
+    require_finished(release)
+    if not ((last := last_move(release, tag)) and last.ids):
+        raise NotFound(f"{release.name} has no tag {tag}")
+    source = resolve_move(release, selector)
+    place = snapshots_named(release, selector, source)
+    heads = {channel.name: channel.latest.id for channel in release.readable_channels()}
+    key = data.settings.server.signing_key
+    signer = key and key.exists() and key.stat().st_mtime_ns
+    return sha256(repr((_CACHE_VERSION, last, selector, source, place, heads, signer)).encode())
 
 
-def _preview(release: Release, source: str, target: ReleaseMove) -> Preview:
-    span = release_history.find_span(release, target.tag, source)
-    advisories = release_history.advisory_changes(span).items
-    coming = (change for change in advisories if advisory_fate(change, target) == "added")
-    security = {change.id for change in coming if change.advisory.is_security}
-    return Preview(source, count_fates(span, target), len(security))
+def _compute(data: Data, release: str, tag: str, selector: str) -> bytes:
+    """Three lines: why the move is refused, or else its result and its rows as JSON."""
+    try:
+        plan = apply.try_out(data, release, MoveTo(tag, selector), MoveOptions())
+    except UsageError as error:
+        return f"{printable(error)}\n\n\n".encode()
+    rows = effects.plan_rows(plan)
+    return (
+        f"\n{effects.describe(plan, rows).model_dump_json()}\n{rows.model_dump_json()}\n".encode()
+    )
+
+
+def plan_cache(data: Data, release: Release) -> StreamCache:
+    return StreamCache(release.folder / "cache" / "plans", data.settings.server.cache_bytes)

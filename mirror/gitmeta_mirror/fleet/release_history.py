@@ -5,23 +5,22 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from gitmeta_format.errors import NotFound
-from gitmeta_format.names import LATEST, is_date
+from gitmeta_format.names import LATEST, is_date, is_move
 from gitmeta_mirror.fleet import shapes
 from gitmeta_mirror.history import diffs, queries, search
 from gitmeta_mirror.history.diffs import Span
 from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.queries import ALWAYS, Period
-from gitmeta_mirror.history.selectors import resolve, resolve_release
-from gitmeta_mirror.history.tagged import read_tagged
+from gitmeta_mirror.history.selectors import resolve, resolve_move, resolve_release
 from gitmeta_mirror.store.release import Release, Snapshot
-from gitmeta_mirror.store.release_tags import (
-    find_move,
-    find_release_tag,
-    moves_from,
-    release_tag_names,
-)
+from gitmeta_mirror.store.taglog import moves, tag_names
+from gitmeta_mirror.store.tags import changes as changing_moves
+from gitmeta_mirror.store.tags import read_tagged, with_previous
+
+_Difference = TypeVar("_Difference", bound=shapes.ChannelAdvisoryDifference)
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,8 @@ class ReleaseSpan:
 def find_span(release: Release, old: str | None, new: str | None) -> ReleaseSpan:
     """By default `new` is the newest snapshots, and `old` what came before `new`.
 
-    Before a release-wide tag comes its previous move; otherwise, each channel's previous snapshot.
+    Before a tag comes its previous place, and before a move the one before; otherwise, each
+    channel's previous snapshot.
     """
     after, before = _side(release, new or LATEST), {}
     if old:
@@ -54,11 +54,12 @@ def find_span(release: Release, old: str | None, new: str | None) -> ReleaseSpan
 
 
 def _move_before(release: Release, selector: str) -> dict[str, Snapshot] | None:
-    """Where a release-wide tag was before the move that the selector names, if it names one."""
-    if not (move := find_move(release, steady(release, selector))):
+    """Where a tag was before the move that the selector names, if it names one."""
+    selector = steady(release, selector)
+    if not (is_move(selector) and (move := resolve_move(release, selector))):
         return None
-    earlier = (m for m in moves_from(release, move.tag, move.id) if m.ids != move.ids)
-    return next((m.snapshots for m in earlier), {})
+    before = next(b for m, b in with_previous(moves(release, move.tag)) if m.id == move.id)
+    return before.snapshots if before else {}
 
 
 def between(release: Release, old: dict[str, Snapshot], new: dict[str, Snapshot]) -> ReleaseSpan:
@@ -78,9 +79,10 @@ def _side(release: Release, selector: str) -> dict[str, Snapshot]:
 
 
 def steady(release: Release, selector: str) -> str:
-    """A selector that means the same now, and that a release-wide tag's next move leaves alone."""
-    move = selector in release_tag_names(release) and find_release_tag(release, selector)
-    return move.selector if move else selector
+    """For a tag, the selector of the move that brought it to its place, which stays the same."""
+    record = moves(release, selector) if selector in tag_names(release) else ()
+    move = next(changing_moves(record), None)
+    return move.selector if move and move.ids else selector
 
 
 def summary(span: ReleaseSpan) -> list[shapes.ChannelSpan]:
@@ -128,9 +130,7 @@ def advisory_changes(
     return shapes.labelled(shapes.ChannelAdvisoryDifference, part)
 
 
-def merge_copies(
-    changes: list[shapes.ChannelAdvisoryDifference],
-) -> list[tuple[shapes.ChannelAdvisoryDifference, list[str]]]:
+def merge_copies(changes: list[_Difference]) -> list[tuple[_Difference, list[str]]]:
     """Each change once, with the channels in which it happened."""
 
     def sameness(change: shapes.ChannelAdvisoryDifference) -> object:
@@ -147,7 +147,7 @@ def snapshots(
     until = int(period.until.timestamp())
     period = Period(period.since, datetime.fromtimestamp(min(until, window.number(until)), UTC))
     channels = {channel.name.channel: channel for channel in release.readable_channels()}
-    tagged = read_tagged(release, channels)
+    tagged = read_tagged(release)
     found = [
         (name, snapshot)
         for name, channel in channels.items()

@@ -26,9 +26,8 @@ from gitmeta_mirror.fleet.pieces import (
 )
 from gitmeta_mirror.repos.signing import read_key, sign
 from gitmeta_mirror.rpm.records import changed_records
-from gitmeta_mirror.store.curated import record_curated, upstream_of
+from gitmeta_mirror.store.curated import commit_curated, upstream_of
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
-from gitmeta_mirror.store.views import update_curated_views
 
 _NO_ADVISORIES = Piece("_head", b'<?xml version="1.0" encoding="UTF-8"?>\n<updates>\n</updates>\n')
 _FEW_NAMES = 20  # up to here, searching a shard for each is quicker than cutting it into records
@@ -44,31 +43,32 @@ def write_curated(
     summary: str,
     current: Snapshot | None,
 ) -> Snapshot:
-    """Commit one channel's part of a curation, unless `current` is the very same."""
+    """Commit one channel's part of a curation, unless `current` is the very same.
+
+    Equal arguments give an equal id. No ref names it yet, so the caller holds `writing`.
+    """
     release, name = channel.release, channel.name.channel
     tree = curation.catalogue.base[name]
     count = sum(curation.has(rpm) for rpm in curation.catalogue.rpms if rpm.channel == name)
     records = {type: tree.repomd.records[type] for type in tree.types}
     folders = {type: tree.folder_id(type) or "" for type in tree.types}
     key = data.settings.server.signing_key
-    with release.writing():
-        for type, pieces in _changed_files(curation, name, count):
-            folders[type], records[type] = _store(release, type, pieces, tree.repomd.timestamp)
-        repomd = render_repomd(records.values(), like=tree.repomd)
-        if (
-            current
-            and current.repomd == sha256(repomd)
-            and upstream_of(channel, current) == upstream_of(channel, base)
-            and bool(channel.tree(current).signature) == bool(key)
-        ):
-            return current
-        small = {layout.FORMAT_FILE: layout.FORMAT_TEXT, layout.REPOMD_FILE: repomd}
-        small |= {layout.SIGNATURE_FILE: sign(repomd, read_key(key)).signature} if key else {}
-        blobs = {name: release.write_blob(content) for name, content in small.items()}
-        tree_id = release.write_tree(blobs, folders)
-        snapshot = record_curated(channel, base, tree_id, sha256(repomd), count, summary)
-        update_curated_views(channel, snapshot)
-    return snapshot
+    for type, pieces in _changed_files(curation, name, count):
+        folders[type], records[type] = _store(release, type, pieces, tree.repomd.timestamp)
+    repomd = render_repomd(records.values(), like=tree.repomd)
+    if (
+        current
+        and current.repomd == sha256(repomd)
+        and upstream_of(channel, current) == upstream_of(channel, base)
+        and bool(channel.tree(current).signature) == bool(key)
+    ):
+        return current
+    small = {layout.FORMAT_FILE: layout.FORMAT_TEXT, layout.REPOMD_FILE: repomd}
+    if key:
+        small[layout.SIGNATURE_FILE] = sign(repomd, read_key(key), repeatable=True).signature
+    blobs = {name: release.write_blob(content) for name, content in small.items()}
+    tree_id = release.write_tree(blobs, folders)
+    return commit_curated(channel, base, tree_id, sha256(repomd), count, summary)
 
 
 def _changed_files(

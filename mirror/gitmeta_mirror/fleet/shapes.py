@@ -40,25 +40,43 @@ class ReleaseMoveInfo(Shape):
     by: str = Field(description=_BY)
     summary: str
     note: str
+    channel: str = Field(description="The one that moved; empty once the tag has moved as a whole.")
     snapshots: dict[str, SnapshotRef] = Field(description="By channel; empty after a deletion.")
     holds: list[str] = Field(description="Globs of package names that promotions leave alone.")
     picks: list[PickInfo]
 
 
 class ReleaseTagInfo(ReleaseMoveInfo):
-    """A release-wide tag, with the fields of its last move."""
+    """A tag on all its channels, with the fields of its last move."""
 
     name: str
     complete: bool = Field(description=_COMPLETE)
     missing_packages: dict[str, int] = Field(description="By channel, where any are missing.")
 
 
+class LostFix(Shape):
+    """A security advisory whose fix a tag has before a move, and not after it."""
+
+    id: str
+    severity: str
+    cves: list[str]
+    packages: list[str] = Field(description="The fixed NEVRAs that the tag no longer reaches.")
+
+
 class MoveResult(Shape):
+    """The plan of a move. It is the same for a dry run, a preview and the move itself."""
+
     changed: bool
     before: dict[str, SnapshotRef] = Field(description="By channel.")
-    after: dict[str, SnapshotRef] = Field(description="In a dry run, before holds and picks.")
-    lines: list[str] = Field(description="What the holds and picks did, and why.")
-    missing: list[str] = Field(description="The RPMs that could not be secured.")
+    after: dict[str, SnapshotRef] = Field(description="By channel, with holds and picks applied.")
+    holds: list[str] = Field(description="Afterwards.")
+    picks: list[PickInfo] = Field(description="Afterwards.")
+    packages: dict[str, int] = Field(description="By kind of change, or `held` or `picked`.")
+    advisories: int = Field(description="How many come, go or change.")
+    security_advisories: int = Field(description="How many come with their fix.")
+    lost_fixes: list[LostFix]
+    lines: list[str] = Field(description="What the holds and picks do, and why.")
+    missing: list[str] = Field(description="The RPMs that could not be had; a dry run tries none.")
     warnings: list[str]
 
 
@@ -81,9 +99,6 @@ def labelled(shape: type[S], part: Part[tuple[str, Any]]) -> Part[S]:
 class ChannelSnapshot(shapes.SnapshotInfo, InChannel): ...
 
 
-class ChannelTag(TagInfo, InChannel): ...
-
-
 class ChannelPackage(shapes.PackageInfo, InChannel): ...
 
 
@@ -94,6 +109,19 @@ class ChannelPackageEvent(shapes.PackageEvent, InChannel): ...
 
 
 class ChannelAdvisoryDifference(shapes.AdvisoryDifference, InChannel): ...
+
+
+class PlannedPackage(ChannelPackageChange):
+    fate: str  # its kind; or "held" or "picked" if the source has this change and the tag not
+
+
+class PlannedAdvisory(ChannelAdvisoryDifference):
+    fate: str  # its kind; or "held" if it comes without its fix; or "picked" if it stays
+
+
+class PlanRows(Shape):
+    packages: list[PlannedPackage]
+    advisories: list[PlannedAdvisory]
 
 
 class ChannelFix(shapes.Fix, InChannel): ...
@@ -112,7 +140,7 @@ class Event(Shape):
     event: Literal["snapshot", "tag"]
     time: datetime
     release: str
-    channel: str | None = Field(description="Null for the move of a release-wide tag.")
+    channel: str | None = Field(description="Null if the tag moves as a whole.")
     text: str = Field(description="One line for people.")
     tag: str | None = None
     by: str = Field(default="", description=_BY)

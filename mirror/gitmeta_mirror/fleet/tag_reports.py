@@ -1,7 +1,7 @@
 """Where tags are, how they got there, and whether the server has their RPMs."""
 
-import contextlib
 import functools
+import itertools
 from collections.abc import Callable
 
 from gitmeta_format.errors import NotFound
@@ -11,11 +11,10 @@ from gitmeta_mirror.fleet import shapes
 from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.selectors import resolve_release
 from gitmeta_mirror.history.shapes import shaped
-from gitmeta_mirror.history.tagged import tags_of_channels
 from gitmeta_mirror.repos.kept_packages import missing_packages
-from gitmeta_mirror.store import release_tags as record
+from gitmeta_mirror.store import taglog, tags
+from gitmeta_mirror.store.moves import Move
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
-from gitmeta_mirror.store.tags import find_tag, list_tags, tag_moves
 
 _CountMissing = Callable[[str, Snapshot, bool], int]
 
@@ -31,8 +30,8 @@ def _missing_counter(data: Data, release: Release) -> _CountMissing:
 
 
 def channel_tags(data: Data, channel: Channel, window: Window = ALL) -> Part[shapes.TagInfo]:
-    """The tags that name a snapshot of the channel, release-wide ones included."""
-    part = window.take_sorted(list_tags(channel).items(), lambda tag: tag[0])
+    """The tags that name a snapshot of the channel."""
+    part = window.take_sorted(tags.list_tags(channel).items(), lambda tag: tag[0])
     count = _missing_counter(data, channel.release)
     found = [
         _channel_tag(name, to, count(channel.name.channel, to, is_lock(name)))
@@ -42,7 +41,7 @@ def channel_tags(data: Data, channel: Channel, window: Window = ALL) -> Part[sha
 
 
 def channel_tag(data: Data, channel: Channel, name: str) -> shapes.TagInfo:
-    if not (snapshot := find_tag(channel, name)):
+    if not (snapshot := tags.find_tag(channel, name)):
         raise NotFound(f"{channel.name} has no tag {name}")
     return _channel_tag(
         name, snapshot, len(missing_packages(data, channel, snapshot, is_lock(name)))
@@ -55,27 +54,20 @@ def _channel_tag(name: str, snapshot: Snapshot, missing: int) -> shapes.TagInfo:
     )
 
 
-def tags_of_single_channels(data: Data, release: Release) -> list[shapes.ChannelTag]:
-    """The tags that are not release-wide, by name and channel."""
-    release_wide = set(record.release_tag_names(release))
-    found = []
-    for channel, tag in tags_of_channels(release):
-        if tag not in release_wide:
-            with contextlib.suppress(NotFound):  # it was deleted
-                found.append((channel, channel_tag(data, release.channel(channel), tag)))
-    found.sort(key=lambda item: item[1].name)
-    return shapes.labelled(shapes.ChannelTag, Part(found, None)).items
-
-
 def channel_moves(channel: Channel, tag: str, window: Window = ALL) -> Part[shapes.MoveInfo]:
     """The tag's moves on one channel, newest first. The record outlives the tag."""
-    if not (found := tag_moves(channel, tag, window.reach)):
+    changes = tags.changes(taglog.moves(channel.release, tag), channel.name.channel)
+    found = [
+        {"time": move.time, "snapshot": move.on(channel), "note": move.note, "by": move.by}
+        for move in itertools.islice(changes, window.reach)
+    ]
+    if not found:
         raise NotFound(f"{channel.name} has no tag {tag}")
     return shaped(shapes.MoveInfo, window.take(found, lambda _: ""))
 
 
 def release_tags(data: Data, release: Release, window: Window = ALL) -> Part[shapes.ReleaseTagInfo]:
-    part = window.take_sorted(record.list_release_tags(release).values(), lambda move: move.tag)
+    part = window.take_sorted(tags.live_tags(release).values(), lambda move: move.tag)
     count = _missing_counter(data, release)
     return Part([_release_tag(move, count) for move in part.items], part.cursor)
 
@@ -84,14 +76,14 @@ def release_tag(data: Data, release: Release, name: str) -> shapes.ReleaseTagInf
     return _release_tag(last_move(release, name), _missing_counter(data, release))
 
 
-def last_move(release: Release, tag: str) -> record.ReleaseMove:
-    """The move that put a release-wide tag where it is."""
-    if not (move := record.find_release_tag(release, tag)):
-        raise NotFound(f"{release.name} has no release-wide tag {tag}")
+def last_move(release: Release, tag: str) -> Move:
+    """The move that put a tag where it is."""
+    if not ((move := tags.last_move(release, tag)) and move.ids):
+        raise NotFound(f"{release.name} has no tag {tag}")
     return move
 
 
-def _release_tag(move: record.ReleaseMove, count: _CountMissing) -> shapes.ReleaseTagInfo:
+def _release_tag(move: Move, count: _CountMissing) -> shapes.ReleaseTagInfo:
     missing = {
         name: n for name, to in move.snapshots.items() if (n := count(name, to, is_lock(move.tag)))
     }
@@ -115,7 +107,7 @@ def missing(
 
 
 def release_moves(release: Release, tag: str, window: Window = ALL) -> Part[shapes.ReleaseMoveInfo]:
-    """The moves of a release-wide tag, newest first. The record outlives the tag."""
-    if not (found := record.release_moves(release, tag, window.reach)):
-        raise NotFound(f"{release.name} has no release-wide tag {tag}")
+    """The moves of a tag, newest first. The record outlives the tag."""
+    if not (found := list(itertools.islice(taglog.listed_moves(release, tag), window.reach))):
+        raise NotFound(f"{release.name} has no tag {tag}")
     return shaped(shapes.ReleaseMoveInfo, window.take(found, lambda _: ""))

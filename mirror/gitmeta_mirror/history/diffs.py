@@ -7,6 +7,7 @@ from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.search import best_first
 from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.history.shapes import AdvisoryInfo
 from gitmeta_mirror.rpm.advisories import Advisory, AdvisoryChange
 from gitmeta_mirror.rpm.changes import Change, Kind
 from gitmeta_mirror.store.release import Channel, Snapshot
@@ -54,7 +55,9 @@ def advisory_changes(
     with current_index(channel) as index:
         start = "" if urgent_first else window.start
         changes = index.advisory_changes(index.number(span.old), index.number(span.new), start)
-        found = (c for c in changes if not text or _holds(c.old, text) or _holds(c.new, text))
+        found = (
+            c for c in changes if not text or holds_text(c.old, text) or holds_text(c.new, text)
+        )
         if urgent_first:
             return window.take_sorted(found, urgency_key)
         return window.take(found, lambda change: change.id)
@@ -64,7 +67,7 @@ def urgency_key(change: AdvisoryChange) -> str:
     return f"{change.advisory.urgency}{change.id}"
 
 
-def _holds(advisory: Advisory | None, text: str) -> bool:
+def holds_text(advisory: Advisory | AdvisoryInfo | None, text: str) -> bool:
     if advisory is None:
         return False
     fields = advisory.id, advisory.type, advisory.severity, advisory.title

@@ -179,6 +179,9 @@ class Index:
         for _, group in itertools.groupby(map(as_package, rows), lambda package: package.name):
             yield from newest_first(group)
 
+    def named(self, at: int, name: str) -> list[Package]:
+        return list(map(as_package, self.listings.rows(PACKAGES, at, "name = :n", "name", n=name)))
+
     def package_at(self, at: int, path: str) -> Package | None:
         rows = self.listings.rows(PACKAGES, at, "path = :path", "path", path=path)
         return next(map(as_package, rows), None)

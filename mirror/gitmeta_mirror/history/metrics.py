@@ -12,7 +12,7 @@ from gitmeta_format.errors import GitmetaError
 from gitmeta_format.names import ChannelName
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.index import Entry, connect
-from gitmeta_mirror.history.states import channel_names, channel_state
+from gitmeta_mirror.history.states import ChannelState, channel_names, channel_states
 from gitmeta_mirror.store.misses import Misses
 from gitmeta_mirror.store.release import Snapshot
 from gitmeta_mirror.store.status import Status
@@ -41,7 +41,7 @@ _METRICS: dict[str, tuple[str, Callable[[_State], float | None]]] = {
         lambda s: time.time() - s.status.checked,
     ),
     "sync_failing": (
-        "1 if the last sync failed, or the channel is damaged.",
+        "1 if the last sync failed, the channel is damaged, or a tag is not served as recorded.",
         lambda s: int(s.failing),
     ),
     "sync_duration_seconds": (
@@ -79,7 +79,8 @@ _METRICS: dict[str, tuple[str, Callable[[_State], float | None]]] = {
 
 def channel_metrics(data: Data, visible: Callable[[str], bool]) -> Iterator[Metric]:
     """A configured channel is there before its first success, so that it can raise an alert."""
-    states = {name: _state(data, name) for name in channel_names(data) if visible(name.release)}
+    names = [name for name in channel_names(data) if visible(name.release)]
+    states = {known.name: _state(data, known) for known in channel_states(data, names)}
     for key, (help, read) in _METRICS.items():
         kind = CounterMetricFamily if key.endswith("_total") else GaugeMetricFamily
         family = kind(f"gitmeta_{key}", help, labels=ChannelName._fields)
@@ -100,9 +101,9 @@ def _damage(data: Data, visible: Callable[[str], bool]) -> Metric:
     return family
 
 
-def _state(data: Data, name: ChannelName) -> _State:
+def _state(data: Data, known: ChannelState) -> _State:
     """As much as can be read: one new or damaged channel must not hide the others."""
-    known = channel_state(data, name)
+    name = known.name
     state = _State(known.state == "failing", known.status, known.misses, known.head)
     with contextlib.suppress(GitmetaError, sqlite3.Error), connect(data.channel(name)) as index:
         state.entry = index.newest()

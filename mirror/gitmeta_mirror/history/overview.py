@@ -10,9 +10,9 @@ from gitmeta_format.names import ChannelName
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history import queries, shapes
 from gitmeta_mirror.history.index import Day, connect
-from gitmeta_mirror.history.states import ChannelState, channel_state
-from gitmeta_mirror.history.tagged import Tagged, read_tagged
+from gitmeta_mirror.history.states import ChannelState, channel_states
 from gitmeta_mirror.store.release import Channel, Release
+from gitmeta_mirror.store.tags import read_tagged
 
 SAVINGS_DAYS = 30
 
@@ -20,7 +20,7 @@ SAVINGS_DAYS = 30
 def describe_release(data: Data, release: Release) -> shapes.ReleaseInfo:
     return shapes.ReleaseInfo(
         name=release.name,
-        private=data.settings.release(release.name).private,
+        private=data.is_private(release.name),
         channels=[channel.name.channel for channel in release.readable_channels()],
     )
 
@@ -28,31 +28,31 @@ def describe_release(data: Data, release: Release) -> shapes.ReleaseInfo:
 def describe_channels(
     data: Data, release: Release, channels: list[Channel]
 ) -> list[shapes.ChannelInfo]:
-    tagged = read_tagged(release, {channel.name.channel for channel in channels})
-    return [describe_channel(data, channel, tagged) for channel in channels]
+    """All about channels that have a snapshot. Their indexes are brought up to date for it."""
+    tagged = read_tagged(release)
+    latest = [queries.snapshot(channel, tagged=tagged) for channel in channels]
+    states = channel_states(data, [channel.name for channel in channels])
+    return [
+        shapes.ChannelInfo(
+            **dict(_describe(state, channel)),
+            latest=snapshot,
+            keeps_packages=data.settings.channel_or_defaults(channel.name).keep_packages,
+        )
+        for channel, snapshot, state in zip(channels, latest, states, strict=True)
+    ]
 
 
-def describe_channel(
-    data: Data, channel: Channel, tagged: Tagged | None = None
-) -> shapes.ChannelInfo:
-    """All about a channel that has a snapshot. The index is brought up to date for it."""
-    latest = queries.snapshot(channel, tagged=tagged)
-    return shapes.ChannelInfo(
-        **dict(_describe(channel_state(data, channel.name, lambda _: channel.release), channel)),
-        latest=latest,
-        keeps_packages=data.settings.channel_or_defaults(channel.name).keep_packages,
-    )
+def describe_channel(data: Data, channel: Channel) -> shapes.ChannelInfo:
+    return describe_channels(data, channel.release, [channel])[0]
 
 
 def describe_states(data: Data, names: list[ChannelName]) -> list[shapes.ChannelStatus]:
     """What can be said of any channels at once, whatever the state of their records and indexes."""
     open_release = functools.cache(data.release)
-    found = []
-    for name in names:
-        state = channel_state(data, name, open_release)
-        channel = open_release(name.release).channel(name.channel) if state.head else None
-        found.append(_describe(state, channel))
-    return found
+    return [
+        _describe(state, open_release(name.release).channel(name.channel) if state.head else None)
+        for name, state in zip(names, channel_states(data, names), strict=True)
+    ]
 
 
 def _describe(state: ChannelState, channel: Channel | None) -> shapes.ChannelStatus:

@@ -6,15 +6,22 @@ from gitmeta_format.static import pointer_path, render_pointer
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.selectors import resolve, resolve_move
 from gitmeta_mirror.static.site import find_pointer
+from gitmeta_mirror.static.tagfiles import says
 from gitmeta_mirror.store.release import Channel
 
 
 def read_pointer(data: Data, channel: Channel, view: str, selector: str) -> bytes:
-    """A release-wide tag is looked up in the record, which a killed move cannot leave half done."""
-    move = resolve_move(channel.release, check_selector(selector))
-    step = move.selector if move and move.on(channel) else ""
-    path = channel.release.static / pointer_path(channel.name.channel, view, step or selector)
-    if (step or not move) and (text := files.read_file(path)):
+    """A tag is looked up in the record, and a file is used only if it says the same."""
+
+    def read(name: str) -> bytes:
+        path = pointer_path(channel.name.channel, view, name)
+        return files.read_file(channel.release.static / path)
+
+    move = resolve_move(channel.release, check_selector(selector), channel.name.channel)
+    if not move and (text := read(selector)):
         return text
-    pointer = find_pointer(data, channel, view, resolve(channel, step or selector))
-    return render_pointer(pointer._replace(step=step))
+    snapshot = (move and move.on(channel)) or resolve(channel, selector)
+    step = move.step if move else ""
+    if move and says(text := read(step or selector), snapshot, step):
+        return text
+    return render_pointer(find_pointer(data, channel, view, snapshot)._replace(step=step))

@@ -14,9 +14,9 @@ from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.schema import NEVER
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.history.shapes import shaped
-from gitmeta_mirror.history.tagged import Tagged, read_tagged
 from gitmeta_mirror.store.curated import is_curated
 from gitmeta_mirror.store.release import Channel, Snapshot
+from gitmeta_mirror.store.tags import Tagged, read_tagged
 
 _SAME_IN_ENTRY = ("sequence", "id", "time", "packages", "summary", "repomd")
 
@@ -136,7 +136,7 @@ def _with_tags(
     channel: Channel, entries: Iterable[Entry], tagged: Tagged | None = None
 ) -> list[shapes.SnapshotInfo]:
     name = channel.name.channel
-    tagged = read_tagged(channel.release, [name]) if tagged is None else tagged
+    tagged = read_tagged(channel.release) if tagged is None else tagged
     return [
         shapes.SnapshotInfo.model_validate(vars(entry) | {"tags": tagged.get((name, entry.id), [])})
         for entry in entries

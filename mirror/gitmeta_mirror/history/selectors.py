@@ -10,9 +10,9 @@ from gitmeta_format.names import LATEST, is_date, is_hash, is_move, split_earlie
 from gitmeta_mirror.dates import parse_time
 from gitmeta_mirror.history.index import Entry, Index, connect
 from gitmeta_mirror.store.curated import curated_snapshots
+from gitmeta_mirror.store.moves import Move
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
-from gitmeta_mirror.store.release_tags import ReleaseMove, each_place, find_move
-from gitmeta_mirror.store.tags import tag_places
+from gitmeta_mirror.store.tags import find_move, last_move, places
 
 
 def resolve(channel: Channel, selector: str = LATEST) -> Snapshot:
@@ -31,10 +31,20 @@ def resolve(channel: Channel, selector: str = LATEST) -> Snapshot:
 
 
 def resolve_release(release: Release, selector: str = LATEST) -> dict[str, Snapshot]:
-    """Each channel's snapshot, by channel name. A release-wide tag may lack the newer channels."""
-    if (move := resolve_move(release, selector)) and move.ids:
+    """Each channel's snapshot, by channel name. A tag may lack some channels."""
+    return snapshots_named(release, selector, resolve_move(release, selector))
+
+
+def snapshots_named(release: Release, selector: str, move: Move | None) -> dict[str, Snapshot]:
+    """As `resolve_release`, for a caller that has the selector's move already."""
+    name, back = split_earlier(selector)
+    if move and move.channel and back:  # these channels moved one by one, and each goes back so
+        channels = [release.channel(each) for each in (last_move(release, name) or move).snapshots]
+    elif move and move.snapshots:
         return move.snapshots
-    channels = release.channels()
+    else:
+        channels = []
+    channels = channels or release.channels()
     if not channels:
         raise NotFound(f"there is no release {release.name}")
     if is_hash(selector) and len(channels) > 1:
@@ -45,14 +55,16 @@ def resolve_release(release: Release, selector: str = LATEST) -> dict[str, Snaps
     return {channel.name.channel: resolve(channel, selector) for channel in channels}
 
 
-def resolve_move(release: Release, selector: str) -> ReleaseMove | None:
-    """The move of a release-wide tag that the selector names, if it names one."""
+def resolve_move(
+    release: Release, selector: str, channel: str = "", alone: bool = False
+) -> Move | None:
+    """The move of a tag that the selector names, if it names one. See `places` for the options."""
     name, back = split_earlier(selector)
     if is_move(selector):
         return find_move(release, selector)
     if name == LATEST or is_date(name) or is_hash(name):
         return None
-    return next(itertools.islice(each_place(release, name), back, None), None)
+    return next(itertools.islice(places(release, name, channel, alone), back, None), None)
 
 
 def _matches(channel: Channel, selector: str) -> Iterable[Snapshot | None]:
@@ -61,12 +73,11 @@ def _matches(channel: Channel, selector: str) -> Iterable[Snapshot | None]:
         return _search(channel, lambda s: s.time <= moment, lambda i: [i.last_by(moment)])
     if is_hash(selector):
         return _by_repomd(channel, selector) if len(selector) == 64 else _by_id(channel, selector)
-    if is_move(selector):
-        move = find_move(channel.release, selector)
-        return [move.on(channel)] if move else []
     name, back = split_earlier(selector)
-    places = channel.history() if name == LATEST else tag_places(channel, name)
-    return itertools.islice(places, back, back + 1)
+    if name == LATEST:
+        return itertools.islice(channel.history(), back, back + 1)
+    move = resolve_move(channel.release, selector, channel.name.channel)
+    return [move.on(channel)] if move else []
 
 
 def _by_repomd(channel: Channel, sha256: str) -> Iterable[Snapshot]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from gitmeta_mirror.history.paging import Part
+from gitmeta_mirror.rpm.advisories import urgency
 from gitmeta_mirror.rpm.changes import Kind
 from gitmeta_mirror.store.curated import is_curated
 from gitmeta_mirror.store.release import Snapshot
@@ -106,6 +107,10 @@ class AdvisoryInfo(Shape):
     def is_security(self) -> bool:
         return self.type.lower() == "security"
 
+    @property
+    def urgency(self) -> int:
+        return urgency(self.type, self.severity)
+
 
 class AdvisoryDifference(Shape):
     kind: Literal["added", "removed", "changed"]
@@ -155,7 +160,7 @@ class ChannelStatus(Shape):
     release: str
     name: str
     state: Literal["fresh", "stale", "failing", "new"]
-    error: str | None = Field(description="Why the last sync failed, or what is damaged.")
+    error: str | None = Field(description="Why the last sync failed, or what is not served.")
     checked: datetime | None = Field(
         description="When upstream last confirmed the newest snapshot."
     )
@@ -177,3 +182,7 @@ class ReleaseInfo(Shape):
     name: str
     private: bool
     channels: list[str]
+
+
+class FormerNames(Shape):
+    names: dict[str, str] = Field(description="Today's name for each RELEASE or RELEASE/CHANNEL.")

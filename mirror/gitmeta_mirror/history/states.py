@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +11,7 @@ from gitmeta_format.names import ChannelName, parse_channel
 from gitmeta_format.text import hide_paths
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.settings import DEFAULT_INTERVAL
+from gitmeta_mirror.static.tagcheck import tag_problems
 from gitmeta_mirror.store.misses import Misses, read_misses
 from gitmeta_mirror.store.release import Release, Snapshot
 from gitmeta_mirror.store.status import Status, read_status
@@ -33,27 +34,38 @@ def channel_names(data: Data) -> list[ChannelName]:
     """List the channels that are configured, have a snapshot, or have tried to get one."""
     tried = data.folder.glob("releases/[!.]*/channels/[!.]*/status.*")
     names = {ChannelName(path.parents[2].name, path.parent.name) for path in tried}
+    renames = data.renames
+    names = {name for name in names if renames.current(str(name)) == str(name)}
     names |= {channel.name for channel in data.channels()}
     damaged = (name for name in data.damage() if "/" in name)
     return sorted(names | set(map(parse_channel, [*data.settings.channels, *damaged])))
 
 
-def channel_states(data: Data) -> list[ChannelState]:
-    open_release = functools.cache(data.release)
-    return [channel_state(data, name, open_release) for name in channel_names(data)]
+def channel_states(data: Data, names: Iterable[ChannelName] | None = None) -> list[ChannelState]:
+    """Read as much as can be read of these channels, or of all. Damage is part of the result."""
+
+    @functools.cache
+    def opened(name: str) -> tuple[Release, dict[str, list[str]]]:
+        release = data.release(name)
+        return release, tag_problems(data, release, release.readable_channels())
+
+    return [
+        _state(data, name, opened) for name in (channel_names(data) if names is None else names)
+    ]
 
 
-def channel_state(
-    data: Data, name: ChannelName, open_release: Callable[[str], Release] | None = None
+def _state(
+    data: Data, name: ChannelName, opened: Callable[[str], tuple[Release, dict[str, list[str]]]]
 ) -> ChannelState:
-    """Read as much as can be read of a channel. Damage is reported in the result."""
     head, status, misses = None, Status(), Misses()
     try:
-        channel = (open_release or data.release)(name.release).channel(name.channel)
+        release, problems = opened(name.release)
+        channel = release.channel(name.channel)
         status, misses = read_status(channel), read_misses(channel)
-        head, error = channel.head, status.error
+        head = channel.head
+        error = "; ".join(filter(None, [status.error, *problems.get(name.channel, ())[:1]]))
     except NotFound:
-        error = None
+        error = ""
     except (GitmetaError, OSError) as failure:
         error = str(failure)
     if error:

@@ -13,14 +13,20 @@ from gitmeta_format.names import parse_channel
 from gitmeta_format.repodata import joined
 from gitmeta_format.repomd import DNF_TYPES
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.fleet.preview import plan_cache
 from gitmeta_mirror.history.indexer import update_index
-from gitmeta_mirror.jobs import derive, repair
+from gitmeta_mirror.jobs import derive, names, repair
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos import baseurls, kept_packages
 from gitmeta_mirror.smart.uploadpack import reply_cache
 from gitmeta_mirror.static.site import update_site
-from gitmeta_mirror.store.curated import curated_snapshots
+from gitmeta_mirror.static.tagcheck import tag_problems
+from gitmeta_mirror.store import privacy
+from gitmeta_mirror.store.curated import curated_snapshots, snapshot_ids
+from gitmeta_mirror.store.facts import read_facts
+from gitmeta_mirror.store.refs import REPAIR
 from gitmeta_mirror.store.release import Channel, Snapshot
+from gitmeta_mirror.store.taglog import lost_record
 from gitmeta_mirror.store.tags import list_tags, unrecorded_tags
 from gitmeta_mirror.store.views import update_views
 
@@ -67,24 +73,36 @@ def check_all(
 def _check_release(
     data: Data, name: str, only: str, show: ShowProgress
 ) -> Iterator[tuple[str, Report]]:
-    release, sound = data.release(name), True
-    for channel in release.channels():
-        if only in ("", channel.name.channel):
-            try:
-                with show() as progress:
-                    report = check(data, channel, progress)
-            except (GitmetaError, OSError) as error:
-                report = Report(problems=[str(error)])
-            sound &= not report.problems
-            yield str(channel.name), report
-    if sound and not only:
-        release.require_whole()
+    release = data.release(name)
+    facts, wanted = read_facts(release), names.names_to_restore(data, release)
+    is_restored = wanted == facts.former_names == release.renames.leading_to(release.name)
+    if not (is_restored or facts.unfinished):
+        with names.alone_with(data, name):
+            names.restore_names(data, name)
+    with data.using(name) as data:
+        release, sound = data.release(name), True
+        names.lead_former_names(data, release)
+        release.refs.copy_all()
+        if data.is_private(release.name):
+            privacy.mark_folder(release.folder)
+        for channel in release.channels():
+            if not only or release.current_name(only) == channel.name.channel:
+                try:
+                    with show() as progress:
+                        report = check(data, channel, progress)
+                except (GitmetaError, OSError) as error:
+                    report = Report(problems=[str(error)])
+                sound &= not report.problems
+                yield str(channel.name), report
+        if sound and not only:
+            release.require_whole()
 
 
 def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Report:
     """Syncs wait only while the views and pointers are made again."""
     baseurls.clear_cache(channel)
     reply_cache(data, channel.release).clear()
+    plan_cache(data, channel.release).clear()
     count, problems = 0, []
     verified: set[object] = set()
     for count, snapshot in enumerate(channel.history(), 1):
@@ -102,13 +120,18 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
         with channel.lock("sync"):
             derive.update(data, channel)
         derive.maintain(data, channel, progress=progress)
-        list_tags(channel)  # raises if the record of any tag cannot be read
         problems += kept_packages.remove_damaged(channel)
-        problems += kept_packages.incomplete_problems(data, channel)
-        problems += [
-            f"the record of the tag {tag} is gone; set it again" for tag in unrecorded_tags(channel)
-        ]
+        problems += _tag_problems(data, channel) or kept_packages.incomplete_problems(data, channel)
     return Report(count, problems)
+
+
+def _tag_problems(data: Data, channel: Channel) -> list[str]:
+    if problems := tag_problems(data, channel.release, [channel])[channel.name.channel]:
+        return problems
+    tags, known = list_tags(channel), snapshot_ids(channel)
+    strays = (tag for tag, snapshot in tags.items() if snapshot.id not in known)
+    problems = [f"the tag {tag} names a snapshot of another history; {REPAIR}" for tag in strays]
+    return problems + [str(lost_record(channel.release, tag)) for tag in unrecorded_tags(channel)]
 
 
 def _problems(channel: Channel, snapshot: Snapshot, verified: set[object]) -> list[str]:

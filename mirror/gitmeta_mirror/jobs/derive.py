@@ -9,14 +9,12 @@ from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos import pruning
 from gitmeta_mirror.static import bases, site
 from gitmeta_mirror.store.release import Channel
-from gitmeta_mirror.store.tags import repair_tags
 from gitmeta_mirror.store.views import update_views
 
 
 def update(data: Data, channel: Channel, static: bool = True) -> None:
     """Serve a channel's new snapshots and tags, then index them. Hold the sync lock for this."""
     update_views(channel)
-    repair_tags(channel)
     site.update_site(data, channel, packs=static)
     update_index(channel)
 

@@ -44,8 +44,11 @@ class Outcome:
 def drive_sync(
     data: Data, name: ChannelName, options: SyncOptions, take: Callable[[Channel], Outcome]
 ) -> Outcome:
-    """Have `take` add to a channel's record, then bring all that is derived up to date."""
-    data, name = data.current(), data.current_name(name)
+    """Have `take` add to a channel's record, then bring all that is derived up to date.
+
+    The caller is `using` the release.
+    """
+    name = data.current_name(name)
     channel = data.release(name.release, create=True).channel(name.channel)
     with channel.lock("sync"), _failure_in_status(data, channel, options):
         try:
@@ -60,13 +63,13 @@ def drive_sync(
 
 def maintain(data: Data, name: ChannelName, options: SyncOptions) -> None:
     """Do the slow work that a sync may have made due, such as a new base pack."""
-    data, name = data.current(), data.current_name(name)
-    channel = data.channel(name)
-    try:
-        derive.maintain(data, channel, options.static, options.progress)
-    except Exception:
-        with channel.lock("sync"), _failure_in_status(data, channel, options):
-            raise
+    with data.using(name.release) as data:
+        channel = data.channel(name)
+        try:
+            derive.maintain(data, channel, options.static, options.progress)
+        except Exception:
+            with channel.lock("sync"), _failure_in_status(data, channel, options):
+                raise
 
 
 def _take_and_record(

@@ -1,71 +1,95 @@
-"""Deleting a release or a channel. If that is cut short, doing it again finishes it."""
+"""Deleting a release or a channel with its history, or ending a former name."""
 
 import contextlib
-import shutil
 import time
-from pathlib import Path
 
 from gitmeta_format import files
 from gitmeta_format.errors import Damaged, NotFound, UsageError
 from gitmeta_format.names import ChannelName, check_name
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.jobs import upkeep
-from gitmeta_mirror.jobs.rename import forget_former_name, note_in_tags
-from gitmeta_mirror.repos import baseurls, pruning
+from gitmeta_mirror.jobs import names, upkeep
+from gitmeta_mirror.jobs.tree.notes import mirrored_names
+from gitmeta_mirror.repos import pruning
+from gitmeta_mirror.store import privacy
+from gitmeta_mirror.store.facts import NameChange
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.renames import write_renames
 
 
-def retire(data: Data, name: str) -> None:
+def retire(data: Data, name: str, by: str = "") -> None:
     """Delete a release with all that was derived from it; of a former name, only the name."""
-    folder = data.folder / "releases" / check_name(name, "release")
-    leftovers = list(folder.parent.glob(f".retired-{name}-*"))
-    if not (name in data.renames.table or folder.is_dir() or leftovers):
-        raise NotFound(f"there is no release {name}")
-    _refuse_if_configured([c for c in data.settings.channels if c.startswith(f"{name}/")])
-    with upkeep.upkeep_lock(data):
+    releases = data.folder / "releases"
+    if not any(releases.glob(f".retired-{check_name(name, 'release')}-*")):
+        data.require_release(name)
+    with names.alone_with(data, name) as data:
+        with contextlib.suppress(Damaged, NotFound):  # such a release can only be given up
+            if _ends(names.finish(data, name), name):
+                return
         if name in data.renames.table:
-            _retire_former_name(data, name)
-            return
-        if folder.is_dir():
-            with files.locked(folder):
-                folder.rename(folder.with_name(f".retired-{name}-{time.time_ns()}"))
-        for former in data.renames.former(name):
-            forget_former_name(data, former)
-        write_renames(data.folder, data.renames.without(name))
-        for retired in folder.parent.glob(".retired-*"):
-            _remove_folder(retired)
+            _end_former_name(data, name, by)
+        else:
+            _refuse_if_configured(_configured(data, f"{name}/"))
+            _remove_release(data, name)
 
 
-def retire_channel(data: Data, name: ChannelName) -> None:
+def retire_channel(data: Data, name: ChannelName, by: str = "") -> None:
     """Delete a channel's history, tags and files. A release goes with its last channel."""
-    release = data.release(name.release)
-    channel = Channel(release, name.channel)
-    if str(channel.name) in data.renames.table:
-        with upkeep.upkeep_lock(data):
-            _retire_former_name(data, str(channel.name))
-        return
-    if not (channel.ref_names() or channel.folder.is_dir() or channel.static.is_dir()):
-        raise NotFound(f"there is no channel {name}")
-    _refuse_if_configured([c for c in data.settings.channels if c == str(channel.name)])
-    with upkeep.upkeep_lock(data):
-        for former in data.renames.former(str(channel.name)):
-            forget_former_name(data, former)
-        note_in_tags(data, release, name.channel, None)
-        _remove_channel(channel)
-    in_settings = any(c.startswith(f"{release.name}/") for c in data.settings.channels)
-    if not (in_settings or release.channels() or any(release.folder.glob("channels/*"))):
-        retire(data, release.name)
-        return
-    with contextlib.suppress(Damaged):  # of another channel; the room is then freed later
-        with contextlib.suppress(pruning.PackagesInUse):  # the daily prune frees them
-            pruning.prune(data, release)
-        with upkeep.upkeep_lock(data):
+    data.require_release(name.release)
+    with names.alone_with(data, name.release) as data:
+        finished = names.finish(data, name.release)
+        release = data.release(name.release)
+        channel = Channel(release, name.channel)
+        full_name = str(channel.name)
+        if not _ends(finished, full_name):
+            if full_name in data.renames.table:
+                _end_former_name(data, full_name, by)
+                return
+            if not (channel.ref_names() or channel.folder.is_dir() or channel.static.is_dir()):
+                raise NotFound(f"there is no channel {name}")
+            _refuse_if_configured([c for c in _configured(data, full_name) if c == full_name])
+            names.begin(release, NameChange(action="retire", old=full_name, by=by))
+            names.finish(data, release.name)
+        release = data.release(release.name)
+        is_wanted = _configured(data, f"{release.name}/") or any(release.folder.glob("channels/*"))
+        if not (is_wanted or release.channels()):
+            _remove_release(data, release.name)
+            return
+        with contextlib.suppress(Damaged):  # of another channel; the room is then freed later
+            with contextlib.suppress(pruning.PackagesInUse):  # the daily prune frees them
+                pruning.prune(data, release)
             upkeep.drop_unreachable(release)
 
 
-def _retire_former_name(data: Data, name: str) -> None:
-    """Refuse while the settings use the name, since their tokens would then guard nothing."""
+def remove_leftovers(data: Data) -> None:
+    """Finish each retire of a release that was cut short. No name may change meanwhile."""
+    for old, new in data.renames.table.items():
+        release = new.partition("/")[0]
+        is_retired = any(data.folder.glob(f"releases/.retired-{release}-*"))
+        if is_retired and release not in data.release_names():
+            if "/" not in old:
+                names.forget(data, old)
+            write_renames(data.folder, data.renames.without(old))
+    for retired in data.folder.glob("releases/.retired-*"):
+        names.remove_folder(retired)
+
+
+def _ends(change: NameChange | None, name: str) -> bool:
+    return bool(change and change.old == name and not change.new)
+
+
+def _remove_release(data: Data, name: str) -> None:
+    folder = data.folder / "releases" / name
+    if data.may_be_private(name):
+        for each in (name, *data.renames.former(name)):
+            privacy.mark_name(data.folder, each)
+    if folder.is_dir():
+        with files.locked(folder):
+            folder.rename(folder.with_name(f".retired-{name}-{time.time_ns()}"))
+    remove_leftovers(data)
+
+
+def _end_former_name(data: Data, name: str, by: str) -> None:
+    """Refuse while the settings or a tree use the name, since they would then lose their way."""
     now, then = data.renames, data.renames.without(name)
     for settings in data.written_settings():
         for used in (*settings.releases, *settings.channels):
@@ -74,18 +98,21 @@ def _retire_former_name(data: Data, name: str) -> None:
                     f"the settings still use the name {used}; first change it to "
                     f"{now.current(used)}, and send SIGHUP to `gitmeta serve` and `sync --watch`"
                 )
-    forget_former_name(data, name)
+    for path, used in mirrored_names(data):
+        if now.current(used) != then.current(used):
+            raise UsageError(
+                f"a tree still mirrors {path} as {used}, and would start it anew; first give the "
+                "tree another `release` or exclude that folder, and run it once"
+            )
+    release = data.release(name.partition("/")[0])
+    names.begin(release, NameChange(action="forget", old=name, by=by))
+    names.finish(data, release.name)
 
 
-def _remove_channel(channel: Channel) -> None:
-    """The branch goes after all that is derived from it, or the rest would read as damage."""
-    with channel.lock("sync"), channel.lock("static"):
-        _remove_folder(channel.static)
-        baseurls.clear_cache(channel)
-        for ref in reversed(channel.ref_names()):
-            channel.release.set_ref(ref, None)
-        _remove_folder(channel.folder)
-    channel.release.repair_head()
+def _configured(data: Data, start: str) -> list[str]:
+    written = data.written_settings()
+    listed = {data.renames.current(name) for settings in written for name in settings.channels}
+    return sorted(name for name in listed if name.startswith(start))
 
 
 def _refuse_if_configured(channels: list[str]) -> None:
@@ -94,11 +121,3 @@ def _refuse_if_configured(channels: list[str]) -> None:
             f"the settings still list {', '.join(channels)}; remove that first, "
             "or the next sync would bring it back"
         )
-
-
-def _remove_folder(folder: Path) -> None:
-    if folder.is_symlink():  # to another disk
-        shutil.rmtree(folder.resolve(), ignore_errors=True)
-        folder.unlink()
-    elif folder.exists():
-        shutil.rmtree(folder)

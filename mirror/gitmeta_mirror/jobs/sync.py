@@ -1,5 +1,6 @@
 """Sync: look at upstream, commit what is new, and bring all that is derived up to date."""
 
+import contextlib
 import itertools
 import shutil
 import time
@@ -7,7 +8,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, UsageError
+from gitmeta_format.errors import (
+    BadData,
+    DownloadError,
+    GitmetaError,
+    Missing,
+    NotFound,
+    UsageError,
+)
 from gitmeta_format.names import ChannelName, parse_channel
 from gitmeta_format.repomd import Repomd
 from gitmeta_format.tree import SnapshotTree
@@ -34,13 +42,26 @@ _LATEST_DATE = datetime(2100, 1, 1, tzinfo=UTC)  # git's own limit
 def sync(data: Data, name: ChannelName, options: SyncOptions | None = None) -> Outcome:
     """Commit upstream's current state of a channel, if it is new."""
     options = options or SyncOptions()
-    data, name = data.current(), data.current_name(name)
     if data.settings.server.primary:
         raise UsageError("this server is a replica; sync from upstream on its primary")
     if options.date and not (options.date.timestamp() > 0 and options.date < _LATEST_DATE):
         raise UsageError("a snapshot's date must lie between 1970 and 2099")
-    settings = _upstream_settings(data, name, options.source)
-    return drive_sync(data, name, options, lambda channel: _poll(channel, settings, options))
+    _upstream_settings(data.current(), data.current_name(name), options.source)  # before any write
+    with data.using(name.release, create=True) as data:
+        name = data.current_name(name)
+        settings = _upstream_settings(data, name, options.source)
+        if not options.source:
+            _require_still_wanted(data, name)
+        return drive_sync(data, name, options, lambda channel: _poll(channel, settings, options))
+
+
+def _require_still_wanted(data: Data, name: ChannelName) -> None:
+    """A scheduler that has not read its settings again must not bring back what was retired."""
+    with contextlib.suppress(NotFound):
+        data.channel(name)
+        return
+    if data.settings_file and not data.reopen().settings.channel(name):
+        raise UsageError(f"the settings no longer list {name}; send `sync --watch` SIGHUP")
 
 
 def configured_channels(data: Data, only: ChannelName | str | None = None) -> list[ChannelName]:

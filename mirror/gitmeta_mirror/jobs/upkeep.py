@@ -36,10 +36,7 @@ def _disk_bytes(paths: list[Path]) -> int:
 
 
 def upkeep_lock(data: Data) -> contextlib.AbstractContextManager[None]:
-    """One process at a time makes a base, repacks, renames or retires.
-
-    Take this before any lock of a release or a channel; only a tree's lock comes earlier.
-    """
+    """One process at a time makes a base or repacks. Take it before any lock of a channel."""
     return files.locked(data.folder / "upkeep.lock")
 
 
@@ -58,7 +55,7 @@ def repack(release: Release) -> None:
 
 
 def drop_unreachable(release: Release) -> None:
-    """Free the room of a retired channel. Syncs wait, and the caller holds the upkeep lock."""
+    """Free the room of a retired channel. The caller is alone with the release."""
     with files.locked(release.folder):
         _require_record(release)
         _sweep(release)

@@ -10,7 +10,7 @@ from gitmeta_mirror.data import Data
 from gitmeta_mirror.fetch.relay import wait_for_primary
 from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, maintain
 from gitmeta_mirror.jobs.polls import Polls
-from gitmeta_mirror.jobs.replica import follow, primary_channels
+from gitmeta_mirror.jobs.replica import follow, followed_channels, primary_channels
 from gitmeta_mirror.jobs.scheduler import Job, backoff, watch
 from gitmeta_mirror.jobs.sync import configured_channels, sync
 from gitmeta_mirror.jobs.tree.run import log_tree
@@ -75,10 +75,8 @@ def replica_job(data: Data, only: ChannelName | str | None, options: SyncOptions
     def look() -> list[Job]:
         nonlocal followed
         listed = primary_channels(data)
-        names = {name for name in listed if only in (None, name.release)}
-        if isinstance(only, ChannelName):
-            names = {only}
-        for name in followed - names:
+        names = set(followed_channels(data, listed, only))
+        for name in {name for name in followed - names if data.current_name(name) not in names}:
             _log.warning("%s: the primary no longer lists it; it stays here as it is", name)
         followed = names
         return [follow_job(listed, name) for name in sorted(names)]

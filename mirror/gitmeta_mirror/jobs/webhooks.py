@@ -1,6 +1,6 @@
 """Sending events to webhooks: signed, in order, and again until each is accepted.
 
-For each webhook, DATA/webhooks/ holds the last event of every ref that it has accepted. Whatever
+For each webhook, DATA/webhooks/ holds the last event of every chain that it has accepted. Whatever
 git's record has beyond that is still to be sent, so a sync or a tag move does nothing for it.
 """
 
@@ -34,7 +34,7 @@ _log = logging.getLogger(__name__)
 
 
 class _Cursor(BaseModel):
-    accepted: dict[str, str] = {}  # event ids by "RELEASE REF"
+    accepted: dict[str, str] = {}  # event ids by "RELEASE CHAIN"
 
 
 class Webhook:
@@ -120,8 +120,8 @@ class Webhook:
         for release in self._data.releases():
             for chain in events.chains(release) if release.name in wanted or not wanted else ():
                 with contextlib.suppress(GitmetaError):
-                    if chain.kind in self._settings.events and (tip := release.ref(chain.ref)):
-                        yield release, f"{release.name} {chain.ref}", chain, tip
+                    if chain.kind in self._settings.events and (last := next(chain.events(), None)):
+                        yield release, f"{release.name} {chain.name}", chain, last.id
 
     def _lock(self, purpose: str, wait: bool = True) -> contextlib.AbstractContextManager[None]:
         self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -30,7 +30,7 @@ from gitmeta_mirror.repos.package_files import is_package as is_package
 from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.static.shape import offers_packages
 from gitmeta_mirror.store.release import Channel, Snapshot
-from gitmeta_mirror.store.tags import find_tag, tag_names
+from gitmeta_mirror.store.tags import list_tags
 
 _RETRY_SECONDS = 900
 
@@ -132,8 +132,7 @@ def _is_due(note: Path) -> bool:
 def _keeping_tags(data: Data, channel: Channel) -> dict[str, Snapshot]:
     """The tags whose packages are meant to be kept: all with keep_packages, or else the locks."""
     keeps = keeps_packages(data, channel)
-    names = (tag for tag in tag_names(channel) if keeps or is_lock(tag))
-    return {tag: snapshot for tag in names if (snapshot := find_tag(channel, tag))}
+    return {tag: to for tag, to in list_tags(channel).items() if keeps or is_lock(tag)}
 
 
 def missing_packages(

@@ -59,8 +59,10 @@ def _prune(data: Data, release: Release, dry_run: bool) -> Pruned:
     unneeded = stored_packages(release)  # first, so that what is fetched meanwhile stays
     release.require_whole()
     require_tags(release)
+    every_settings = data.every_settings() if unneeded else []
     for channel in release.channels() if unneeded else ():
-        for checksum in filter(None, _needed(data, channel)):
+        seconds = max(s.channel_or_defaults(channel.name).keep_packages_for for s in every_settings)
+        for checksum in filter(None, _needed(channel, seconds)):
             unneeded.pop(checksum, None)
     size = 0
     for path in unneeded.values():
@@ -87,9 +89,8 @@ def prune_if_due(data: Data, release: Release) -> None:
             _log.warning("the kept packages of %s are not pruned: %s", release.name, error)
 
 
-def _needed(data: Data, channel: Channel) -> Iterator[Checksum | None]:
+def _needed(channel: Channel, seconds: float) -> Iterator[Checksum | None]:
     """The packages of the snapshots that are, or lately were, the newest, tagged or in use."""
-    seconds = data.settings.channel_or_defaults(channel.name).keep_packages_for
     since = datetime.fromtimestamp(max(time.time() - seconds, 0), UTC)
     marks = channel.folder.glob("used/*")
     used = [mark.name for mark in marks if mark.stat().st_mtime >= since.timestamp()]

@@ -19,7 +19,8 @@ from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.rpm.locations import clean_path, remote_url
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.status import package_mirrors, read_status
-from gitmeta_mirror.store.tags import tag_moves, tag_names
+from gitmeta_mirror.store.taglog import moves, tag_names
+from gitmeta_mirror.store.tags import changes
 
 _MOST_MOVES = 8
 _METADATA_LIFE = timedelta(days=2)  # how long dnf goes on using what it has, by default
@@ -82,5 +83,7 @@ def _named_before(channel: Channel, selector: str, current: Snapshot) -> Iterato
     if moving:
         earlier = itertools.islice(channel.release.ancestry(current.parent), _MOST_MOVES)
         yield from (channel.snapshot(str(commit.id)) for commit in earlier)
-    elif selector in tag_names(channel):
-        yield from filter(None, (m.snapshot for m in tag_moves(channel, selector, _MOST_MOVES)))
+    elif selector in tag_names(channel.release):
+        earlier_moves = changes(moves(channel.release, selector), channel.name.channel)
+        named = (move.on(channel) for move in itertools.islice(earlier_moves, _MOST_MOVES))
+        yield from filter(None, named)

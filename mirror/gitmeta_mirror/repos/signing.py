@@ -24,8 +24,11 @@ def read_key(path: Path) -> bytes:
         raise GitmetaError(f"signing_key {path}: {error.strerror}") from None
 
 
-def sign(data: bytes, secret_key: bytes) -> Signed:
-    """`secret_key` is armored, and has no passphrase."""
+def sign(data: bytes, secret_key: bytes, repeatable: bool = False) -> Signed:
+    """`secret_key` is armored, and has no passphrase.
+
+    A `repeatable` signature has the date of the key's last change, and so the same bytes each time.
+    """
     with tempfile.TemporaryDirectory(prefix="gitmeta-") as folder:
         home = Path(folder)
         try:
@@ -33,6 +36,9 @@ def sign(data: bytes, secret_key: bytes) -> Signed:
             run_gpg(home, "--import", stdin=secret_key)
             options = "--pinentry-mode=error", "--digest-algo=SHA256", "--armor"
             signed = run_gpg(home, *options, "--detach-sign", stdin=data)
+            if repeatable and not signed.returncode:  # so the key is still good today
+                dated = f"--faked-system-time={_last_change(home)}!"
+                signed = run_gpg(home, dated, *options, "--detach-sign", stdin=data)
             public = run_gpg(home, "--armor", "--export")
         finally:
             _gpgconf(home, "--kill")
@@ -40,6 +46,12 @@ def sign(data: bytes, secret_key: bytes) -> Signed:
         cause = signed.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise GitmetaError(f"signing_key must be a secret key without a passphrase: {cause}")
     return Signed(signed.stdout, public.stdout)
+
+
+def _last_change(home: Path) -> int:
+    listing = run_gpg(home, "--with-colons", "--list-sigs").stdout
+    rows = (line.split(b":") for line in listing.splitlines())
+    return max(int(row[5]) for row in rows if row[0] in (b"pub", b"sub", b"sig"))
 
 
 def _gpgconf(home: Path, action: str) -> None:

@@ -36,10 +36,7 @@ class Advisory:
 
     @property
     def urgency(self) -> int:
-        """A sort key that puts security advisories first, from critical down to unrated."""
-        if self.type.lower() != "security":
-            return _NOT_SECURITY
-        return _SEVERITIES.get(self.severity.lower(), _UNRATED)
+        return urgency(self.type, self.severity)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +51,12 @@ class AdvisoryChange:
         advisory = self.new or self.old
         assert advisory
         return advisory
+
+
+def urgency(type: str, severity: str) -> int:
+    """A sort key that puts security advisories first, from critical down to unrated."""
+    is_security = type.lower() == "security"
+    return _SEVERITIES.get(severity.lower(), _UNRATED) if is_security else _NOT_SECURITY
 
 
 def parse_advisory(record: bytes) -> Advisory | None:

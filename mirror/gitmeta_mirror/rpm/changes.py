@@ -66,6 +66,14 @@ class PackageDiff:
     unreadable: list[str]  # the start of each changed record that could not be parsed
 
 
+def parse_nevra(nevra: str) -> Package:
+    """The package that `Package.nevra` describes, without a checksum."""
+    name, version, rest = nevra.rsplit("-", 2)
+    epoch, _, version = version.rpartition(":")
+    release, _, arch = rest.rpartition(".")
+    return Package(name, epoch or "0", version, release, arch, pkgid="")
+
+
 def parse_package(record: bytes) -> Package | None:
     """None if createrepo_c cannot parse the record."""
     found: list[Any] = []

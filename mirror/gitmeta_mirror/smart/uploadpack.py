@@ -83,7 +83,7 @@ def reply_cache(data: Data, release: Release) -> StreamCache:
 
 def _readable_refs(release: Release) -> dict[str, str | None]:
     found = {}
-    for name in release.ref_names():
+    for name in release.refs.names():
         with contextlib.suppress(Damaged):
-            found[name] = release.ref(name)
+            found[name] = release.refs.read(name)
     return found

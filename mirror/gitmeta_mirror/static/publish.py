@@ -17,6 +17,7 @@ from gitmeta_mirror.progress import no_progress
 from gitmeta_mirror.static import bases
 from gitmeta_mirror.static.shape import left_mark, shape_of
 from gitmeta_mirror.static.site import update_site
+from gitmeta_mirror.static.switch import switching
 from gitmeta_mirror.store.release import Channel
 
 _MANIFEST = ".gitmeta-published"  # what earlier runs wrote; nothing else is ever removed
@@ -51,16 +52,26 @@ def publish(data: Data, site: Path, private: bool = False) -> Published:
     """Bring `site` up to date. A reader finds every file that a pointer leads to, at any moment."""
     if not (data.folder / "releases").is_dir():
         raise UsageError(f"{data.folder} holds no release; sync one first")
-    withheld = set() if private else _private_releases(data)
+    with contextlib.ExitStack() as locks:
+        for name in data.release_names():
+            with contextlib.suppress(UsageError):  # a stray folder
+                data = locks.enter_context(data.locked(name))
+        return _publish(data, site, private)
+
+
+def _publish(data: Data, site: Path, private: bool) -> Published:
+    withheld = set() if private else set(filter(data.may_be_private, data.release_names()))
     channels = [channel for channel in data.channels() if channel.name.release not in withheld]
     channels = [channel for channel in channels if not _has_left(data, channel.name)]
     damaged = {k: why for k, why in data.damage().items() if k.partition("/")[0] not in withheld}
     for channel in channels:
         make_missing(data, channel)
     site.mkdir(parents=True, exist_ok=True)
-    with files.locked(site):
+    with files.locked(site), contextlib.ExitStack() as no_moves:
+        for release in {channel.name.release: channel.release for channel in channels}.values():
+            no_moves.enter_context(switching(release, shared=True))
         writer = _SiteWriter(data, site)
-        # A release-wide tag leads to its move's pointer on every channel, so those go first.
+        # A tag leads to its move's pointer on every channel, so those go first.
         for patterns in (_PACKS_AND_MOVES, _ALL_FILES):
             for channel in channels:
                 writer.copy(channel, patterns)
@@ -128,13 +139,6 @@ class _SiteWriter:
     def _note(self, names: set[str]) -> None:
         self._noted = names
         files.write_file(self._site / _MANIFEST, "".join(f"{n}\n" for n in sorted(names)).encode())
-
-
-def _private_releases(data: Data) -> set[str]:
-    """A forgotten --config must not publish a private release, so the last one counts too."""
-    written = (Data(data.folder, settings).current() for settings in data.written_settings())
-    known = [each.settings for each in (data, *written)]
-    return {name for name in data.release_names() if any(s.release(name).private for s in known)}
 
 
 def make_missing(data: Data, channel: Channel) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from gitmeta_format import files
 from gitmeta_format.tree import VIEWS
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.store.facts import is_loaded
 from gitmeta_mirror.store.release import Channel
 
 LEAN_WINDOW = 16  # snapshots that keep their steps and pointers
@@ -40,16 +41,7 @@ def has_packs(channel: Channel) -> bool:
 def offers_packages(data: Data, channel: Channel) -> bool:
     """Whether clients should get the channel's RPMs from this server."""
     settings = data.settings.channel_or_defaults(channel.name)
-    return settings.keep_packages or _loaded_mark(channel).exists()
-
-
-def mark_loaded(channel: Channel) -> None:
-    """Note that the channel's RPMs came in a bundle, so that no upstream has them for clients."""
-    files.write_file(_loaded_mark(channel), b"")
-
-
-def _loaded_mark(channel: Channel) -> Path:
-    return channel.folder / "loaded"
+    return settings.keep_packages or is_loaded(channel)
 
 
 def left_mark(release_folder: Path, channel: str) -> Path:

@@ -11,7 +11,7 @@ from gitmeta_format.tree import VIEWS
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.static.bases import LONGEST_CHAIN, current_base
 from gitmeta_mirror.static.shape import LEAN_WINDOW, offers_packages
-from gitmeta_mirror.static.tagfiles import TagFiles, finish_moves
+from gitmeta_mirror.static.tagfiles import TagFiles
 from gitmeta_mirror.static.writer import SiteWriter, pointer_files
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.status import read_status
@@ -37,7 +37,6 @@ def update_site(data: Data, channel: Channel, packs: bool = True) -> None:
         writer.flush()
         if all_tags_known:
             _remove_unwanted(writer)
-    finish_moves(data, channel)
 
 
 class _Window:

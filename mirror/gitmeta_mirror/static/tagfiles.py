@@ -1,57 +1,46 @@
-"""The static files of tags: their pointers, and the packs that lead straight to them.
-
-The pointer of a release-wide tag names its move, and a client asks its other channels by that
-name. So the move's pointers are written on every channel before the tag's own changes on any.
-"""
+"""A tag's static files: its pointers, and the packs that lead straight to them."""
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from gitmeta_format import files, static
-from gitmeta_format.errors import Damaged
-from gitmeta_mirror.data import Data
+from gitmeta_format.errors import BadData, Damaged
+from gitmeta_format.tree import tag_ref
 from gitmeta_mirror.static.bases import current_base
-from gitmeta_mirror.static.shape import has_packs
 from gitmeta_mirror.static.writer import SiteWriter, pointer_files
+from gitmeta_mirror.store import taglog
 from gitmeta_mirror.store.curated import is_curated, upstream_of
+from gitmeta_mirror.store.moves import Move
 from gitmeta_mirror.store.release import Channel, Snapshot
-from gitmeta_mirror.store.release_tags import ReleaseMove, release_moves, release_tag_names
-from gitmeta_mirror.store.tags import repair_tags, tag_moves, tag_names, unrecorded_tags
+from gitmeta_mirror.store.tags import changes, unrecorded_tags
 
-KEPT_MOVES = 32  # of each release-wide tag; these keep their pointers
+KEPT_MOVES = 32  # of each tag; these keep their pointers
 _EARLIER_PLACES = 3  # a tag has direct packs from the snapshots that it named last
+_MOST_MOVES_READ = 256  # in search of those places
 
 
-def serve_tag(data: Data, channels: Sequence[Channel], tag: str) -> None:
-    """Let static clients see a move at once. Packs that few of them need wait for the next sync."""
-    for _ in range(2 if len(channels) > 1 else 1):  # the first round cannot switch the tag yet
-        for channel in channels:
-            with channel.lock("static"), channel.release.writing():
-                writer = SiteWriter(data, channel, has_packs(channel))
-                TagFiles(writer, in_a_hurry=True).write(tag)
-                writer.flush()
-    for channel in channels:
-        repair_tags(channel)
+def says(pointer: bytes, snapshot: Snapshot, step: str) -> bool:
+    """Whether the text of a pointer leads to this snapshot and names this step."""
+    with contextlib.suppress(BadData):
+        found = static.parse_pointer(pointer)
+        is_there = found.sequence == snapshot.sequence and found.repomd == snapshot.repomd
+        return is_there and found.step == step
+    return False
 
 
-def finish_moves(data: Data, channel: Channel) -> None:
-    """Serve each release-wide move that the channel does not show yet, on all channels.
-
-    Such a move has just reached a replica, or its command was killed.
-    """
-    release = channel.release
-    for tag in release_tag_names(release):
-        with contextlib.suppress(Damaged):  # `check` reports that, and the pointers stay
-            if not all(_shows(channel, move) for move in release_moves(release, tag, 1)):
-                serve_tag(data, release.readable_channels(), tag)
+def shows(channel: Channel, tag: str, move: Move | None) -> bool:
+    """Whether the channel's pointers for a tag are as this move has them."""
+    texts = map(files.read_file, pointer_files(channel, tag))
+    if move and (snapshot := move.on(channel)):
+        return all(says(text, snapshot, move.step) for text in texts)
+    return not any(texts)
 
 
-def _shows(channel: Channel, move: ReleaseMove) -> bool:
-    texts = map(files.read_file, pointer_files(channel, move.tag))
-    if channel.name.channel not in move.ids:
-        return not any(texts)
-    return all(move.selector.encode() in text for text in texts)
+def withdraw(channel: Channel, tag: str) -> None:
+    """Remove a tag's pointers. The service then answers for them from the record."""
+    for path in pointer_files(channel, tag):
+        files.remove(path)
 
 
 class TagFiles:
@@ -67,8 +56,9 @@ class TagFiles:
 
     def write_all(self) -> bool:
         """Returns False if some tag cannot be read, so that its files must not be removed."""
-        whole = not unrecorded_tags(self._channel)
-        for tag in tag_names(self._channel):
+        lost = unrecorded_tags(self._channel)
+        whole = not lost
+        for tag in sorted({*taglog.tag_names(self._channel.release)} - {*lost}):
             try:
                 self.write(tag)
             except Damaged:
@@ -76,31 +66,45 @@ class TagFiles:
         return whole
 
     def write(self, tag: str) -> None:
-        writer, channel = self._writer, self._channel
-        named = [move.snapshot for move in tag_moves(channel, tag, 2 * _EARLIER_PLACES + 1)]
-        moves = release_moves(channel.release, tag, 1 if self._hurry else KEPT_MOVES)
-        current = moves[0].on(channel) if moves else next(iter(named), None)
-        if current and not writer.can_show(current):
-            writer.wanted.update(pointer_files(channel, tag))  # a sync is about to show it
+        """Have the tag's pointers and its git tag say what its record says."""
+        channel = self._channel
+        recent, direct = self.stage(tag)
+        current = recent[0].on(channel) if recent else None
+        if current and current not in direct:
+            self._writer.wanted.update(pointer_files(channel, tag))  # a sync is about to show it
             return
-        direct = self._write_packs(named if named[:1] == [current] else [current, *named])
-        for move in moves:
-            if (snapshot := move.on(channel)) and writer.can_show(snapshot):
-                starts = direct.get(snapshot, ())
-                writer.point(snapshot, move.selector, direct=starts, step=move.selector)
+        if recent:
+            taglog.write_echo(recent[0], channel)
+        refs, ref = channel.release.refs, tag_ref(channel.name.channel, tag)
+        if not (current and refs.names_a_commit(ref) and refs.read(ref) == current.id):
+            refs.write(ref, current.id if current else None)
         if current:
-            writer.point(current, current.id, current.repomd, direct=direct[current])
-        if moves:
-            writer.flush()
-            if not _is_ready(moves[0]):
-                writer.wanted.update(pointer_files(channel, tag))
-                return
-        if current:
-            step = moves[0].selector if moves else ""
-            writer.point(current, tag, direct=direct[current], step=step)
+            self._writer.point(current, tag, direct=direct[current], step=recent[0].step)
         else:
-            for path in pointer_files(channel, tag):
-                files.remove(path)
+            withdraw(channel, tag)
+
+    def stage(
+        self, tag: str, record: taglog.Record | None = None
+    ) -> tuple[list[Move], dict[Snapshot, list[Snapshot]]]:
+        """Write all of a tag's files but its own pointers, so that no client sees a change yet.
+
+        Returns its recent moves, and the starts of the direct packs into its recent places.
+        """
+        writer, channel = self._writer, self._channel
+        every_move = taglog.moves(channel.release, tag, record)
+        moves, again = itertools.tee(itertools.islice(every_move, _MOST_MOVES_READ))
+        recent = list(itertools.islice(moves, 1 if self._hurry else KEPT_MOVES))
+        places = itertools.chain(recent[:1], changes(again, channel.name.channel))
+        named = (snapshot for snapshot, _ in itertools.groupby(m.on(channel) for m in places))
+        shown = (s if s and writer.can_show(s) else None for s in named)
+        direct = self._write_packs(list(itertools.islice(shown, 2 * _EARLIER_PLACES + 1)))
+        for move in recent:
+            if (snapshot := move.on(channel)) and writer.can_show(snapshot):
+                names = [move.step] if move.step else []
+                writer.point(snapshot, *names, direct=direct.get(snapshot, ()), step=move.step)
+                if move is recent[0]:
+                    writer.point(snapshot, snapshot.id, snapshot.repomd, direct=direct[snapshot])
+        return recent, direct
 
     def _write_packs(self, named: list[Snapshot | None]) -> dict[Snapshot, list[Snapshot]]:
         """Returns the snapshots that have direct packs, for each place that the tag last had.
@@ -127,9 +131,3 @@ class TagFiles:
         return list(
             itertools.chain(earlier[:1], curated, [origin], [] if has_steps else [self._base])
         )
-
-
-def _is_ready(move: ReleaseMove) -> bool:
-    """Whether every channel in the move has its pointer for it."""
-    channels = map(move.release.channel, move.ids)
-    return all(pointer_files(channel, move.selector)[-1].exists() for channel in channels)

@@ -4,8 +4,6 @@ Each is a commit off the channel's branch, so upstream's history stays upstream'
 the snapshot that it is based on, and it has that one's sequence number.
 """
 
-from datetime import UTC, datetime
-
 from gitmeta_mirror.store.release import Channel, Snapshot
 
 _MARK = "Curated: "  # starts the summary of a curated snapshot, and of no other
@@ -21,7 +19,7 @@ def curated_ref(channel: Channel, id: str = "") -> str:
 
 def curated_snapshots(channel: Channel, id_start: str = "") -> list[Snapshot]:
     """The channel's curated snapshots, or those whose id starts with `id_start`."""
-    ids = channel.release.ref_names(curated_ref(channel))
+    ids = channel.release.refs.names(curated_ref(channel))
     return [channel.snapshot(id) for id in ids if id.startswith(id_start)]
 
 
@@ -31,15 +29,19 @@ def upstream_of(channel: Channel, snapshot: Snapshot) -> Snapshot:
     return channel.snapshot(snapshot.parent or "") if is_based else snapshot
 
 
-def record_curated(
+def commit_curated(
     channel: Channel, base: Snapshot, tree: str, repomd: str, packages: int, summary: str
 ) -> Snapshot:
-    """Commit a curated snapshot. The caller has held `writing` since it wrote the tree."""
+    """Commit a curated snapshot, without a ref. With its base's time, it has the same id always."""
     origin = upstream_of(channel, base)
     message = (
         f"{_MARK}{summary}\n\nSequence: {origin.sequence}\n"
         f"Repomd-SHA256: {repomd}\nPackages: {packages}\n"
     )
-    id = channel.release.write_commit(tree, origin.id, message, datetime.now(UTC))
-    channel.release.set_ref(curated_ref(channel, id), id)
-    return channel.snapshot(id)
+    return channel.snapshot(channel.release.write_commit(tree, origin.id, message, origin.time))
+
+
+def snapshot_ids(channel: Channel) -> set[str]:
+    """The ids of all the channel's snapshots, curated ones included."""
+    curated = channel.release.refs.names(curated_ref(channel))
+    return {*curated, *(snapshot.id for snapshot in channel.history())}

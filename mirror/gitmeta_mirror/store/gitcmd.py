@@ -23,6 +23,7 @@ _CONFIG = {
     # Clients ask for past snapshots by id. Access is granted per release, so this shows no more.
     "uploadpack.allowAnySHA1InWant": "true",
     "uploadpack.hideRefs": "refs/incoming",  # what a replica has fetched, verified or not
+    "transfer.hideRefs": "refs/server-moves",  # what concerns this server alone
 }
 
 

@@ -2,10 +2,10 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,6 +20,7 @@ from gitmeta_format.limits import MIB, Limits
 from gitmeta_format.names import ChannelName, check_name
 from gitmeta_format.static import head_path
 from gitmeta_format.tree import VIEWS, SnapshotTree, trailers, view_ref
+from gitmeta_mirror.store.refs import INCOMING, REPAIR, Refs
 from gitmeta_mirror.store.renames import Renames
 
 for _level in (ConfigLevel.SYSTEM, ConfigLevel.GLOBAL, ConfigLevel.XDG):
@@ -32,7 +33,7 @@ pygit2.settings.mwindow_mapped_limit = 64 * MIB
 pygit2.settings.cache_max_size(32 * MIB)
 
 _BEFORE_CHANNEL = r"refs/(?:incoming/)?(?:heads|views/\w+|moves|tags|curated|curated-views)/"
-_REPAIR = "run `gitmeta check --repair`"
+_FIRST = 100  # the priority of an object store that libgit2 writes to before its own
 _RESTORE = "restore it from a backup or a replica, or give it up with `gitmeta retire`"
 
 
@@ -62,7 +63,7 @@ class Release:
     def __init__(
         self, folder: Path, limits: Limits, create: bool = False, renames: Renames | None = None
     ) -> None:
-        self._renames = renames or Renames({})
+        self.renames = renames or Renames({})
         self.name = folder.name
         self.folder = folder
         self.limits = limits
@@ -78,7 +79,8 @@ class Release:
         try:
             self.repo = pygit2.Repository(str(self.git_dir), RepositoryOpenFlag.NO_SEARCH)
         except (pygit2.GitError, OSError) as error:
-            raise Damaged(f"the git repository of {self.name} does not open; {_REPAIR}") from error
+            raise Damaged(f"the git repository of {self.name} does not open; {REPAIR}") from error
+        self.refs = Refs(self.repo, self.git_dir)
 
     def _create(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -89,22 +91,24 @@ class Release:
                 pygit2.init_repository(str(draft), bare=True)
                 draft.rename(self.git_dir)
 
+    def sandbox(self) -> "Sandbox":
+        return Sandbox(self.folder, self.limits, self.renames)
+
+    def current_name(self, channel: str) -> str:
+        """Today's name for one of this release's channels; most often, the same."""
+        return self.renames.current(f"{self.name}/{channel}").partition("/")[2]
+
     def channel(self, name: str) -> "Channel":
         """By its name or a former one. It need not have a snapshot yet."""
-        current = self._renames.current(f"{self.name}/{check_name(name, 'channel')}")
-        return Channel(self, current.partition("/")[2])
-
-    def former_names(self, channel: "Channel") -> list[str]:
-        """What a channel was called within this release before it was renamed."""
-        return [name.partition("/")[2] for name in self._renames.former(str(channel.name))]
+        return Channel(self, self.current_name(check_name(name, "channel")))
 
     def channels(self) -> list["Channel"]:
         """Every channel that has had a snapshot. Using a damaged one raises `Damaged`."""
         names = {path.parts[-3] for path in self.static.glob(head_path("[!.]*", VIEWS[0]))}
         for view in VIEWS:
-            names.update(self.ref_names(view_ref("", view)))
+            names.update(self.refs.names(view_ref("", view)))
         channels = (Channel(self, name) for name in sorted(names))
-        return [channel for channel in channels if str(channel.name) not in self._renames.table]
+        return [channel for channel in channels if str(channel.name) not in self.renames.table]
 
     def readable_channels(self) -> list["Channel"]:
         """The channels that are not damaged, for listings."""
@@ -115,9 +119,13 @@ class Release:
         for channel in self.channels():
             if damage := channel.damage:
                 raise Damaged(damage)
-        for name, id in self.refs().items():
-            if id not in self.repo.odb and not name.startswith("refs/incoming/"):
-                raise Damaged(f"{name} of {self.name} names the missing commit {id}; {_REPAIR}")
+        for name in self.refs.names():
+            if (
+                not name.startswith(INCOMING)
+                and (id := self.refs.read(name))
+                and id not in self.repo.odb
+            ):
+                raise Damaged(f"{name} of {self.name} names the missing commit {id}; {REPAIR}")
 
     def repair_head(self) -> None:
         """Have HEAD name a readable channel, so that a stock clone checks something out."""
@@ -133,48 +141,9 @@ class Release:
         """Hold this from writing objects until a ref names them, or upkeep may prune them."""
         return files.locked(self.folder, shared=True)
 
-    def ref_names(self, prefix: str = "") -> list[str]:
-        """The names of the refs without the prefix. Unlike libgit2, this lists damaged ones too."""
-        names: set[str] = set()
-        for folder, _, leaves in os.walk(self.git_dir / (prefix.rpartition("/")[0] or "refs")):
-            start = os.path.relpath(folder, self.git_dir)
-            drafts = {leaf for leaf in leaves if leaf.startswith(".") or leaf.endswith(".lock")}
-            names.update(f"{start}/{leaf}" for leaf in leaves if leaf not in drafts)
-        if (self.git_dir / "packed-refs").exists():
-            with self._reading("the packed refs"):
-                names.update(self.repo.references)
-        return sorted(name.removeprefix(prefix) for name in names if name.startswith(prefix))
-
-    def refs(self, prefix: str = "") -> dict[str, str]:
-        """Commit ids by ref name, without the prefix. A ref that cannot be read is `Damaged`."""
-        return {name: id for name in self.ref_names(prefix) if (id := self.ref(prefix + name))}
-
-    def ref(self, name: str) -> str | None:
-        """The commit id of a ref, or None if there is no such ref."""
-        with self._reading(name):
-            found = self.repo.references.get(name)
-            return str(found.resolve().target) if found else None
-
-    @contextlib.contextmanager
-    def _reading(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (pygit2.GitError, OSError, KeyError) as error:
-            raise Damaged(f"{what} of {self.name} cannot be read; {_REPAIR}") from error
-
-    def set_ref(self, name: str, commit: str | None) -> None:
-        """The caller holds the lock that guards this ref, so git's own can only be stale."""
-        files.remove(self.git_dir / f"{name}.lock")
-        try:
-            current = self.ref(name)
-        except Damaged:  # libgit2 neither replaces nor deletes a ref that it cannot read
-            files.remove(self.git_dir / name)
-            current = self.ref(name)
-        with _git_errors(f"update {name}"):
-            if commit:
-                self.repo.references.create(name, commit, force=True)
-            elif current:
-                self.repo.references.delete(name)
+    def incoming(self) -> dict[str, str]:
+        """The primary's refs as a replica last fetched them, by the names that they have here."""
+        return {f"refs/{name}": id for name, id in self.refs.read_all(INCOMING).items()}
 
     def read(self, id: str, kind: str) -> bytes:
         try:
@@ -220,6 +189,18 @@ class Release:
             return str(self.repo.create_commit(None, author, author, message, tree, parents))
 
 
+class Sandbox(Release):
+    """A release whose new objects go to a temporary folder, so that writing changes nothing."""
+
+    def __init__(self, folder: Path, limits: Limits, renames: Renames) -> None:
+        super().__init__(folder, limits, renames=renames)
+        self.objects = Path(tempfile.mkdtemp(prefix="gitmeta-"))
+        weakref.finalize(self, shutil.rmtree, self.objects, ignore_errors=True)
+        (self.objects / "pack").mkdir()
+        self.repo.odb.add_backend(pygit2.OdbBackendLoose(str(self.objects), 1, False), _FIRST)
+        self.repo.odb.add_backend(pygit2.OdbBackendPack(str(self.objects)), _FIRST)
+
+
 class Channel:
     """One upstream repository's snapshots: a branch of its release."""
 
@@ -232,7 +213,7 @@ class Channel:
 
     def ref_names(self) -> list[str]:
         """The full names of all refs that belong to this channel alone, the branch first."""
-        own = filter(self._own_ref().match, self.release.ref_names())
+        own = filter(self._own_ref().match, self.release.refs.names())
         return sorted(own, key=lambda ref: ref != self.branch)
 
     def ref_for(self, ref: str, other: "Channel") -> str:
@@ -244,7 +225,8 @@ class Channel:
 
     @contextlib.contextmanager
     def lock(self, purpose: str, wait: bool = True) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        if self.release.git_dir.is_dir():  # or else the release's old folder would come back
+            self.folder.mkdir(parents=True, exist_ok=True)
         with files.locked(self.folder / f"{purpose}.lock", wait=wait):
             if not (self.folder.is_dir() and self.release.git_dir.is_dir()):
                 raise NotFound(f"{self.name} has just been renamed or retired")
@@ -257,6 +239,13 @@ class Channel:
             shutil.rmtree(stale, ignore_errors=True)
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.folder) as folder:
             yield Path(folder)
+
+    @property
+    def exists(self) -> bool:
+        """Whether the channel has had a snapshot. A damaged one has."""
+        with contextlib.suppress(Damaged):
+            return bool(self._tip())
+        return True
 
     @property
     def head(self) -> Snapshot | None:
@@ -274,15 +263,15 @@ class Channel:
 
     def _tip(self) -> str | None:
         release, name = self.release, self.name.channel
-        if tip := release.ref(self.branch):
+        if tip := release.refs.read(self.branch):
             return tip
         had_snapshots = (release.static / head_path(name, VIEWS[0])).exists() or any(
-            release.ref(view_ref(name, view)) for view in VIEWS[:-1]
+            release.refs.read(view_ref(name, view)) for view in VIEWS[:-1]
         )
         # A first sync may have written both the branch and what is derived from it by now.
-        tip = release.ref(self.branch)
+        tip = release.refs.read(self.branch)
         if had_snapshots and not tip:
-            raise Damaged(f"the branch of {self.name} is gone; {_REPAIR}")
+            raise Damaged(f"the branch of {self.name} is gone; {REPAIR}")
         return tip
 
     @property
@@ -309,7 +298,7 @@ class Channel:
             f"Repomd-SHA256: {repomd}\nPackages: {packages}\n"
         )
         id = self.release.write_commit(tree, head.id if head else None, message, time)
-        self.release.set_ref(self.branch, id)
+        self.release.refs.write(self.branch, id)
         return self.snapshot(id)
 
 

@@ -33,6 +33,10 @@ class Renames:
         """The names that lead to `name`. For a channel, only those within its present release."""
         return [old for old, new in self.table.items() if new == name]
 
+    def leading_to(self, release: str) -> dict[str, str]:
+        """The part of the table that concerns a release and its channels."""
+        return {old: new for old, new in self.table.items() if new.partition("/")[0] == release}
+
     def applied_to(self, tables: Mapping[str, _T]) -> dict[str, _T]:
         """The tables under today's names. One that has today's name already wins."""
         moved = {self.current(name): table for name, table in tables.items()}

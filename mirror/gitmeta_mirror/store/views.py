@@ -7,7 +7,7 @@ from pygit2.enums import FileMode
 
 from gitmeta_format.errors import BadData, NotFound
 from gitmeta_format.tree import VIEWS, in_view, trailers, view_ref
-from gitmeta_mirror.store.curated import curated_snapshots, is_curated
+from gitmeta_mirror.store.curated import curated_ref, curated_snapshots, is_curated
 from gitmeta_mirror.store.release import Channel, Snapshot
 
 
@@ -17,7 +17,7 @@ def update_views(channel: Channel, rebuild: bool = False) -> None:
     with release.writing():
         for view in VIEWS[:-1]:
             ref = view_ref(channel.name.channel, view)
-            tip = None if rebuild else release.ref(ref)
+            tip = None if rebuild else release.refs.read(ref)
             shown = trailers(release.commit(tip).message).get("Snapshot") if tip else None
             missing = _since(channel, shown)
             if missing and missing[-1].parent is None:
@@ -25,19 +25,25 @@ def update_views(channel: Channel, rebuild: bool = False) -> None:
             for snapshot in reversed(missing):
                 tip = _write(channel, snapshot, view, tip)
             if missing:
-                release.set_ref(ref, tip)
+                release.refs.write(ref, tip)
         for snapshot in curated_snapshots(channel):
-            update_curated_views(channel, snapshot, rebuild)
+            _update_curated_views(channel, snapshot, rebuild)
     release.repair_head()
 
 
-def update_curated_views(channel: Channel, snapshot: Snapshot, rebuild: bool = False) -> None:
-    """Give a curated snapshot its commit in each view. The caller holds `writing`."""
+def keep_curated(channel: Channel, snapshot: Snapshot) -> None:
+    """Make a curated snapshot one of the channel's. The caller holds `writing`."""
+    with channel.lock("tags"):
+        channel.release.refs.write(curated_ref(channel, snapshot.id), snapshot.id)
+    _update_curated_views(channel, snapshot)
+
+
+def _update_curated_views(channel: Channel, snapshot: Snapshot, rebuild: bool = False) -> None:
     for view in VIEWS[:-1]:
         ref = _curated_view_ref(channel, snapshot, view)
-        if rebuild or not channel.release.ref(ref):
+        if rebuild or not channel.release.refs.read(ref):
             with channel.lock("tags"):
-                channel.release.set_ref(ref, _write(channel, snapshot, view, None))
+                channel.release.refs.write(ref, _write(channel, snapshot, view, None))
 
 
 def _curated_view_ref(channel: Channel, snapshot: Snapshot, view: str) -> str:
@@ -74,7 +80,9 @@ class ViewCommits:
         if self._view == "full":
             return snapshot.id
         if is_curated(snapshot):
-            return self._channel.release.ref(_curated_view_ref(self._channel, snapshot, self._view))
+            return self._channel.release.refs.read(
+                _curated_view_ref(self._channel, snapshot, self._view)
+            )
         while next(reversed(self._by_sequence), snapshot.sequence + 1) > snapshot.sequence:
             if not (older := next(self._unread, None)):
                 break
@@ -100,7 +108,7 @@ def view_commit(channel: Channel, view: str, snapshot: Snapshot) -> str:
 
 def _numbered(channel: Channel, view: str) -> Iterator[tuple[int, str]]:
     """The sequence number and id of each of the view's commits, newest first."""
-    tip = channel.release.ref(view_ref(channel.name.channel, view))
+    tip = channel.release.refs.read(view_ref(channel.name.channel, view))
     for commit in channel.release.ancestry(tip):
         try:
             yield int(trailers(commit.message)["Sequence"]), str(commit.id)

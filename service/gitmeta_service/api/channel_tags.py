@@ -4,9 +4,10 @@ from apiflask import APIBlueprint, EmptySchema
 from flask import Response
 
 from gitmeta_mirror.fleet import shapes as fleet
-from gitmeta_mirror.fleet import tag_reports, tagging
-from gitmeta_service import access
-from gitmeta_service.api import shapes
+from gitmeta_mirror.fleet import tag_reports
+from gitmeta_mirror.fleet.moving import MoveTo
+from gitmeta_mirror.fleet.operations import Delete
+from gitmeta_service.api import release_tags, shapes
 from gitmeta_service.context import data, open_channel
 from gitmeta_service.links import Json, page
 
@@ -22,7 +23,7 @@ routes = APIBlueprint(
 @routes.input(shapes.ListQuery, "query", "query")
 @routes.output(shapes.Tags)
 def tags(release: str, channel: str, query: shapes.ListQuery) -> Json:
-    """A channel's tags, release-wide ones included."""
+    """A channel's tags."""
     return page(tag_reports.channel_tags(data(), open_channel(release, channel), query.window))
 
 
@@ -42,21 +43,25 @@ def moves(release: str, channel: str, tag: str, query: shapes.ListQuery) -> Json
 
 
 @routes.put("/<tag>")
-@routes.input(shapes.TagBody, "json", "body")
-@routes.output(fleet.TagInfo)
+@routes.input(shapes.MoveBody, "json", "body")
+@routes.output(shapes.MovedTag)
 @routes.doc(security="token", responses=[403, 413])
-def put_tag(release: str, channel: str, tag: str, body: shapes.TagBody) -> fleet.TagInfo:
+def put_tag(release: str, channel: str, tag: str, body: shapes.MoveBody) -> Json:
     """Create or move a tag."""
-    opened, how = open_channel(release, channel), tagging.How(access.require_admin(), body.note)
-    tagging.move(data(), opened.release, tag, body.snapshot, how, channel)
-    return tag_reports.channel_tag(data(), opened, tag)
+    open_channel(release, channel)
+    operation = MoveTo(tag, body.snapshot, body.drop_picks, channel=channel)
+    plan = release_tags.run(release, operation, body)
+    opened = open_channel(release, channel)  # the move may have waited for a rename
+    if body.dry_run:
+        return {"name": tag, "snapshot": plan.after[opened.name.channel], "plan": plan}
+    return dict(tag_reports.channel_tag(data(), opened, tag), plan=plan)
 
 
 @routes.delete("/<tag>")
+@routes.input(shapes.MoveOptions, "query", "query")
 @routes.output(EmptySchema, 204)
-@routes.doc(security="token", responses=[403])
-def delete_tag(release: str, channel: str, tag: str) -> Response:
+@routes.doc(security="token", responses=release_tags.DELETE_REPLIES)
+def delete_tag(release: str, channel: str, tag: str, query: shapes.MoveOptions) -> Response:
     """Delete a tag; the record of its moves stays."""
-    opened = open_channel(release, channel)
-    tagging.delete(data(), opened.release, tag, tagging.How(access.require_admin()), channel)
-    return Response(status=204)
+    open_channel(release, channel)
+    return release_tags.delete(release, Delete(tag, channel=channel), query)

@@ -1,11 +1,17 @@
-"""The REST routes for release-wide tags, with their holds and picks."""
+"""The REST routes for a tag on all its channels, with their holds and picks."""
+
+from typing import Any
 
 from apiflask import APIBlueprint, EmptySchema
-from flask import Response
+from flask import Response, jsonify
 
+from gitmeta_format.errors import UsageError
 from gitmeta_format.text import hide_paths
+from gitmeta_mirror.fleet import apply, preview, tag_reports
 from gitmeta_mirror.fleet import shapes as fleet
-from gitmeta_mirror.fleet import tag_reports, tagging
+from gitmeta_mirror.fleet.moving import MoveTo
+from gitmeta_mirror.fleet.operations import Delete, Hold, Lift, PickFixes
+from gitmeta_mirror.fleet.plan import MoveOptions, Operation
 from gitmeta_service import access
 from gitmeta_service.api import shapes
 from gitmeta_service.context import data, open_release
@@ -16,29 +22,41 @@ routes = APIBlueprint(
 )
 
 
-def _how(options: shapes.MoveOptions) -> tagging.How:
+_PLAN = {"schema": {"$ref": "#/components/schemas/MoveResult"}}
+DELETE_REPLIES: Any = {
+    200: {"description": "In a dry run, the plan", "content": {"application/json": _PLAN}},
+    403: {"description": "Forbidden"},
+}
+
+
+def run(release: str, operation: Operation, options: shapes.MoveOptions) -> fleet.MoveResult:
+    """Carry out an operation as the admin. A cause may name the server's folders, which go."""
     chosen = options.model_dump(include=set(shapes.MoveOptions.model_fields))
-    return tagging.How(by=access.require_admin(), **chosen)
+    admin = MoveOptions(by=access.require_admin(), **chosen)
+    result = apply.run(data(), open_release(release).name, operation, admin)
+    texts = {"missing": result.missing, "warnings": result.warnings}
+    shown = {key: [hide_paths(line, [data().folder]) for line in texts[key]] for key in texts}
+    return result.model_copy(update=shown)
 
 
-def _result(effect: tagging.Effect) -> fleet.MoveResult:
-    """Why an RPM is missing may name a folder of the server, which is left out."""
-    missing = [hide_paths(line, [data().folder]) for line in effect.missing]
-    return fleet.MoveResult.model_validate(effect).model_copy(update={"missing": missing})
+def delete(release: str, operation: Delete, options: shapes.MoveOptions) -> Response:
+    """Answer with no content, or in a dry run with the plan."""
+    result = run(release, operation, options)
+    return jsonify(result.model_dump(mode="json")) if options.dry_run else Response(status=204)
 
 
 @routes.get("")
 @routes.input(shapes.ListQuery, "query", "query")
 @routes.output(shapes.ReleaseTags)
 def tags(release: str, query: shapes.ListQuery) -> Json:
-    """The release-wide tags, with their holds and picks."""
+    """The tags, with their holds and picks."""
     return page(tag_reports.release_tags(data(), open_release(release), query.window))
 
 
 @routes.get("/<tag>")
 @routes.output(fleet.ReleaseTagInfo)
 def tag(release: str, tag: str) -> fleet.ReleaseTagInfo:
-    """One release-wide tag."""
+    """One tag."""
     return tag_reports.release_tag(data(), open_release(release), tag)
 
 
@@ -56,19 +74,27 @@ def moves(release: str, tag: str, query: shapes.ListQuery) -> Json:
 @routes.doc(security="token", responses=[403, 413])
 def put_tag(release: str, tag: str, body: shapes.MoveBody) -> fleet.MoveResult:
     """Create or move a tag on every channel, in one step."""
-    opened = open_release(release)
-    return _result(
-        tagging.move(data(), opened, tag, body.snapshot, _how(body), drop_picks=body.drop_picks)
-    )
+    return run(release, MoveTo(tag, body.snapshot, body.drop_picks), body)
+
+
+@routes.get("/<tag>/plan")
+@routes.input(shapes.PlanQuery, "query", "query")
+@routes.output(fleet.MoveResult)
+def plan(release: str, tag: str, query: shapes.PlanQuery) -> fleet.MoveResult:
+    """What moving the tag would do, as a dry run says it. It needs no admin token."""
+    found = preview.preview(data(), open_release(release), tag, query.to)
+    if not found.result:
+        raise UsageError(found.refusal)
+    return found.result
 
 
 @routes.delete("/<tag>")
+@routes.input(shapes.MoveOptions, "query", "query")
 @routes.output(EmptySchema, 204)
-@routes.doc(security="token", responses=[403])
-def delete_tag(release: str, tag: str) -> Response:
+@routes.doc(security="token", responses=DELETE_REPLIES)
+def delete_tag(release: str, tag: str, query: shapes.MoveOptions) -> Response:
     """Delete a tag on every channel; the record of its moves stays."""
-    tagging.delete(data(), open_release(release), tag, _how(shapes.MoveOptions()))
-    return Response(status=204)
+    return delete(release, Delete(tag), query)
 
 
 @routes.get("/<tag>/holds")
@@ -84,7 +110,7 @@ def holds(release: str, tag: str) -> Json:
 @routes.doc(security="token", responses=[403, 413])
 def hold(release: str, tag: str, body: shapes.HoldBody) -> fleet.MoveResult:
     """Keep packages where they are through later promotions."""
-    return _result(tagging.hold(data(), open_release(release), tag, body.globs, _how(body)))
+    return run(release, Hold(tag, body.globs), body)
 
 
 @routes.delete("/<tag>/holds/<path:glob>")
@@ -93,7 +119,7 @@ def hold(release: str, tag: str, body: shapes.HoldBody) -> fleet.MoveResult:
 @routes.doc(security="token", responses=[403])
 def lift(release: str, tag: str, glob: str, query: shapes.MoveOptions) -> fleet.MoveResult:
     """Lift a hold."""
-    return _result(tagging.lift(data(), open_release(release), tag, [glob], _how(query)))
+    return run(release, Lift(tag, [glob]), query)
 
 
 @routes.get("/<tag>/picks")
@@ -109,8 +135,7 @@ def picks(release: str, tag: str) -> Json:
 @routes.doc(security="token", responses=[403, 413])
 def pick(release: str, tag: str, body: shapes.PickBody) -> fleet.MoveResult:
     """Bring advisories or packages into a tag, with what they need and nothing else."""
-    wanted = body.advisories, body.packages, body.source
-    return _result(tagging.pick(data(), open_release(release), tag, *wanted, _how(body)))
+    return run(release, PickFixes(tag, body.advisories, body.packages, body.source), body)
 
 
 @routes.get("/<tag>/missing")

@@ -5,7 +5,7 @@ from apiflask import APIBlueprint
 from gitmeta_mirror.fleet import release_history
 from gitmeta_mirror.history import overview
 from gitmeta_mirror.history.paging import Window
-from gitmeta_mirror.history.shapes import ReleaseInfo
+from gitmeta_mirror.history.shapes import FormerNames, ReleaseInfo
 from gitmeta_service import access
 from gitmeta_service.api import shapes
 from gitmeta_service.context import data, open_release
@@ -40,6 +40,13 @@ def releases(query: shapes.ListQuery) -> Json:
 def release(release: str) -> ReleaseInfo:
     """One release."""
     return overview.describe_release(data(), open_release(release))
+
+
+@routes.get(f"{_RELEASE}/former-names")
+@routes.output(FormerNames)
+def former_names(release: str) -> FormerNames:
+    """The names that the release and its channels had before they were renamed."""
+    return FormerNames(names=data().renames.leading_to(open_release(release).name))
 
 
 @routes.get(f"{_RELEASE}/channels")

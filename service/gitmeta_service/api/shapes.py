@@ -56,11 +56,8 @@ class SearchQuery(ListQuery):
     at: str = Field(default=LATEST, description=_SELECTOR)
 
 
-class TagBody(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    snapshot: str = Field(min_length=1, description=_SELECTOR)
-    note: str = Field(default="", max_length=1000, description="Kept in the record of moves.")
+class PlanQuery(BaseModel):
+    to: str = Field(default=LATEST, min_length=1, description="A tag, `TAG~1`, a date or `latest`.")
 
 
 class MoveOptions(BaseModel):
@@ -73,7 +70,9 @@ class MoveOptions(BaseModel):
 
 
 class MoveBody(MoveOptions):
-    snapshot: str = Field(min_length=1, description="A tag, `TAG~1`, a date or `latest`.")
+    snapshot: str = Field(
+        min_length=1, description="A tag, `TAG~1`, a date, `latest`, or a channel's id."
+    )
     drop_picks: bool = Field(default=False, description="Do not carry the tag's picks along.")
 
 
@@ -91,6 +90,16 @@ class FetchBody(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     at: str = Field(default=LATEST, description="A tag, a date or `latest`.")
+
+
+class MovedTag(shapes.Shape):
+    """The tag on one channel after a move, or as a dry run would leave it."""
+
+    name: str
+    snapshot: shapes.SnapshotRef
+    complete: bool | None = Field(default=None, description="Null in a dry run.")
+    missing_packages: int | None = Field(default=None, description="Null in a dry run.")
+    plan: fleet.MoveResult
 
 
 class Fetched(fleet.InChannel):

@@ -37,10 +37,13 @@ def check(release: str) -> Json:
 @routes.doc(security="token", responses=[403, 413])
 def fetch(release: str, body: shapes.FetchBody) -> Json:
     """Fetch the RPMs that the server lacks, for each channel that has `keep_packages`."""
-    opened, items = open_release(release), []
-    for name, snapshot in resolve_release(opened, body.at).items():
-        channel = opened.channel(name)
-        if is_lock(body.at) or kept_packages.keeps_packages(data(), channel):
-            result = kept_packages.secure(data(), channel, snapshot)
-            items.append(vars(result) | {"channel": name, "failures": _shown(result.failures)})
+    name, items = open_release(release).name, []
+    with data().using(name) as current:
+        opened = current.release(name)
+        for channel, snapshot in resolve_release(opened, body.at).items():
+            if is_lock(body.at) or kept_packages.keeps_packages(current, opened.channel(channel)):
+                result = kept_packages.secure(current, opened.channel(channel), snapshot)
+                items.append(
+                    vars(result) | {"channel": channel, "failures": _shown(result.failures)}
+                )
     return {"items": items, "next": None}

@@ -10,8 +10,9 @@ from gitmeta_mirror.dates import format_time
 from gitmeta_mirror.history.overview import SAVINGS_DAYS
 from gitmeta_mirror.history.shapes import SnapshotRef
 from gitmeta_mirror.rpm.changes import KINDS
+from gitmeta_mirror.store.curated import upstream_of
 from gitmeta_service import access, logins
-from gitmeta_service.context import data
+from gitmeta_service.context import data, open_channel
 
 routes = Blueprint("filters", __name__)
 routes.add_app_template_filter(printable, "plain")  # no bidirectional override can reorder a row
@@ -25,7 +26,9 @@ def _for_every_page() -> dict[str, object]:
         "kinds": (*KINDS, "held", "picked"),
         "savings_days": SAVINGS_DAYS,
         "signed_in": list(dict.fromkeys(login.label for login in logins.current())),
-        "some_are_hidden": not all(map(access.may_read, data().settings.releases)),
+        "some_are_hidden": not all(
+            map(access.may_read, {*data().settings.releases, *data().release_names()})
+        ),
     }
 
 
@@ -44,6 +47,15 @@ def channel_url(endpoint: str, channel: str | None = None, **arguments: Any) -> 
     return url_for(
         endpoint, release=here["release"], channel=channel or here["channel"], **arguments
     )
+
+
+@routes.app_template_filter("upstream_time")
+def _upstream_time(snapshot: SnapshotRef, channel: str) -> datetime:
+    """How recent a snapshot is. Older curated ones are dated by the hold or pick that made them."""
+    if not snapshot.curated:
+        return snapshot.time
+    opened = open_channel((request.view_args or {})["release"], channel)
+    return upstream_of(opened, opened.snapshot(snapshot.id)).time
 
 
 @routes.app_template_filter("bytes")

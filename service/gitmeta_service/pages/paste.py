@@ -7,7 +7,7 @@ from flask import request
 
 from gitmeta_format.names import is_lock
 from gitmeta_mirror.fleet.preview import likeliest_pin
-from gitmeta_service import logins
+from gitmeta_service import access, logins
 from gitmeta_service.context import data
 from gitmeta_service.pages.forms import argument
 
@@ -29,7 +29,7 @@ def paste_lines(release: str, tags: list[str], otherwise: str) -> Paste:
     settings, root = data().settings.release(release), request.url_root.rstrip("/")
     own = (login.user for login in logins.current() if login.release == release and login.user)
     user, secret = next(own, None), "PASSWORD"
-    if settings.private:
+    if access.is_private(release):
         if not user:
             user, secret = ("token", "TOKEN") if settings.tokens else ("USER", "PASSWORD")
         root = root.replace("://", f"://{quote(user, safe='')}:{secret}@", 1)

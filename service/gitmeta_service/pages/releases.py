@@ -12,7 +12,8 @@ from gitmeta_mirror.history import queries
 from gitmeta_mirror.history.overview import describe_states
 from gitmeta_mirror.history.paging import Window
 from gitmeta_mirror.store.release import Release
-from gitmeta_mirror.store.release_tags import ReleaseMove, find_release_tag, release_tag_names
+from gitmeta_mirror.store.taglog import tag_names
+from gitmeta_mirror.store.tags import last_move
 from gitmeta_service import access, errors
 from gitmeta_service.context import data, open_release
 from gitmeta_service.links import next_url, steady_sides
@@ -43,10 +44,10 @@ def _tags(release: Release) -> Values:
     return {
         "stages": [tags[name] for name in names if name in tags],
         "moves": {name: tag_reports.release_moves(release, name, Window(ROWS)) for name in names},
-        "previews": preview.next_promotions(release, stages),
+        "previews": preview.next_promotions(data(), release, stages),
         "locks": [tag for name, tag in tags.items() if is_lock(name)],
-        "deleted": [name for name in release_tag_names(release) if name not in tags],
-        "channel_tags": tag_reports.tags_of_single_channels(data(), release),
+        "deleted": [name for name in tag_names(release) if name not in tags],
+        "channel_tags": [tag for tag in tags.values() if tag.channel],
         "paste": paste_lines(release.name, names, LATEST),
     }
 
@@ -56,7 +57,7 @@ def _tags(release: Release) -> Values:
 def tag(release: Release, tag: str) -> Values:
     part = tag_reports.release_moves(release, tag, window())
     values = {"moves": part.items, "more": next_url(part)}
-    if not find_release_tag(release, tag):
+    if not ((move := last_move(release, tag)) and move.ids):
         return values
     missing = tag_reports.missing(data(), release, tag, Window(ROWS)).items
     return values | {"tag": tag_reports.release_tag(data(), release, tag), "missing": missing}
@@ -79,39 +80,51 @@ def _span(release: Release) -> tuple[ReleaseSpan, dict[str, str]]:
 @routes.get("/diff")
 @form_page("diff.html")
 def diff(release: Release) -> Values:
+    if argument("promote"):
+        return _preview(release, packages=True, advisories=not argument("cursor"))
     span, sides = _span(release)
     part = release_history.package_changes(span, window(), argument("q"))
-    summary, target = release_history.summary(span), _target(release)
-    totals = sum((Counter(dict(channel.changes)) for channel in summary), Counter[str]())
+    summary = release_history.summary(span)
     return {
         **({} if argument("cursor") else _advisory_changes(span, sides)),
         "summary": summary,
-        "counts": preview.count_fates(span, target) if target else totals,
-        "changes": [(change, preview.fate(change, target)) for change in part.items],
-        "target": target,
+        "counts": sum((Counter(dict(channel.changes)) for channel in summary), Counter[str]()),
+        "changes": [(change, change.kind) for change in part.items],
         "more": next_url(part, **sides),
     }
-
-
-def _target(release: Release) -> ReleaseMove | None:
-    """The tag that would move, if the diff is asked for as the preview of a promotion."""
-    return preview.promoted(release, argument("from")) if argument("promote") else None
 
 
 @routes.get("/diff/advisories")
 @form_page("diff.html")
 def advisory_diff(release: Release) -> Values:
+    if argument("promote"):
+        return _preview(release, packages=False, advisories=True)
     return _advisory_changes(*_span(release))
 
 
 def _advisory_changes(span: ReleaseSpan, sides: dict[str, str]) -> Values:
     part = release_history.advisory_changes(span, window(), argument("q"))
-    merged, target = release_history.merge_copies(part.items), _target(span.release)
+    merged = release_history.merge_copies(part.items)
     return {
-        "target": target,
-        "advisories": [(c, preview.advisory_fate(c, target), names) for c, names in merged],
+        "advisories": [(change, change.kind, names) for change, names in merged],
         "more_advisories": next_url(part, ".advisory_diff", **sides),
     }
+
+
+def _preview(release: Release, packages: bool, advisories: bool) -> Values:
+    """The plan of moving the tag `from` to the selector `to`, with some of its rows."""
+    found = preview.preview(data(), release, argument("from"), argument("to") or LATEST)
+    values: dict[str, object] = {"preview": found, "is_replica": data().settings.server.primary}
+    if found.result and packages:
+        rows = found.packages(window(), argument("q"))
+        changes = [(row, row.fate) for row in rows.items]
+        values |= {"counts": found.result.packages, "changes": changes, "more": next_url(rows)}
+    if found.result and advisories:
+        part = found.advisories(window(), argument("q"))
+        merged = release_history.merge_copies(part.items)
+        values["advisories"] = [(row, row.fate, names) for row, names in merged]
+        values["more_advisories"] = next_url(part, ".advisory_diff")
+    return values
 
 
 @routes.get("/packages")

@@ -198,12 +198,12 @@ class TestRefused:
     @pytest.fixture
     def refused(self, data, upstream, lagging):
         sync_from(data, lagging.url)
-        before = data.release("r").refs()
+        before = data.release("r").refs.read_all()
 
         def check(cause, **settings):
             with pytest.raises(GitmetaError, match=cause):
                 sync_with(data, baseurl=upstream.url, **settings)
-            assert data.release("r").refs() == before
+            assert data.release("r").refs.read_all() == before
             assert read_status(data.channel(NAME)).error
 
         return check

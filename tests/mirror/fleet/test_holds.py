@@ -3,7 +3,7 @@
 import pytest
 
 from gitmeta_format.errors import NotFound, UsageError
-from gitmeta_mirror.fleet import tagging
+from gitmeta_mirror.fleet import operations
 from tests.support.fleet import Rpm, advisory, module
 
 
@@ -30,7 +30,7 @@ def test_a_hold_lasts_through_promotions_until_it_is_lifted(held):
     held.tag(channel="os")
     assert held.listed() == ["kernel-1", "kernel-tools-1", "vim-2", "zip-3"]
 
-    tagging.lift(held.data, held.release, "prod", ["kernel*"], tagging.How())
+    held.do(operations.Lift("prod", ["kernel*"]))
     assert "kernel-1" in held.listed()
     held.tag()
     assert held.at() == held.at("latest")
@@ -42,13 +42,13 @@ def test_a_hold_is_not_a_place_to_go_back_to(held):
     held.hold("vim")
     held.tag("prod", "prod~1")
     assert held.at() == first
-    assert tagging.holds_of(held.release, "prod") == ("kernel*", "vim")
+    assert held.moves()[0].holds == ("kernel*", "vim")
 
 
 def test_a_dry_run_shows_what_is_kept_out(held):
     lines = held.hold("zip", dry_run=True).lines
     assert lines == ["os: holds zip-1-1.noarch", "os: keeps out upgraded zip.noarch 1-1 -> 2-1"]
-    assert tagging.holds_of(held.release, "prod") == ("kernel*",)
+    assert held.moves()[0].holds == ("kernel*",)
 
 
 def test_a_mistyped_glob_is_refused(held):
@@ -57,7 +57,7 @@ def test_a_mistyped_glob_is_refused(held):
     with pytest.raises(UsageError, match="not a glob"):
         held.hold("a b")
     with pytest.raises(NotFound, match=r"no hold zip; it has kernel\*"):
-        tagging.lift(held.data, held.release, "prod", ["zip"], tagging.How())
+        held.do(operations.Lift("prod", ["zip"]))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from gitmeta_mirror.jobs.bundle.load import load
 from gitmeta_mirror.jobs.rename import rename
 from gitmeta_mirror.jobs.retire import retire_channel
 from gitmeta_mirror.repos import kept_packages
-from gitmeta_mirror.store.release_tags import release_moves
 from gitmeta_mirror.sync import SyncOptions
 from tests.support.fleet import Fleet, Rpm
 from tests.support.server import Server
@@ -53,7 +52,7 @@ def test_a_replica_takes_a_move_only_once_it_has_every_channel_of_it(fleet, othe
     follow("os")
     assert other.at() == first
     follow("apps")
-    assert release_moves(other.release, "prod") == release_moves(fleet.release, "prod")
+    assert other.moves() == fleet.moves()
     assert other.listed() == ["lib-1", "vim-1", "web-2", "zip-1"]
     assert keep.exists()
     assert len(list(other.release.folder.glob("packages/*/*/*.rpm"))) == 2  # zip-1 and lib-1
@@ -70,20 +69,20 @@ def test_a_bundle_brings_the_same_ids_and_a_later_one_only_what_is_new(
 ):
     whole, update = tmp_path / "whole.tar", tmp_path / "update.tar"
     first_day(fleet)
-    assert create(fleet.data, fleet.release, "prod", whole).packages == 3
+    assert create(fleet.data, "r", "prod", whole).packages == 3
     second_day(fleet)
     since = str(whole) if by_file else "prod~1"
-    assert create(fleet.data, fleet.release, "prod", update, since).packages == 2
+    assert create(fleet.data, "r", "prod", update, since).packages == 2
     with pytest.raises(UsageError, match="builds on an earlier one"):
         load(other.data, update)
 
     load(other.data, whole)
     assert other.at() == fleet.at("prod~1")
     load(other.data, update), load(other.data, update)
-    assert release_moves(other.release, "prod") == release_moves(fleet.release, "prod")
+    assert other.moves() == fleet.moves()
     assert other.listed() == fleet.listed()
     assert kept_packages.incomplete_tags(other.data, other.release.channel("os")) == {}
-    with pytest.raises(BadData, match="lacks its latest moves"):
+    with pytest.raises(BadData, match="lacks this server's move"):
         load(other.data, whole)
     assert other.at() == fleet.at()
 
@@ -91,14 +90,14 @@ def test_a_bundle_brings_the_same_ids_and_a_later_one_only_what_is_new(
 def test_a_bundle_carries_channel_tags_too(fleet, other, tmp_path):
     fleet.publish("os", "zip-1")
     fleet.tag(channel="os")
-    create(fleet.data, fleet.release, "prod", tmp_path / "b")
+    create(fleet.data, "r", "prod", tmp_path / "b")
     load(other.data, tmp_path / "b")
     assert other.at() == fleet.at()
 
 
 def test_a_damaged_bundle_changes_nothing(fleet, other, tmp_path):
     first_day(fleet)
-    create(fleet.data, fleet.release, "prod", path := tmp_path / "b")
+    create(fleet.data, "r", "prod", path := tmp_path / "b")
     good = path.read_bytes()
     with tarfile.open(path) as tar:
         members = tar.getmembers()
@@ -117,20 +116,20 @@ def test_a_bundle_can_be_required_to_be_signed_and_stays_private(
     private = '[releases.r]\ntokens = ["t"]\n'
     first_day(fleet)
     fleet.server.configure(f'[server]\nsigning_key = "{key.secret}"\n{private}')
-    create(fleet.data, fleet.release, "prod", path := tmp_path / "b")
+    create(fleet.data, "r", "prod", path := tmp_path / "b")
     with pytest.raises(BadData, match="not signed by that key"):
         load(other.data, path, [other_key.public])
     with pytest.raises(UsageError, match="would be public here"):
         load(other.data, path, [key.public])
     other.server.configure(private)
-    assert load(other.data, path, [key.public], dry_run=True).tag == "prod"
+    assert load(other.data, path, [key.public], dry_run=True).manifest.tag == "prod"
 
 
 def test_no_bundle_is_written_without_all_its_rpms(fleet, tmp_path):
     first_day(fleet)
     (fleet.folder / "apps/vim-1-1.noarch.rpm").unlink()
     with pytest.raises(GitmetaError, match=r"would lack vim-1-1\.noarch"):
-        create(fleet.data, fleet.release, "prod", tmp_path / "b")
+        create(fleet.data, "r", "prod", tmp_path / "b")
     assert not (tmp_path / "b").exists()
 
 

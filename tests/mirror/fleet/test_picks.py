@@ -7,7 +7,6 @@ from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.jobs.check import check
 from gitmeta_mirror.store.curated import is_curated
-from gitmeta_mirror.store.release_tags import find_release_tag
 from tests.support.fleet import Rpm, advisory, module
 
 FIX = advisory("FIX-1", "web-2")
@@ -47,9 +46,9 @@ def test_a_fix_comes_with_its_dependency_and_nothing_else(fixed, name):
 
 
 def test_a_dry_run_tells_the_same_and_changes_nothing(fixed):
-    refs = fixed.release.refs()
+    refs = fixed.release.refs.read_all()
     lines = fixed.pick("FIX-1", dry_run=True).lines
-    assert fixed.release.refs() == refs
+    assert fixed.release.refs.read_all() == refs
     assert lines == fixed.pick("FIX-1").lines != []
 
 
@@ -58,7 +57,7 @@ def test_a_rollback_restores_the_exact_earlier_state(fixed):
     fixed.pick("FIX-1")
     picked = fixed.at()
     fixed.tag("prod", "prod~1")
-    assert (fixed.at(), find_release_tag(fixed.release, "prod").picks) == (before, ())
+    assert (fixed.at(), fixed.moves()[0].picks) == (before, ())
     fixed.tag("prod", "prod~1")
     assert fixed.at() == picked
 
@@ -72,13 +71,16 @@ def test_a_pick_lasts_until_a_promotion_has_the_fix(fixed):
     assert fixed.advisories("apps") == ["FIX-1"]
     assert not fixed.tag("prod", "staging").changed
     fixed.tag()
-    assert (fixed.at(), find_release_tag(fixed.release, "prod").picks) == (fixed.at("latest"), ())
+    assert (fixed.at(), fixed.moves()[0].picks) == (fixed.at("latest"), ())
 
 
 def test_picks_can_be_dropped_and_never_in_silence(fixed):
     fixed.tag("staging", "prod")
     fixed.pick("FIX-1")
-    assert fixed.tag("prod", "staging", drop_picks=True).warnings == ["the pick FIX-1 is dropped"]
+    assert fixed.tag("prod", "staging", drop_picks=True).warnings == [
+        "the pick FIX-1 is dropped",
+        "this takes away the security fix FIX-1 [CVE-2026-1000]: web-2-1.noarch",
+    ]
     assert fixed.at() == fixed.at("staging")
 
 
@@ -183,11 +185,11 @@ def test_what_a_pick_brings(fleet, case):
 )
 def test_new_broken_dependencies_are_refused_with_the_reason(fleet, old, new, reason):
     before_and_after(fleet, old, new)
-    refs = fleet.release.refs()
+    refs = fleet.release.refs.read_all()
     for dry_run in (True, False):
         with pytest.raises(UsageError, match=reason):
             fleet.pick("FIX-1", dry_run=dry_run)
-    assert fleet.release.refs() == refs
+    assert fleet.release.refs.read_all() == refs
     assert reason in fleet.pick("FIX-1", allow_broken=True).warnings[0]
 
 
@@ -250,7 +252,7 @@ def test_a_pick_outlasts_the_move_of_another_channel(fixed, selector):
     fixed.tag("staging", "prod")
     fixed.pick("FIX-1")
     fixed.tag("prod", selector, channel="os")
-    assert [pick.name for pick in find_release_tag(fixed.release, "prod").picks] == ["FIX-1"]
+    assert fixed.picks() == ["FIX-1"]
     assert {"web-2", "new-1"} <= set(fixed.listed())
     fixed.tag("staging", "latest", channel="os")
     fixed.tag("prod", "staging")

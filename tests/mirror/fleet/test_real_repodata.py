@@ -4,8 +4,8 @@ import createrepo_c
 import pytest
 
 from gitmeta_format.names import ChannelName
-from gitmeta_mirror.fleet import tagging
 from gitmeta_mirror.fleet.holds import is_held
+from gitmeta_mirror.fleet.operations import Lift
 from gitmeta_mirror.repos.export import export
 from gitmeta_mirror.sync import SyncOptions, sync
 from tests.support import repos
@@ -49,7 +49,7 @@ def hold_and_pick(fleet, first, last):
         id for id in new if new[id] not in held
     }
 
-    tagging.lift(fleet.data, fleet.release, "prod", held, tagging.How())
+    fleet.do(Lift("prod", held))
     for name in [name for name in held if name in new.values()][:1]:
         fleet.pick(packages=[name], allow_broken=True)
         picked = packages(fleet, "prod")

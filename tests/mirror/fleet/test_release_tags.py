@@ -7,15 +7,20 @@ import pytest
 
 from gitmeta_format import files, static
 from gitmeta_format.errors import Damaged, NotFound, UsageError
-from gitmeta_mirror.fleet import change, tagging
+from gitmeta_format.names import ChannelName
+from gitmeta_mirror.fleet import apply
+from gitmeta_mirror.fleet.operations import Delete
+from gitmeta_mirror.fleet.tag_reports import channel_moves
 from gitmeta_mirror.history.pointers import read_pointer
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.jobs.check import check_all
+from gitmeta_mirror.jobs.rename import rename
+from gitmeta_mirror.jobs.retire import retire_channel
 from gitmeta_mirror.progress import no_progress
 from gitmeta_mirror.repos import kept_packages, pruning
 from gitmeta_mirror.static import tagfiles
-from gitmeta_mirror.store.release_tags import find_release_tag, release_moves
-from gitmeta_mirror.store.tags import list_tags, record_move, rename_in_tags, tag_moves
+from gitmeta_mirror.store.tags import list_tags
+from tests.support.tags import record_move
 
 CHANNELS = ("apps", "os")
 
@@ -36,12 +41,12 @@ def test_moves_are_recorded_and_earlier_places_have_names(fleet):
     fleet.tag("staging")
     fleet.tag("prod", "staging", by="ci")
     assert (fleet.at(), fleet.at("prod~1"), fleet.at("prod~0")) == (second, first, second)
-    moves = release_moves(fleet.release, "prod")
+    moves = fleet.moves()
     assert [(move.by, move.note) for move in moves] == [("ci", ""), ("ada", "first\\nBy: eve")]
     apps = fleet.release.channel("apps")
     assert resolve(apps, "prod~1") == resolve(apps, moves[1].selector) == first["apps"]
-    assert [move.by for move in tag_moves(apps, "prod")] == ["ada"]
-    assert fleet.release.ref("refs/tags/os/prod") == second["os"].id
+    assert [move.by for move in channel_moves(apps, "prod").items] == ["ada"]
+    assert fleet.release.refs.read("refs/tags/os/prod") == second["os"].id
     with pytest.raises(NotFound, match="prod~2"):
         fleet.at("prod~2")
 
@@ -51,7 +56,7 @@ def test_nothing_moves_if_one_channel_lacks_the_selector(fleet):
     fleet.tag()
     publish(fleet, 2)
     fleet.tag("staging", channel="apps")
-    with pytest.raises(NotFound, match="r/os has no snapshot for staging"):
+    with pytest.raises(NotFound, match="staging has no snapshot of os"):
         fleet.tag("prod", "staging")
     with pytest.raises(UsageError, match="names a snapshot of one channel"):
         fleet.tag("prod", first["os"].id)
@@ -76,7 +81,7 @@ def test_channel_tags_grow_into_a_release_wide_one_and_keep_working(fleet):
     assert (fleet.at(), fleet.at("prod~1")) == (second, first)
     fleet.tag("prod", "prod~1", channel="os")
     assert fleet.at() == second | {"os": first["os"]}
-    tagging.delete(fleet.data, fleet.release, "prod", tagging.How())
+    fleet.do(Delete("prod"))
     assert list_tags(fleet.release.channel("os")) == {}
     assert not list(fleet.release.static.glob("*/*/at/prod"))
     assert fleet.at("prod~2") == second
@@ -108,10 +113,11 @@ def test_a_move_that_is_killed_at_any_write_shows_no_mix_and_the_next_sync_ends_
             patch.setattr(files, "write_file", dying)
             fleet.tag("prod", target)
             break
-        step = find_release_tag(fleet.release, "prod").selector
+        step = fleet.moves()[0].selector
+        assert len({pointer(fleet, name, step).sequence for name in CHANNELS}) == 1
+        for path in fleet.release.static.glob("*/*/at/prod"):
+            assert static.parse_pointer(path.read_bytes()).step == step
         for name in CHANNELS:
-            seen = pointer(fleet, name, "prod")
-            assert {pointer(fleet, c, seen.step).sequence for c in CHANNELS} == {seen.sequence}
             served = read_pointer(fleet.data, fleet.release.channel(name), "core", "prod")
             assert static.parse_pointer(served).step == step
         for name in CHANNELS:
@@ -153,8 +159,9 @@ def test_tags_follow_a_channel_that_is_renamed_or_retired(fleet):
     fleet.tag()
     publish(fleet, 2)
     fleet.tag()
-    rename_in_tags(fleet.release, "apps", None)
-    rename_in_tags(fleet.release, "os", "base")
+    retire_channel(fleet.data, ChannelName("r", "apps"))
+    rename(fleet.data, "r/os", "r/base")
+    retire_channel(fleet.data, ChannelName("r", "os"))
     assert fleet.at("prod~1") == {"base": first["os"]}
 
 
@@ -231,14 +238,14 @@ def test_a_lost_record_never_falls_back_to_the_channel_tag_before_it(fleet):
 def test_no_prune_comes_between_securing_and_the_record(fleet, monkeypatch):
     fleet.keep_packages("os")
     fleet.publish("os", "a-1")
-    record = change.record_release_move
+    record = apply.record
 
     def prune_and_record(*arguments):
         with pytest.raises(pruning.PackagesInUse):
             pruning.prune(fleet.data, fleet.release)
         return record(*arguments)
 
-    monkeypatch.setattr(change, "record_release_move", prune_and_record)
+    monkeypatch.setattr(apply, "record", prune_and_record)
     fleet.tag()
     assert (fleet.listed(), pruning.prune(fleet.data, fleet.release).packages) == (["a-1"], 0)
 

@@ -180,7 +180,7 @@ def test_an_index_that_is_behind_or_ahead_gives_no_wrong_answer(timeline, tmp_pa
     ]
     assert queries.snapshot(channel).changes.upgraded == 1
 
-    channel.release.set_ref(channel.branch, one.id)  # as after restoring a backup
+    channel.release.refs.write(channel.branch, one.id)  # as after restoring a backup
     with pytest.raises(NotFound):
         resolve(channel, two.id)
     assert [s.id for s in queries.snapshots(channel).items] == [one.id]

@@ -9,8 +9,8 @@ from gitmeta_format.errors import Damaged
 from gitmeta_mirror.jobs import check, upkeep
 from gitmeta_mirror.jobs.retire import retire
 from gitmeta_mirror.repos import kept_packages, pruning
-from gitmeta_mirror.store.tags import record_move
 from tests.support.repos import package
+from tests.support.tags import record_move
 from tests.support.timeline import Timeline
 
 LISTINGS = ("/", "/metrics", "/api/v1/releases")
@@ -68,7 +68,7 @@ def test_a_lost_branch_loses_nothing_and_can_be_repaired(hurt, damage):
     assert b"refs/heads/sound" in client.get("/git/r.git/info/refs?service=git-upload-pack").data
     assert 'gitmeta_damaged{channel="hurt",release="r"} 1.0' in client.get("/metrics").text
 
-    assert checked(data, repairing=True) == {"r/hurt": "", "r/sound": ""}
+    assert checked(data, repairing=True) == {"r": "", "r/hurt": "", "r/sound": ""}
     assert list(hurt.channel.history()) == history
     assert len(list(release.folder.glob("packages/*/*/*.rpm"))) == 1
 
@@ -76,7 +76,7 @@ def test_a_lost_branch_loses_nothing_and_can_be_repaired(hurt, damage):
 @pytest.mark.parametrize("damage", REF_DAMAGE)
 def test_a_lost_tag_stops_pruning(hurt, damage):
     data, release = hurt.data, hurt.channel.release
-    REF_DAMAGE[damage](release.git_dir / "refs/moves/hurt/prod")
+    REF_DAMAGE[damage](release.git_dir / "refs/release-moves/prod")
     with pytest.raises(Damaged):
         pruning.prune(data, release)
     assert any(checked(data).values())
@@ -86,9 +86,9 @@ def test_a_lost_tag_stops_pruning(hurt, damage):
 @pytest.mark.parametrize("ref", ["views/core/hurt", "tags/hurt/prod"])
 def test_check_makes_a_damaged_derived_ref_again(hurt, ref):
     release = hurt.channel.release
-    refs = release.refs()
+    refs = release.refs.read_all()
     (release.git_dir / "refs" / ref).write_text("")
-    assert (checked(hurt.data), release.refs()) == ({"r/hurt": ""}, refs)
+    assert (checked(hurt.data), release.refs.read_all()) == ({"r/hurt": ""}, refs)
 
 
 @pytest.mark.parametrize("part", ["HEAD", "config", "objects", "."])

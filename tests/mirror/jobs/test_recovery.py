@@ -19,7 +19,7 @@ from gitmeta_format.errors import GitmetaError
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs.check import check
 from gitmeta_mirror.static.publish import publish
-from gitmeta_mirror.store.release import Release
+from gitmeta_mirror.store.refs import Refs
 from tests.support import repos
 from tests.support.syncing import NAME, exported, sync_day, sync_from
 
@@ -44,8 +44,8 @@ def killed_at(step, function):
             if event in ("os.rename", "os.remove", "ref") and next(steps) == step:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        set_ref = Release.set_ref
-        Release.set_ref = lambda *args: (count("ref"), set_ref(*args))
+        write = Refs.write
+        Refs.write = lambda *args: (count("ref"), write(*args))
         sys.addaudithook(count)
         function()
 
@@ -141,15 +141,15 @@ def test_check_rebuilds_what_is_derived(copies):
     data = next(copies)
     sync_day(data, 1, 40, static=True)
     release = data.release("r")
-    refs = release.refs()
+    refs = release.refs.read_all()
     shutil.rmtree(release.git_dir / "refs/views/core")
-    release.set_ref("refs/views/files/c", refs["refs/heads/c"])
+    release.refs.write("refs/views/files/c", refs["refs/heads/c"])
     shutil.rmtree(release.folder / "channels")
     for pack in release.static.glob("c/*/packs/*"):
         pack.write_bytes(pack.read_bytes()[:-9])
     report = check(data, data.channel(NAME))
     assert (report.snapshots, report.problems) == (2, [])
-    assert (release.refs(), served(data)) == (refs, NEW)
+    assert (release.refs.read_all(), served(data)) == (refs, NEW)
 
 
 def test_check_names_the_damaged_snapshot(server, data):

@@ -10,13 +10,13 @@ from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.jobs.check import check
 from gitmeta_mirror.jobs.rename import rename
 from gitmeta_mirror.jobs.retire import retire, retire_channel
-from gitmeta_mirror.store.tags import record_move
 from gitmeta_mirror.sync import sync
 from gitmeta_service.app import create_app
 from tests.mirror.jobs.test_recovery import killed_at
 from tests.support.fleet import Fleet
 from tests.support.repos import package, primary, write_repo
 from tests.support.server import run
+from tests.support.tags import record_move
 from tests.support.timeline import Timeline
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -134,7 +134,7 @@ def test_a_retired_channel_is_gone_and_its_name_is_free(timeline):
         retire_channel(timeline.data, OLD)
     timeline.configure("")
     retire_channel(timeline.data, OLD)
-    assert all(ref.endswith("/core2") for ref in release.refs())
+    assert all(ref.endswith("/core2") for ref in release.refs.names() if "moves/" not in ref)
     assert run("git", "-C", release.git_dir, "cat-file", "-e", head, check=False).returncode == 1
     assert run("git", "-C", release.git_dir, "symbolic-ref", "HEAD").stdout == "refs/heads/core2\n"
     assert timeline.client().get("/git/r.git/static/core/core/head").status_code == 404

@@ -15,15 +15,17 @@ from gitmeta_format.static import parse_pointer
 from gitmeta_mirror.data import open_data
 from gitmeta_mirror.jobs import derive
 from gitmeta_mirror.jobs.check import check
-from gitmeta_mirror.jobs.promote import move_tag
 from gitmeta_mirror.jobs.replica import follow, primary_channels
 from gitmeta_mirror.jobs.retire import retire
+from gitmeta_mirror.static.tagfiles import withdraw
 from gitmeta_mirror.store.status import package_mirrors, read_status, update_status
-from gitmeta_mirror.store.tags import list_tags, tag_moves
+from gitmeta_mirror.store.taglog import moves
+from gitmeta_mirror.store.tags import list_tags
 from gitmeta_mirror.sync import SyncOptions, sync
 from tests.support.processes import wait_for
 from tests.support.repos import on_day, read_repo, write_repo
 from tests.support.server import Server, run
+from tests.support.tags import move_tag
 from tests.support.web import dead_url
 
 PRIVATE = '[releases.entitled]\ntokens = "s3cret/token"\n'
@@ -158,7 +160,7 @@ def test_tags_follow_with_their_record_and_cannot_be_moved_here(pair):
         pair.follow()
         assert list_tags(pair.ours) == list_tags(pair.theirs)
         assert (pair.ours.release.static / "c/core/at/stable").exists() == bool(snapshot)
-    assert tag_moves(pair.ours, "stable") == tag_moves(pair.theirs, "stable")
+    assert list(moves(pair.ours.release, "stable")) == list(moves(pair.theirs.release, "stable"))
     with pytest.raises(UsageError, match="is a replica"):
         move_tag(pair.here, pair.ours, "stable", old)
 
@@ -167,12 +169,16 @@ def test_a_forked_tag_holds_back_no_snapshot(pair):
     old = pair.publish(1)
     move_tag(pair.there, pair.theirs, "stable", old)
     pair.follow()
-    pair.theirs.release.set_ref("refs/moves/c/stable", None)
+    for ref in ("release-moves/stable", "moves/c/stable", "tags/c/stable"):
+        pair.theirs.release.refs.write(f"refs/{ref}", None)
+    withdraw(pair.theirs, "stable")
     new = pair.publish(2)
     move_tag(pair.there, pair.theirs, "stable", new)
     outcome = pair.follow()
     assert (outcome.snapshot, list_tags(pair.ours)) == (new, {"stable": old})
     assert "tag stable stays as it is" in read_status(pair.ours).error
+    pair.replica.run("sync", "--allow-rollback")
+    assert (list_tags(pair.ours), read_status(pair.ours).error) == ({"stable": new}, None)
 
 
 def test_a_replica_does_not_sync_from_upstream(pair):
@@ -206,7 +212,7 @@ def test_a_primary_that_went_back_or_forked_rewrites_nothing(pair):
     old, new = pair.publish(1), pair.publish(2)
     pair.follow()
     checked = read_status(pair.ours).checked
-    pair.theirs.release.set_ref("refs/heads/c", old.id)
+    pair.theirs.release.refs.write("refs/heads/c", old.id)
     assert pair.follow().state == "behind"
     pair.publish(3)
     with pytest.raises(BadData, match=r"does not continue.*gitmeta retire"):
@@ -244,7 +250,7 @@ def test_the_next_run_finishes_what_a_killed_one_left(pair):
     pair.follow()
     pair.publish(2, 3)
     release = pair.ours.release
-    with pair.ours.lock("tags"):  # it waits here, with the branch moved and nothing derived
+    with pair.ours.lock("static"):  # it waits here, with the branch moved and nothing derived
         process = subprocess.Popen(pair.replica.command("sync"))
         wait_for(lambda: pair.ours.latest.sequence == 3)
         process.kill()

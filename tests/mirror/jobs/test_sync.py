@@ -129,10 +129,10 @@ def test_views_are_nested_and_equal_input_gives_equal_ids(data, tmp_path):
         for day in (1, 2):
             sync_day(each, day, date=datetime(2026, 1, day, tzinfo=UTC))
     release = data.release("r")
-    assert release.refs() == twin.release("r").refs()
+    assert release.refs.read_all() == twin.release("r").refs.read_all()
     types = {
         ref: [entry.name for entry in release.commit(id).tree if entry.type_str == "tree"]
-        for ref, id in release.refs().items()
+        for ref, id in release.refs.read_all().items()
     }
     assert types == {
         "refs/views/core/c": ["primary", "updateinfo"],

@@ -10,7 +10,9 @@ import pytest
 import requests
 
 from gitmeta_format.errors import DownloadError
-from gitmeta_mirror.fleet import tagging
+from gitmeta_mirror.fleet import apply
+from gitmeta_mirror.fleet.moving import MoveTo
+from gitmeta_mirror.fleet.plan import MoveOptions
 from gitmeta_mirror.jobs import webhooks
 from gitmeta_mirror.jobs.rename import rename
 from tests.support.processes import wait_for
@@ -57,8 +59,8 @@ def send(timeline):
 
 
 def move(timeline, tag, selector="latest", channel=None, note=""):
-    how = tagging.How("ann", note)
-    tagging.move(timeline.data, timeline.channel.release, tag, selector, how, channel)
+    operation = MoveTo(tag, selector, channel=channel or "")
+    apply.run(timeline.data, timeline.channel.release.name, operation, MoveOptions("ann", note))
 
 
 def test_what_happens_after_a_webhook_is_added_is_sent_once_and_in_order(timeline, receiver):

@@ -8,8 +8,8 @@ from gitmeta_format.errors import DownloadError, NotFound, UsageError
 from gitmeta_mirror.jobs.check import check
 from gitmeta_mirror.repos import kept_packages, pruning
 from gitmeta_mirror.repos.rpmpaths import locate
-from gitmeta_mirror.store.tags import record_move
 from tests.support.repos import package, pkgid
+from tests.support.tags import record_move
 from tests.support.timeline import Timeline, content
 from tests.support.web import dead_url
 

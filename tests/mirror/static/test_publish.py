@@ -5,9 +5,12 @@ import shutil
 import pytest
 
 from gitmeta_format.errors import GitmetaError, UsageError
+from gitmeta_format.names import parse_channel
 from gitmeta_mirror.data import open_data
 from gitmeta_mirror.jobs.rename import rename
 from gitmeta_mirror.static.publish import channels_with, publish
+from gitmeta_mirror.sync import SyncOptions, sync
+from tests.support.repos import on_day, write_repo
 from tests.support.syncing import NAME, sync_day
 
 
@@ -46,6 +49,8 @@ def test_a_release_stays_private_when_config_is_forgotten(data, site, tmp_path):
     assert publish(open_data(data.folder), site).withheld == ["r"]
     assert not list(site.glob("git/*"))
     config.unlink()
+    assert publish(open_data(data.folder), site).withheld == ["r"]
+    sync(data, parse_channel("other/c"), SyncOptions(str(write_repo(tmp_path / "up", on_day(0)))))
     with pytest.raises(UsageError, match="give --config"):
         publish(open_data(data.folder), site)
 

@@ -10,10 +10,10 @@ from gitmeta_mirror.jobs.retire import retire
 from gitmeta_mirror.static import bases
 from gitmeta_mirror.static.publish import publish
 from gitmeta_mirror.static.site import update_site
-from gitmeta_mirror.store.tags import record_move
 from tests.support import repos
 from tests.support.server import run
 from tests.support.syncing import NAME, exported, sync_day
+from tests.support.tags import record_move
 
 
 def names(folder, pattern="**/*"):
@@ -118,5 +118,6 @@ def test_retire(server, data):
     server.configure('[channels."r/c"]\nbaseurl = "/srv/r"\n')
     with pytest.raises(UsageError, match="still list r/c"):
         retire(open_data(server.data), "r")
+    server.configure("")
     retire(data, "r")
     assert list((data.folder / "releases").iterdir()) == []

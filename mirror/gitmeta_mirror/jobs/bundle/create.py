@@ -13,20 +13,19 @@ from typing import IO
 
 from gitmeta_format import files
 from gitmeta_format.errors import DownloadError, NotFound, UsageError
-from gitmeta_format.names import check_tag
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.selectors import resolve_release
 from gitmeta_mirror.jobs.bundle.layout import HISTORY, MANIFEST, SIGNATURE, Manifest, open_bundle
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos import kept_packages
-from gitmeta_mirror.repos.package_files import kept_path
+from gitmeta_mirror.repos.package_files import kept_path, no_pruning
 from gitmeta_mirror.repos.signing import read_key, sign
 from gitmeta_mirror.rpm.changes import Package
-from gitmeta_mirror.store.curated import curated_ref, is_curated, upstream_of
+from gitmeta_mirror.store import taglog
+from gitmeta_mirror.store.curated import curated_ref, is_curated, snapshot_ids, upstream_of
 from gitmeta_mirror.store.gitcmd import git_output
+from gitmeta_mirror.store.moves import Move
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
-from gitmeta_mirror.store.release_tags import RELEASE_MOVES
-from gitmeta_mirror.store.tags import moves_ref, tag_lock, tag_moves, tag_state
 
 
 @dataclass(frozen=True)
@@ -38,19 +37,25 @@ class Created:
 
 def create(
     data: Data,
-    release: Release,
+    name: str,
     tag: str,
     target: Path,
     since: str | None = None,
     progress: Progress = no_progress,
 ) -> Created:
     """`since` is an earlier bundle's file, or a selector for what the other server has."""
-    with tag_lock(release, check_tag(tag)):
-        ids = tag_state(release, tag).snapshots
-        if not ids:
-            raise NotFound(f"{release.name} has no tag {tag}")
-        refs = _refs(release, tag)
-    snapshots = {name: release.channel(name).snapshot(id) for name, id in ids.items()}
+    with data.using(name) as data, no_pruning(release := data.release(name)):
+        return _create(data, release, tag, target, since, progress)
+
+
+def _create(
+    data: Data, release: Release, tag: str, target: Path, since: str | None, progress: Progress
+) -> Created:
+    private, record = data.may_be_private(release.name), taglog.read_record(release, tag)
+    moves = list(taglog.moves(release, tag, record))
+    if not (snapshots := moves[0].snapshots if moves else {}):
+        raise NotFound(f"{release.name} has no tag {tag}")
+    refs = {**record, **_snapshot_refs(release, moves)}
     builds_on, known = _earlier(release, since) if since else ([], set())
     names = _secure(data, release, snapshots, known, progress)
     with tempfile.TemporaryFile(dir=target.parent) as history:
@@ -58,8 +63,9 @@ def create(
         manifest = Manifest(
             release=release.name,
             tag=tag,
-            private=data.settings.release(release.name).private,
-            snapshots=ids,
+            private=private,
+            former_names=release.renames.leading_to(release.name),
+            snapshots={name: snapshot.id for name, snapshot in snapshots.items()},
             refs=refs,
             builds_on=builds_on,
             history_sha256=hashlib.file_digest(history, "sha256").hexdigest(),
@@ -79,16 +85,17 @@ def create(
     return Created(snapshots, len(new), target.stat().st_size)
 
 
-def _refs(release: Release, tag: str) -> dict[str, str]:
-    """The tag's moves, and each channel's history up to the last snapshot that they name."""
-    refs = {RELEASE_MOVES + tag: release.ref(RELEASE_MOVES + tag)}
+def _snapshot_refs(release: Release, moves: list[Move]) -> dict[str, str]:
+    """Each channel's history up to the last snapshot that the moves name, and the curated ones."""
+    refs = {}
     for channel in release.channels():
-        if named := [move.snapshot for move in tag_moves(channel, tag) if move.snapshot]:
+        known = snapshot_ids(channel)
+        ids = {move.ids.get(channel.name.channel) for move in moves}
+        if named := [channel.snapshot(id) for id in sorted(known & ids) if id]:
             last = max(named, key=lambda snapshot: snapshot.sequence)
             refs[channel.branch] = upstream_of(channel, last).id
-            refs[moves_ref(channel, tag)] = release.ref(moves_ref(channel, tag))
             refs |= {curated_ref(channel, s.id): s.id for s in named if is_curated(s)}
-    return {ref: id for ref, id in refs.items() if id}
+    return refs
 
 
 def _earlier(release: Release, since: str) -> tuple[list[str], set[str]]:

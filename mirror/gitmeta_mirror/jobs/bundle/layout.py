@@ -39,6 +39,7 @@ class Manifest(_Versioned):
     release: _Name
     tag: _Name
     private: bool
+    former_names: dict[str, str] = {}  # of the release and its channels
     snapshots: dict[_Name, _Id]  # by channel
     refs: dict[_Ref, _Id]
     builds_on: list[_Id]  # commits that an earlier bundle has brought

@@ -1,30 +1,40 @@
 """Loading a bundle. The whole file is verified before anything changes, and the tag moves last."""
 
-import functools
+import contextlib
 import os
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from gitmeta_format import files
 from gitmeta_format.checksum import Checksum, Digest
-from gitmeta_format.errors import BadData, UsageError
+from gitmeta_format.errors import BadData, NotFound, UsageError
 from gitmeta_format.limits import CHUNK_BYTES
 from gitmeta_format.names import ChannelName, check_tag
 from gitmeta_format.signature import verify_signature
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs.bundle.layout import HISTORY, SIGNATURE, Bundle, Manifest, open_bundle
-from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, drive_sync
-from gitmeta_mirror.jobs.incoming import Intake, fetching, refspecs
+from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, drive_sync, maintain
+from gitmeta_mirror.jobs.incoming import Intake
+from gitmeta_mirror.jobs.rename import rename, renames_to_follow
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos import kept_packages
-from gitmeta_mirror.repos.package_files import no_pruning
-from gitmeta_mirror.static.shape import mark_loaded
-from gitmeta_mirror.static.tagfiles import serve_tag
+from gitmeta_mirror.repos.package_files import not_kept
+from gitmeta_mirror.store import taglog
+from gitmeta_mirror.store.facts import read_facts, require_finished, update_facts
 from gitmeta_mirror.store.gitcmd import run_git
-from gitmeta_mirror.store.release import Channel, Release
-from gitmeta_mirror.store.tags import tag_state
+from gitmeta_mirror.store.release import Channel, Release, Sandbox
+from gitmeta_mirror.store.renames import Renames
+
+_SENDER = "the bundle"
+_BRANCHES = "refs/heads/"
+
+
+class Loaded(NamedTuple):
+    manifest: Manifest
+    warnings: list[str]
 
 
 def load(
@@ -33,30 +43,29 @@ def load(
     keys: Sequence[Path] = (),
     dry_run: bool = False,
     progress: Progress = no_progress,
-) -> Manifest:
-    """With `keys`, one of them must have signed the bundle. A dry run only verifies the file."""
+    allow_rollback: bool = False,
+) -> Loaded:
+    """With `keys`, one of them must have signed the bundle. A dry run stops before any change."""
     with open_bundle(path) as bundle:
         manifest = bundle.manifest
         _verify(bundle, keys, progress)
-        _check_server(data, bundle)
+        renames = renames_to_follow(data, manifest.former_names)
+        _check_server(data.current(), bundle, renames, allow_rollback)
         if dry_run:
-            return manifest
-        release = data.release(manifest.release, create=True)
-        _fetch_history(release, bundle)
-        channels = [
-            ref.removeprefix("refs/heads/")
-            for ref in manifest.refs
-            if ref.startswith("refs/heads/")
-        ]
-        for name in channels:
-            take = functools.partial(_take_snapshots, progress=progress)
-            drive_sync(data, ChannelName(release.name, name), SyncOptions(progress=progress), take)
-        with no_pruning(release):  # the marks keep the packages until the tag does
-            for name, id in manifest.snapshots.items():
-                kept_packages.mark_used(release.channel(name), release.channel(name).snapshot(id))
-        _store_packages(release, bundle, progress)
-    _take_tag(data, release, manifest, channels)
-    return manifest
+            return Loaded(manifest, [])
+        for old, new in renames:
+            rename(data, old, new, by=_SENDER)
+        with data.using(manifest.release, create=True, alone=True) as data:
+            release = data.release(manifest.release, create=True)
+            _unpack_history(release, bundle)
+            intake = Intake(release, _local_refs(release, manifest), _SENDER, progress)
+            channels = _channels(release, manifest)
+            _take_snapshots(data, release, intake, channels, progress)
+            _store_packages(release, bundle, progress)
+            warnings = _take_tag(data, release, intake, manifest, allow_rollback)
+    for channel in channels:
+        maintain(data, channel.name, SyncOptions(progress=progress))
+    return Loaded(manifest, warnings)
 
 
 def _verify(bundle: Bundle, keys: Sequence[Path], progress: Progress) -> None:
@@ -81,10 +90,13 @@ def _expect(bundle: Bundle, name: str, checksum: Checksum) -> None:
     digest.expect(checksum, f"the bundle is damaged: {name}")
 
 
-def _check_server(data: Data, bundle: Bundle) -> None:
+def _check_server(
+    data: Data, bundle: Bundle, renames: list[tuple[str, str]], allow_rollback: bool
+) -> None:
     """Refuse unless this server may take the bundle, and has all that it builds on."""
     manifest = bundle.manifest
-    name = manifest.release
+    former = {new: old for old, new in renames}
+    name = data.renames.current(former.get(manifest.release, manifest.release))
     check_tag(manifest.tag)
     if data.settings.server.primary:
         raise UsageError("this server is a replica; load the bundle on its primary")
@@ -93,7 +105,9 @@ def _check_server(data: Data, bundle: Bundle) -> None:
             f"{name} is private where the bundle was made, and would be public here; "
             f'give it tokens or users under [releases."{name}"]'
         )
-    release = data.release(name) if name in data.release_names() else None
+    release = None
+    with contextlib.suppress(NotFound):
+        release = data.release(name).sandbox()
     if not all(release and id in release.repo.odb for id in manifest.builds_on):
         raise UsageError("the bundle builds on an earlier one; load that first")
     absent = (rpm for rpm in manifest.packages if rpm not in bundle.members)
@@ -102,21 +116,68 @@ def _check_server(data: Data, bundle: Bundle) -> None:
             f"{len(lacking)} of the tag's RPMs are neither in the bundle nor on this server; "
             "the file is cut short, or an earlier bundle is missing"
         )
+    if release:
+        # The bundle's new channel names stand for the old ones here, until those are renamed.
+        pairs = ((new.split("/"), old.split("/")) for old, new in renames if "/" in old)
+        coming = {f"{name}/{new[1]}": f"{name}/{old[1]}" for new, old in pairs}
+        release.renames = Renames({**release.renames.table, **coming})
+        _check_continues(release, bundle, allow_rollback)
 
 
-def _fetch_history(release: Release, bundle: Bundle) -> None:
-    with fetching(release), release.writing(), tempfile.NamedTemporaryFile() as history:
+def _check_continues(release: Sandbox, bundle: Bundle, allow_rollback: bool) -> None:
+    """Refuse a bundle whose history or moves have parted from those here."""
+    require_finished(release)
+    manifest, objects = bundle.manifest, release.git_dir / "objects"
+    aside = {"GIT_OBJECT_DIRECTORY": release.objects, "GIT_ALTERNATE_OBJECT_DIRECTORIES": objects}
+    _unpack_history(release, bundle, {key: str(path) for key, path in aside.items()})
+    intake = Intake(release, _local_refs(release, manifest), _SENDER, no_progress)
+    for channel in _channels(release, manifest):
+        intake.new_snapshots(channel)
+    intake.followed(manifest.tag, intake.tags().get(manifest.tag, {}), allow_rollback)
+
+
+def _unpack_history(release: Release, bundle: Bundle, env: dict[str, str] | None = None) -> None:
+    """Store the bundle's git objects. No ref names them yet."""
+    with tempfile.NamedTemporaryFile() as history:
         with bundle.open(HISTORY) as file:
             shutil.copyfileobj(file, history)
         history.flush()
-        options = "--quiet", "--no-tags", "--no-write-fetch-head"
-        run_git(release.git_dir, "fetch", *options, history.name, *refspecs(bundle.manifest.refs))
+        run_git(release.git_dir, "bundle", "unbundle", history.name, env=env)
 
 
-def _take_snapshots(channel: Channel, progress: Progress) -> Outcome:
-    new = Intake(channel.release, "the bundle", progress).take_snapshots(channel)
-    mark_loaded(channel)
-    return Outcome("new" if new else "unchanged", channel.latest)
+def _channels(release: Release, manifest: Manifest) -> list[Channel]:
+    """The channels whose history the bundle has. Two must not be one here."""
+    names = (ref.removeprefix(_BRANCHES) for ref in manifest.refs if ref.startswith(_BRANCHES))
+    found: dict[ChannelName, Channel] = {}
+    for name in sorted(names, key=lambda name: release.current_name(name) != name):
+        channel = release.channel(name)
+        if found.setdefault(channel.name, channel) is not channel:
+            raise UsageError(
+                f"the bundle has both {name} and {channel.name.channel}, and here the first is a "
+                f"former name of the second; run `gitmeta retire {release.name}/{name}` to free it"
+            )
+    return list(found.values())
+
+
+def _local_refs(release: Release, manifest: Manifest) -> dict[str, str]:
+    """The bundle's refs, with the names that its channels have here."""
+    refs = {}
+    for ref, id in manifest.refs.items():
+        theirs = Channel(release, ref.split("/")[2])
+        refs[theirs.ref_for(ref, release.channel(theirs.name.channel))] = id
+    return refs
+
+
+def _take_snapshots(
+    data: Data, release: Release, intake: Intake, channels: list[Channel], progress: Progress
+) -> None:
+    def take(channel: Channel) -> Outcome:
+        return Outcome("new" if intake.take_snapshots(channel) else "unchanged", channel.latest)
+
+    loaded = {*read_facts(release).loaded, *(channel.name.channel for channel in channels)}
+    update_facts(release, "Load a bundle", loaded=tuple(sorted(loaded)))
+    for channel in channels:
+        drive_sync(data, channel.name, SyncOptions(progress=progress, upkeep=False), take)
 
 
 def _store_packages(release: Release, bundle: Bundle, progress: Progress) -> None:
@@ -132,17 +193,21 @@ def _store_packages(release: Release, bundle: Bundle, progress: Progress) -> Non
             os.fsync(file.fileno())
 
 
-def _take_tag(data: Data, release: Release, manifest: Manifest, channels: list[str]) -> None:
-    intake, tag = Intake(release, "the bundle", no_progress), manifest.tag
-    for name, id in manifest.snapshots.items():
+def _take_tag(
+    data: Data, release: Release, intake: Intake, manifest: Manifest, allow_rollback: bool
+) -> list[str]:
+    tag, wanted = (
+        manifest.tag,
+        {release.current_name(n): id for n, id in manifest.snapshots.items()},
+    )
+    theirs = intake.tags().get(tag, {})
+    last = next(taglog.moves(release, tag, intake.followed(tag, theirs, allow_rollback)), None)
+    if not (last and wanted.items() <= last.ids.items()):
+        raise BadData(f"the bundle's moves do not lead {tag} to its snapshots")
+    for name, id in wanted.items():
         channel = release.channel(name)
-        if missing := kept_packages.missing_packages(data, channel, channel.snapshot(id)):
+        if missing := not_kept(
+            release, kept_packages.listed_packages(channel, channel.snapshot(id))
+        ):
             raise BadData(f"the bundle lacks {kept_packages.name_some(p.nevra for p in missing)}")
-    problems = intake.take_release_tags(channels, tag)
-    for name in () if problems else channels:
-        problems += intake.take_own_tags(release.channel(name), tag)
-    serve_tag(data, release.readable_channels(), tag)
-    if problems or not manifest.snapshots.items() <= tag_state(release, tag).snapshots.items():
-        raise BadData(
-            next(iter(problems), f"the bundle's moves do not lead {tag} to its snapshots")
-        )
+    return intake.take_tag(data, tag, theirs, allow_rollback)

@@ -17,6 +17,7 @@ from gitmeta_format.names import ChannelName
 from gitmeta_format.tree import VIEWS
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.static.publish import copy_file, locked_files, make_missing, remove_file
+from gitmeta_mirror.static.switch import switching
 
 STATIC_FOLDER = "gitmeta.d"
 
@@ -37,7 +38,7 @@ def publish_beside(data: Data, name: ChannelName, folder: Path) -> None:
     """
     channel, prefix = data.channel(name), f"{STATIC_FOLDER}/{name.release}/static/{name.channel}"
     make_missing(data, channel)
-    with locked_files(channel) as sources:
+    with switching(channel.release, shared=True), locked_files(channel) as sources:
         for path, source in sources.items():
             copy_file(source, folder / prefix / path)
     _write_discovery(folder, folder, name)

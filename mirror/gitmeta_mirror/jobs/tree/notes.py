@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -23,16 +24,26 @@ class Note(NamedTuple):
 _NOTES = TypeAdapter(dict[str, Note])
 
 
+def mirrored_names(data: Data) -> Iterator[tuple[str, str]]:
+    """The path and the RELEASE/CHANNEL of each repository that a tree had at its last run."""
+    for path in data.folder.glob("trees/*.json"):
+        yield from ((where, str(note.name)) for where, note in _read(path).items())
+
+
+def _read(path: Path) -> dict[str, Note]:
+    try:
+        return _NOTES.validate_json(files.read_file(path))
+    except ValidationError:
+        return {}
+
+
 @contextlib.contextmanager
 def open_notes(data: Data, root: str) -> Iterator[dict[str, Note]]:
     """Lock the tree, and give its notes by repository path. Changes are saved at the end."""
     path = data.folder / "trees" / f"{hashlib.sha256(os.fsencode(root)).hexdigest()[:16]}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.locked(path.with_suffix(".lock")):
-        try:
-            saved = _NOTES.validate_json(files.read_file(path))
-        except ValidationError:
-            saved = {}
+        saved = _read(path)
         notes = dict(saved)
         try:
             yield notes

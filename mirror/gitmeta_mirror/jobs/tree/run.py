@@ -100,6 +100,12 @@ class _Run:
             return Visit(path, "unchanged")
 
         beside.check_names_are_free(Path(folder))
+        with self._data.using(name.release, create=True):
+            return self._update(repository, name, seen)
+
+    def _update(self, repository: Repository, name: ChannelName, seen: str) -> Visit:
+        path, folder = repository.path, repository.folder
+        note = self._notes.get(path)
         visit, channel = Visit(path, "unchanged"), self._synced_channel(name)
         if channel and note and note[:2] == (name, seen):
             confirmed = note.confirmed

@@ -1,0 +1,129 @@
+"""The operation that points a tag at a selector: a promotion, or a rollback."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from gitmeta_format.errors import NotFound
+from gitmeta_format.names import split_earlier
+from gitmeta_mirror.fleet.holds import held_changes, holding, obsoleted
+from gitmeta_mirror.fleet.picked import Placed, list_picks, placed_picks
+from gitmeta_mirror.fleet.picks import Picker
+from gitmeta_mirror.fleet.plan import Operation, Plan
+from gitmeta_mirror.fleet.versions import Versions
+from gitmeta_mirror.history.selectors import resolve, resolve_move, snapshots_named
+from gitmeta_mirror.repos.kept_packages import name_some
+from gitmeta_mirror.store.curated import is_curated, upstream_of
+from gitmeta_mirror.store.moves import Move, Pick
+from gitmeta_mirror.store.release import Snapshot
+
+
+@dataclass(frozen=True)
+class MoveTo(Operation):
+    """A promotion keeps the tag's holds and picks. A rollback restores an earlier place exactly."""
+
+    selector: str
+    drop_picks: bool = False
+
+    def edit(self, plan: Plan) -> str:
+        release, channel = plan.release, plan.channel
+        is_own = split_earlier(self.selector)[0] == plan.tag
+        source = resolve_move(release, self.selector, channel, alone=is_own)
+        place = self._place(plan, source)
+        plan.after = {**plan.before, **place} if channel else dict(place)
+        plan.uncurated = dict(plan.after)
+        own = placed_picks(release, plan.last, plan.before)
+        offered = [p for p in placed_picks(release, source, place) if p.channels & place.keys()]
+        if source and source.tag == plan.tag:
+            self._roll_back(plan, source, own, offered)
+        else:
+            self._promote(plan, own, offered)
+        if self.drop_picks:
+            plan.warnings += [
+                f"the pick {placed.pick.name} stays, since "
+                + (f"{self.selector} has it too" if _is_in(placed, plan) else "it is elsewhere")
+                for placed in own
+                if placed.pick in plan.picks
+            ]
+        return f"Move {f'{channel} ' if channel else ''}to {self.selector}"
+
+    def _place(self, plan: Plan, source: Move | None) -> Mapping[str, Snapshot]:
+        """The snapshots that the selector names, on the channels that are to move."""
+        if not plan.channel:
+            return snapshots_named(plan.release, self.selector, source)
+        channel = plan.release.channel(plan.channel)
+        if not channel.exists:
+            raise NotFound(f"there is no channel {channel.name}")
+        is_plain = not source and split_earlier(self.selector)[0] != plan.tag
+        if (
+            snapshot := resolve(channel, self.selector)
+            if is_plain
+            else source and source.on(channel)
+        ):
+            return {plan.channel: snapshot}
+        raise NotFound(f"{channel.name} has no snapshot for {self.selector}")
+
+    def _promote(self, plan: Plan, own: list[Placed], offered: list[Placed]) -> None:
+        if lacking := sorted(plan.before.keys() - plan.after.keys()):
+            raise NotFound(
+                f"{self.selector} has no snapshot of {name_some(lacking)}, which {plan.tag} has; "
+                f"move {self.selector} on the whole release first"
+            )
+        absent = sorted({c.name.channel for c in plan.release.channels()} - plan.after.keys())
+        if absent and not plan.channel:
+            plan.warnings.append(f"{plan.tag} lacks {name_some(absent)}, as {self.selector} does")
+        older = {n for n, old in plan.before.items() if plan.after[n].sequence < old.sequence}
+        dropped = [p for p in own if p.channels & older or (self.drop_picks and _is_in(p, plan))]
+        kept = [placed for placed in own if placed not in dropped]
+        list_picks(plan, own, offered, _carry_over(plan, plan.before, plan.holds, kept, offered))
+
+    def _roll_back(
+        self, plan: Plan, source: Move, own: list[Placed], offered: list[Placed]
+    ) -> None:
+        """One channel's rollback keeps what the picks in the other channels need."""
+        elsewhere = [placed for placed in own if not _is_in(placed, plan)]
+        if self.drop_picks and offered:
+            donor, holds = dict(plan.after), {*source.holds, *plan.holds}
+            for name in [plan.channel] if plan.channel else donor:
+                plan.after[name] = upstream_of(plan.release.channel(name), donor[name])
+            plan.uncurated = dict(plan.after)
+            carried = _carry_over(plan, donor, holds, elsewhere)
+            list_picks(plan, own, (), carried, unwanted=[p for p in own if p not in elsewhere])
+        else:
+            list_picks(plan, own, offered, _carry_over(plan, plan.before, (), elsewhere, offered))
+        moving = held_changes(plan.release, plan.before, plan.after, plan.holds)
+        if names := sorted({change.package.name for _, change in moving}):
+            plan.warnings.append(f"a rollback also moves what is held: {name_some(names)}")
+
+
+def _is_in(placed: Placed, plan: Plan) -> bool:
+    """Whether the pick has packages in a channel that is asked to move."""
+    return not plan.channel or plan.channel in placed.channels
+
+
+def _carry_over(
+    plan: Plan,
+    donor: Mapping[str, Snapshot],
+    holds: Collection[str],
+    picks: Collection[Placed],
+    offered: Collection[Placed] = (),
+) -> list[Pick]:
+    """Give the new place the donor's held packages and these picks. Returns those it needed."""
+    unmoved = {n for n, s in plan.after.items() if s == plan.before.get(n) and is_curated(s)}
+    versions = Versions(plan.release, plan.after, (n for p in picks for n in p.pick.packages))
+    at_risk = [
+        placed.pick
+        for placed in (picks if plan.moved else ())
+        if placed.channels & unmoved or not all(versions.lists(*p) for p in placed.packages)
+    ]
+    if not (at_risk or held_changes(plan.release, donor, plan.after, holds)):
+        return []
+    curation = holding(plan.release, plan.after, donor, holds)
+    plan.held = {rpm.name for rpm in (*curation.added, *curation.removed)}
+    broken = curation.broken()  # before the picks, so that a hold never draws in other packages
+    picker = Picker(curation)
+    carried = [pick for pick in at_risk if picker.again(pick, unmoved)]
+    problems = [*(broken or picker.complete()).values(), *obsoleted(curation, holds)]
+    names = [pick.name for pick in (*carried, *(placed.pick for placed in offered))]
+    advice = "hold those packages too, lift the hold, or drop the picks"
+    plan.curate(curation, names, problems, advice)
+    return carried
