@@ -20,7 +20,7 @@ DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper \
 	chromium libatomic1 rsync libsolv-tools
 
-.PHONY: demo test test-more ci-tests test-python311 test-python36 test-slow test-lowest test-packages bytecode lint \
+.PHONY: demo test test-more ci-tests test-python311 test-python36 test-slow test-model test-lowest test-packages bytecode lint \
 	ci ci-builds ci-clients ci-server test-budgets soak setup clean
 
 demo: setup
@@ -80,6 +80,10 @@ test-python36: test-packages bytecode
 
 test-slow: test-packages bytecode
 	$(PYTEST) -m "slow or corpus"
+
+# 200 runs of 100 operations, and runs with a fault put back, which must fail.
+test-model: test-packages bytecode
+	GITMETA_MODEL_SEEDS=0:200 $(PYTEST) tests/model
 
 # The server's tests, with every library at the lowest version that setup.cfg allows.
 test-lowest: test-packages $(VENV_LOWEST)/installed

@@ -35,12 +35,12 @@ class Refs:
         for root in (self._git_dir, self._copies):
             for folder, _, leaves in os.walk(root / (prefix.rpartition("/")[0] or "refs")):
                 start = folder[len(str(root)) + 1 :]
-                whole = (leaf for leaf in leaves if leaf[0] != "." and not leaf.endswith(".lock"))
-                names.update(f"{start}/{leaf}" for leaf in whole)
+                names.update(f"{start}/{leaf}" for leaf in leaves)
         if (self._git_dir / "packed-refs").exists():
             with self._reading("the packed refs"):
                 names.update(self._repo.references)
-        return sorted(name.removeprefix(prefix) for name in names if name.startswith(prefix))
+        whole = (name for name in names if "/." not in name and not name.endswith(".lock"))
+        return sorted(name.removeprefix(prefix) for name in whole if name.startswith(prefix))
 
     def read(self, name: str) -> str | None:
         """The commit id of a ref, or None if there never was one."""

@@ -114,7 +114,7 @@ def _check_server(
     if lacking := [rpm for rpm in absent if not (release and (release.folder / rpm).exists())]:
         raise BadData(
             f"{len(lacking)} of the tag's RPMs are neither in the bundle nor on this server; "
-            "the file is cut short, or an earlier bundle is missing"
+            "the file is cut short, or an earlier bundle is missing. One without --since has all"
         )
     if release:
         # The bundle's new channel names stand for the old ones here, until those are renamed.
