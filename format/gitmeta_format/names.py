@@ -42,7 +42,7 @@ def is_sha256(selector: str) -> bool:
 
 
 def move_selector(move_id: str) -> str:
-    """The selector that names one move of a release-wide tag, on every channel."""
+    """The selector that names one move of a tag, on every channel."""
     return f"move-{move_id[:16]}"
 
 

@@ -49,7 +49,7 @@ class Pointer(NamedTuple):
     base: Optional[Base] = None  # head only
     direct: Tuple[str, ...] = ()  # tags only: commits that have a pack straight to this one
     packages: bool = False  # whether the server keeps this channel's packages
-    step: str = ""  # release-wide tags only: a selector for this move, valid on every channel
+    step: str = ""  # a selector for a tag's move, once its channels have moved together
 
 
 def short(commit: str) -> str:

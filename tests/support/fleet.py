@@ -10,6 +10,7 @@ from gitmeta_format.checksum import sha256
 from gitmeta_format.names import ChannelName
 from gitmeta_format.repodata import joined
 from gitmeta_mirror.data import open_data
+from gitmeta_mirror.dates import parse_time
 from gitmeta_mirror.fleet import apply
 from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.operations import Hold, PickFixes
@@ -89,6 +90,7 @@ class Fleet:
 
     def __init__(self, server, folder, static=False):
         self.server, self.folder, self.static = server, folder, static
+        self.date = None  # of the next snapshots, if not now
         self._clock = itertools.count(100)
 
     @property
@@ -126,7 +128,8 @@ class Fleet:
         return self.sync(channel)
 
     def sync(self, channel):
-        options = SyncOptions(str(self.folder / channel), static=self.static)
+        date = self.date and parse_time(self.date)
+        options = SyncOptions(str(self.folder / channel), date, static=self.static)
         return sync(self.data, ChannelName("r", channel), options).snapshot
 
     def do(self, operation, **options):

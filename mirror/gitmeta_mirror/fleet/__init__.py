@@ -1,1 +1,1 @@
-"""Running a fleet: release-wide tags, holds and picks, and the snapshots that they make."""
+"""Running a fleet: operations on tags, and the snapshots that holds and picks make."""

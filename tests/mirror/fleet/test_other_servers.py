@@ -13,6 +13,7 @@ from gitmeta_mirror.jobs.rename import rename
 from gitmeta_mirror.jobs.retire import retire_channel
 from gitmeta_mirror.repos import kept_packages
 from gitmeta_mirror.sync import SyncOptions
+from tests.model.site import Site
 from tests.support.fleet import Fleet, Rpm
 from tests.support.server import Server
 
@@ -153,3 +154,95 @@ def test_a_replica_follows_tags_after_it_renames_or_retires_a_channel(fleet, oth
     fleet.tag()
     follow_all()
     assert other.at() == fleet.at()
+
+
+def as_replica_of(fleet, other):
+    other.keep_packages(server=f'primary = "{fleet.server.start("--workers=1").url}"')
+
+
+@pytest.mark.parametrize("by_bundle", [False, True])
+def test_a_new_server_gets_a_tag_whose_channel_was_retired_and_added_again(
+    fleet, other, tmp_path, by_bundle
+):
+    first_day(fleet)
+    retire_channel(fleet.data, ChannelName("r", "apps"))
+    fleet.publish("apps", "web-5"), fleet.publish("os", "zip-2")
+    fleet.tag()
+    if by_bundle:
+        create(fleet.data, "r", "prod", tmp_path / "b")
+        load(other.data, tmp_path / "b")
+    else:
+        as_replica_of(fleet, other)
+        other.server.run("sync")
+    assert (other.listed(), other.moves()) == (["web-5", "zip-2"], fleet.moves())
+
+
+def test_a_replica_that_waits_for_a_channel_says_so(fleet, other):
+    first_day(fleet)
+    as_replica_of(fleet, other)
+    other.server.run("sync", "r/os")
+    assert other.listed() == ["zip-1"]
+    other.server.run("sync")
+    second_day(fleet)
+    other.server.run("sync", "r/os")
+    for command in ("status", "check"):
+        result = other.server.run(command, check=False)
+        assert "prod is not where the primary has it" in result.stdout + result.stderr
+    other.server.run("sync")
+    assert "failing" not in other.server.run("status").stdout
+
+
+@pytest.mark.parametrize("by_bundle", [False, True])
+def test_renames_reach_the_other_server(fleet, other, tmp_path, by_bundle):
+    def carry(*options):
+        if by_bundle:
+            fleet.server.run(
+                "bundle", "create", "r", "prod", tmp_path / str(len(options)), *options
+            )
+            return other.server.run("bundle", "load", tmp_path / str(len(options)))
+        return other.server.run("sync")
+
+    first_day(fleet)
+    by_bundle or as_replica_of(fleet, other)
+    carry()
+    second_day(fleet)
+    rename(fleet.data, "r/apps", "r/web"), rename(fleet.data, "r", "s")
+    carry("--since", tmp_path / "0")
+    assert [str(channel.name) for channel in other.data.channels()] == ["s/os", "s/web"]
+    assert other.at() == fleet.at()
+
+
+def test_an_inner_server_may_rename_and_only_a_move_of_its_own_stops_a_bundle(
+    fleet, other, tmp_path
+):
+    first_day(fleet)
+    create(fleet.data, "r", "prod", tmp_path / "1"), load(other.data, tmp_path / "1")
+    rename(other.data, "r/apps", "r/mine")
+    second_day(fleet)
+    create(fleet.data, "r", "prod", tmp_path / "2"), load(other.data, tmp_path / "2")
+    assert other.at() == {"mine": fleet.at()["apps"], "os": fleet.at()["os"]}
+
+    other.tag("prod", "prod~1")
+    fleet.publish("os", "zip-3", "lib-1"), fleet.tag()
+    create(fleet.data, "r", "prod", tmp_path / "3")
+    refs = other.release.refs.read_all()
+    for dry_run in (True, False):
+        with pytest.raises(BadData, match="--allow-rollback"):
+            load(other.data, tmp_path / "3", dry_run=dry_run)
+    assert other.release.refs.read_all() == refs
+    other.server.run("bundle", "load", tmp_path / "3", "--allow-rollback")
+    assert other.listed() == fleet.listed()
+
+
+def test_the_documented_restore_brings_back_names_privacy_and_loaded_rpms(fleet, tmp_path):
+    first_day(fleet)
+    create(fleet.data, "r", "prod", tmp_path / "b")
+    inner = Site(tmp_path / "inner")
+    inner.configure('[releases.r]\ntokens = "t"')
+    load(inner.data, tmp_path / "b")
+    rename(inner.data, "r/os", "r/base"), rename(inner.data, "r", "s")
+    inner.configure(""), inner.reload()
+    inner.restore("s", tmp_path / "backup")
+    url = "/git/r.git/static/os/core/at/prod"
+    assert (inner.get(url, {}).status_code, "packages 1" in inner.get(url).text) == (401, True)
+    assert inner.get("/repos/r/os/prod/zip-1-1.noarch.rpm").data == b"zip-1.noarch"

@@ -1,15 +1,24 @@
 """Damage to one channel or release is reported, deletes nothing, and stops no other."""
 
+import itertools
 import shutil
 import threading
 
 import pytest
 
 from gitmeta_format.errors import Damaged
+from gitmeta_mirror.fleet import apply
+from gitmeta_mirror.fleet.moving import MoveTo
+from gitmeta_mirror.fleet.operations import Hold
+from gitmeta_mirror.fleet.plan import MoveOptions
+from gitmeta_mirror.history.states import channel_states
 from gitmeta_mirror.jobs import check, upkeep
-from gitmeta_mirror.jobs.retire import retire
+from gitmeta_mirror.jobs.retire import retire, retire_channel
 from gitmeta_mirror.repos import kept_packages, pruning
+from gitmeta_mirror.store import taglog
+from gitmeta_mirror.store.moves import TagState
 from tests.support.repos import package
+from tests.support.server import run
 from tests.support.tags import record_move
 from tests.support.timeline import Timeline
 
@@ -139,3 +148,43 @@ def test_a_sync_goes_through_while_check_rebuilds_the_index(hurt, monkeypatch):
     monkeypatch.setattr(check, "update_index", sync_meanwhile)
     assert checked(hurt.data) == {"r/hurt": ""}
     assert [snapshot.sequence for snapshot in synced] == [3]
+
+
+@pytest.mark.parametrize("has_copies", [True, False])
+def test_packed_refs_that_is_cut_anywhere_loses_nothing(hurt, has_copies):
+    """Without copies it is as an earlier gitmeta left it. A branch then needs its own line."""
+    hurt.add([hurt.rpm("a", "3")], date="2020-01-03")
+    apply.run(hurt.data, "r", Hold("prod", ["a"]), MoveOptions())
+    release = hurt.channel.release
+    refs, path = release.refs.read_all(), release.git_dir / "packed-refs"
+    if not has_copies:
+        del refs["refs/moves/hurt/prod"]  # an echo, which the tag no longer needs
+    for cut in itertools.count(1 if has_copies else 2):
+        run("git", "-C", release.git_dir, "pack-refs", "--all")
+        lines = path.read_bytes().splitlines(keepends=True)
+        if b"release-moves" in b"".join(lines[:cut]):
+            break
+        path.write_bytes(b"".join(lines[:cut]) + lines[cut][: 20 * (cut % 2)])
+        if not has_copies:
+            shutil.rmtree(release.git_dir / "copies")
+        with pytest.raises(Damaged):
+            pruning.prune(hurt.data, hurt.channel.release)
+        assert "check --repair" in channel_states(hurt.data)[0].error
+        assert not any(checked(hurt.data, repairing=True).values())
+        assert hurt.channel.release.refs.read_all().items() >= refs.items()
+    assert cut > 1
+
+
+@pytest.mark.parametrize("is_back", [False, True])
+def test_a_tag_that_names_a_vanished_channel_can_be_moved_again(hurt, is_back):
+    """An earlier gitmeta left such a record when a promotion ran during a retire."""
+    other, release = beside(hurt, "r/other"), hurt.channel.release
+    state = TagState(snapshots={"hurt": hurt.channel.latest.parent, "other": "1" * 40})
+    if not is_back:
+        retire_channel(hurt.data, other.name)
+    taglog.store_record(release, "qa", taglog.write_move(release, "qa", state, "Move to latest"))
+    assert any(checked(hurt.data).values()) == is_back
+    assert not any(checked(hurt.data, repairing=True).values())
+    assert (
+        len(apply.run(hurt.data, "r", MoveTo("qa", "latest"), MoveOptions()).after) == 1 + is_back
+    )

@@ -1,4 +1,4 @@
-"""A release-wide tag moves every channel in one step, or none."""
+"""A tag moves every channel in one step, or none."""
 
 import contextlib
 import itertools
