@@ -90,8 +90,7 @@ def names_to_restore(data: Data, release: Release) -> dict[str, str]:
     return {
         old: new
         for old, new in release.renames.leading_to(release.name).items()
-        if old not in recorded.values()
-        and ("/" not in new or Channel(release, parse_channel(new).channel).exists)
+        if old not in recorded.values() and ("/" not in old or _is_same_channel(release, old, new))
     } | recorded
 
 
@@ -104,6 +103,7 @@ def restore_names(data: Data, name: str) -> None:
 
 def lead_former_names(data: Data, release: Release) -> None:
     """Leave nothing of the release's former names but what leads nginx and git to today's."""
+    _remove_links(data, release.name)  # it may have had this name before
     for old, new in release.renames.leading_to(release.name).items():
         if "/" not in old:
             _link(data.folder / _FORMER_RELEASES / old, f"../{new}")
@@ -144,6 +144,15 @@ def remove_folder(folder: Path) -> None:
 
 def _is_taken(data: Data, release: str) -> bool:
     return release in data.renames.table or release in data.release_names()
+
+
+def _is_same_channel(release: Release, old: str, new: str) -> bool:
+    """Whether `old` has nothing that `new` lacks. A backup makes a branch of each former name."""
+    former, channel = (Channel(release, parse_channel(name).channel) for name in (old, new))
+    with contextlib.suppress(Damaged):
+        tip = release.refs.read(former.branch)
+        return channel.exists and (not tip or any(s.id == tip for s in channel.history()))
+    return True
 
 
 def _rename_channel(data: Data, old: Channel, new: Channel, by: str) -> None:

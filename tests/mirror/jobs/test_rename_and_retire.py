@@ -94,6 +94,7 @@ def test_renames_add_up_and_can_be_undone(timeline):
         rename(timeline.data, old, new)
         assert state(timeline.channel) == before
     assert names(timeline.data) == ["r/core", "r/core2"]
+    assert sorted(link.name for link in timeline.folder.glob("releases/.former/*")) == ["s", "t"]
     assert state(timeline.data.channel(parse_channel("s/d"))) == before
 
     retire(timeline.data, "s")
