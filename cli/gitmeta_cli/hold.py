@@ -9,7 +9,7 @@ from gitmeta_cli.webhooks import announcing
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fleet.operations import Hold, Lift
 from gitmeta_mirror.fleet.plan import MoveOptions
-from gitmeta_mirror.fleet.tag_reports import last_move
+from gitmeta_mirror.fleet.tag_reports import current_move
 
 
 @click.command("hold")
@@ -30,7 +30,7 @@ def hold_command(
     if not globs:
         if remove:
             raise click.UsageError("give the GLOB of the hold to lift")
-        return show(False, None, last_move(data.release(release), tag).holds)
+        return show(False, None, current_move(data.release(release), tag).holds)
     return run_and_report(data, release, (Lift if remove else Hold)(tag, globs), options)
 
 

@@ -22,7 +22,7 @@ from gitmeta_mirror.repos.kept_packages import incomplete_problems
 @pass_data
 def status_command(data: Data, name: ChannelName | str | None, as_json: bool) -> None:
     """List all channels, or those of NAME (RELEASE[/CHANNEL]), with state and last error."""
-    states = [s for s in channel_states(data) if name in (None, s.name, s.name.release)]
+    states = [s for s in channel_states(data, locks=True) if name in (None, s.name, s.name.release)]
     states = [_with_incomplete_tags(data, state) for state in states]
     if name and not states:
         raise NotFound(f"there is no channel or release {name}")

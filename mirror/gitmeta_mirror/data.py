@@ -24,7 +24,7 @@ from gitmeta_format.names import ChannelName, check_name, parse_channel
 from gitmeta_format.text import read_text
 from gitmeta_mirror.settings import Settings, parse_settings
 from gitmeta_mirror.store import privacy
-from gitmeta_mirror.store.facts import read_facts, require_finished, update_facts
+from gitmeta_mirror.store.facts import require_finished, update_facts, was_private
 from gitmeta_mirror.store.refs import REPAIR, copies_folder
 from gitmeta_mirror.store.release import Channel, Release
 from gitmeta_mirror.store.renames import Renames, read_renames
@@ -74,7 +74,8 @@ class Data:
         Whatever deletes or exports asks both, so that a forgotten --config does no harm.
         """
         own = self.settings_file
-        found = [_read(own, required=False) if own else self.settings]
+        is_readable = own and (own.is_file() or not own.exists())  # a pipe is read only once
+        found = [_read(own, required=False) if own and is_readable else self.settings]
         if last := self.last_config():
             try:
                 found.append(_read(last, required=True))
@@ -94,13 +95,20 @@ class Data:
         try:
             names = check_name(name, "release"), *self.renames.former(name)  # a rename may be on
             marked = any(privacy.is_marked(self.folder, each) for each in names)
-            return marked or read_facts(self.release(name)).private
+            return marked or was_private(self.release(name))
         except (UsageError, Damaged):
             return False
 
     def may_be_private(self, name: str) -> bool:
         """Ask this before a release is copied elsewhere. The last --config counts too."""
         return self.is_private(name) or any(s.release(name).private for s in self.every_settings())
+
+    def make_private(self, name: str) -> None:
+        """Close a release that another server has private, unless its table here opens it."""
+        table = self.current().settings.releases.get(name)
+        if not (table and table.opens):
+            with self.locked(name), contextlib.suppress(NotFound):
+                privacy.make_private(self.release(name))
 
     def settle(self) -> None:
         """Record which releases are private, by settings that have just been read.
@@ -122,9 +130,11 @@ class Data:
         if not copies_folder(release.git_dir).is_dir() and release.channels():
             update_facts(release, "Take over from files")
             release.refs.copy_all()
-        if self.is_private(release.name) and may_open:
+        if not self.is_private(release.name):
+            return
+        if may_open and not any(s.release(release.name).private for s in self.every_settings()):
             privacy.make_public(release)
-        elif self.is_private(release.name):
+        else:
             privacy.make_private(release)
 
     def lock_file(self, name: str) -> Path:
@@ -175,8 +185,14 @@ class Data:
         renames = self.renames
         folder = self.folder / "releases" / renames.current(check_name(name, "release"))
         for former in renames.former(folder.name):
-            if any(folder.with_name(former).glob("*.git")):
-                raise Damaged(f"`gitmeta rename {former} {folder.name}` was cut short; {REPAIR}")
+            if not any(folder.with_name(former).glob("*.git")):
+                continue
+            if any(folder.glob("*.git")):
+                raise Damaged(
+                    f"{former} is a former name of {folder.name}, and both have a repository; "
+                    "move one of their two folders out of the data folder"
+                )
+            raise Damaged(f"`gitmeta rename {former} {folder.name}` was cut short; {REPAIR}")
         is_new = create and not any(folder.glob("*.git"))
         release = Release(folder, self.settings.limits.value, create, renames)
         if is_new and self.is_private(release.name):
@@ -242,7 +258,11 @@ def open_data(folder: Path, settings_file: Path | None = None) -> Data:
 
 def _last_config(folder: Path) -> Path | None:
     path = files.read_file(folder / LAST_CONFIG_FILE)
-    return Path(os.fsdecode(path)) if path else None
+    return (
+        Path(os.fsdecode(path))
+        if path and not path.startswith((b"/dev/fd/", b"/dev/std"))
+        else None
+    )
 
 
 def _open(folder: Path, path: Path, required: bool) -> Data:

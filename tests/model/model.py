@@ -75,6 +75,8 @@ class Model:
         source = self._source(tag, selector, only)
         moving = {only: _need(source.places.get(only))} if only else _need(source.places)
         places = {**now.places, **moving} if only else dict(moving)
+        if selector.partition("~")[0] == tag and not now.places:
+            now = replace(now, holds=source.holds)
         offered = {pick for pick in source.picks if pick.channel in moving}
         if selector.partition("~")[0] != tag:
             _need(now.places.keys() <= places.keys())
@@ -86,7 +88,7 @@ class Model:
         elif drop_picks and offered:
             bases = {c: Place(p.base, self.snapshots[c][p.base]) for c, p in moving.items()}
             places, carried = self._curated(places | bases, places, now.holds | source.holds, ())
-            listed = {pick for pick in now.picks if only and pick.channel != only}
+            listed = now.picks
         else:
             listed, carried = now.picks | offered, set()
         same = {

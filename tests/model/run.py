@@ -232,9 +232,7 @@ class Run:
             )
             if is_plain and model.state(tag).places and self.random.random() < 0.3:
                 data = self.primary.data
-                shown = _outcome(
-                    lambda: preview.preview(data, data.release(release), tag, operation.selector)
-                )
+                shown = _outcome(lambda: preview.preview(data, data.release(release), operation))
                 assert getattr(shown, "result", None) == (
                     None if isinstance(result, Exception) else result
                 )

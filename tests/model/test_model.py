@@ -52,7 +52,7 @@ def _with_privacy_in_the_settings_alone(patch):
 
 
 def _without_copies_of_refs(patch):
-    patch.setattr(Refs, "_copy", lambda refs, name: None)
+    patch.setattr(Refs, "copy_of", lambda refs, name: None)
 
 
 @pytest.mark.skipif(len(SEEDS) < 100, reason="it is part of `make test-model`")

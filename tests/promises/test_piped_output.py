@@ -15,6 +15,7 @@ def masked(played):
     def mask(text):
         text = re.sub(r"\b[0-9a-f]{8,}\b", lambda id: id[0] if id[0][:12] in synced else "ID", text)
         text = re.sub(r"(?!2026-01-0)\d{4}-\d\d-\d\dT[\d:]+Z", "TIME", text)
+        text = re.sub(r"\S+Z \(curated\)", "TIME (curated)", text)  # it was the day of the pick
         text = re.sub(r"[\d.]+ (k?B\b|\w+ ago)", "AMOUNT", text)
         return re.sub(r"(?<=\S) +", " ", text).splitlines()
 

@@ -29,10 +29,6 @@ class ListedRelease(BaseModel):
     channels: list[_Name]
 
 
-class _FormerNames(BaseModel):
-    names: dict[str, str]
-
-
 class _Page(BaseModel):
     items: list[ListedRelease]
     next: str | None
@@ -70,12 +66,11 @@ class Primary(contextlib.AbstractContextManager["Primary"]):
             query = urlsplit(page.next).query  # the rest is its public address, maybe another host
         raise BadData(f"{redact(url)} has more than {_MOST_PAGES} pages")
 
-    def former_names(self, release: str) -> dict[str, str]:
-        """Today's name for each former one. An older primary tells of none."""
-        url = join_url(self._url, f"api/v1/releases/{release}/former-names")
-        with contextlib.suppress(Missing, ValidationError):
-            return _FormerNames.model_validate_json(self._downloader.read(url)).names
-        return {}
+    def lineage(self, release: str) -> bytes:
+        """The release's former names, as JSON. An older primary tells of none."""
+        with contextlib.suppress(Missing):
+            return self._downloader.read(join_url(self._url, f"api/v1/releases/{release}/lineage"))
+        return b"{}"
 
     def needs_login(self, release: str) -> bool:
         """Whether a release that is not listed is there, and only hidden from this login."""

@@ -33,6 +33,7 @@ def describe(plan: Plan, rows: shapes.PlanRows | None = None) -> shapes.MoveResu
             "security_advisories": len(
                 {row.id for row in changed if row.fate == "added" and row.advisory.is_security}
             ),
+            "held_advisories": len({row.id for row in changed if row.fate == "held"}),
             "lost_fixes": lost,
             "lines": plan.lines,
             "missing": [],
@@ -106,13 +107,10 @@ def _lost_fixes(plan: Plan, rows: shapes.PlanRows) -> list[shapes.LostFix]:
 
 
 def _security_advisories(plan: Plan) -> Iterator[Advisory]:
-    """Upstream's newest count too, since a fix may have come without its advisory."""
+    """All that upstream ever listed, since it may drop an advisory with its package."""
     for name in (name for name in plan.moved if name in plan.before):
-        channel = plan.release.channel(name)
-        with current_index(channel) as index:
-            for snapshot in dict.fromkeys([channel.latest, plan.before[name]]):
-                listed = index.advisories(index.number(snapshot), "security")
-                yield from (advisory for advisory in listed if advisory.type.lower() == "security")
+        with current_index(plan.release.channel(name)) as index:
+            yield from index.security_advisories()
 
 
 def _warning(fix: shapes.LostFix) -> str:

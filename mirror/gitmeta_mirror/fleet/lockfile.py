@@ -9,13 +9,16 @@ from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.urls import redact
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time
-from gitmeta_mirror.history.selectors import resolve_release
+from gitmeta_mirror.history.selectors import resolve_move, snapshots_named
 from gitmeta_mirror.store.release import Release, Snapshot
 
 
 def choose(release: Release, selector: str, channels: Sequence[str]) -> dict[str, Snapshot]:
     """The selector's snapshots, on the channels that match one of the globs, or on all."""
-    snapshots = resolve_release(release, selector)
+    snapshots = snapshots_named(release, selector, move := resolve_move(release, selector))
+    absent = [c.name for c in release.channels() if c.name.channel not in snapshots]
+    if absent and move and move.channel and not channels:
+        raise NotFound(f"{absent[0]} has no snapshot for {selector}; choose some with --channel")
     for glob in (glob for glob in channels if not fnmatch.filter(snapshots, glob)):
         raise NotFound(f"{glob} matches no channel of {release.name} at {selector}")
     names = {name for glob in channels or ["*"] for name in fnmatch.filter(snapshots, glob)}

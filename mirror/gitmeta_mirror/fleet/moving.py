@@ -1,12 +1,12 @@
 """The operation that points a tag at a selector: a promotion, or a rollback."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from gitmeta_format.errors import NotFound
-from gitmeta_format.names import split_earlier
+from gitmeta_format.names import is_lock, split_earlier
 from gitmeta_mirror.fleet.holds import held_changes, holding, obsoleted
-from gitmeta_mirror.fleet.picked import Placed, list_picks, placed_picks
+from gitmeta_mirror.fleet.picked import Placed, list_picks, placed_picks, unmet_needs
 from gitmeta_mirror.fleet.picks import Picker
 from gitmeta_mirror.fleet.plan import Operation, Plan
 from gitmeta_mirror.fleet.versions import Versions
@@ -37,14 +37,24 @@ class MoveTo(Operation):
             self._roll_back(plan, source, own, offered)
         else:
             self._promote(plan, own, offered)
-        if self.drop_picks:
-            plan.warnings += [
-                f"the pick {placed.pick.name} stays, since "
-                + (f"{self.selector} has it too" if _is_in(placed, plan) else "it is elsewhere")
-                for placed in own
-                if placed.pick in plan.picks
-            ]
+        plan.warnings += self._warnings(plan, source, own, offered)
         return f"Move {f'{channel} ' if channel else ''}to {self.selector}"
+
+    def _warnings(
+        self, plan: Plan, source: Move | None, own: list[Placed], offered: list[Placed]
+    ) -> Iterator[str]:
+        """What a move does that its author may not have meant."""
+        for pick in (p.pick for p in own if self.drop_picks and p.pick in plan.picks):
+            where = f"held, in another channel, or in {self.selector} too"
+            yield f"the pick {pick.name} stays, since its packages are {where}"
+        if plan.channel and plan.picks and (offered or plan.channel not in plan.before):
+            for problem in unmet_needs(plan, source.snapshots if source else {}):
+                yield f"a pick cannot be installed until another channel moves too: {problem}"
+        absent = sorted({c.name.channel for c in plan.release.channels()} - plan.after.keys())
+        if absent and not plan.channel:
+            yield f"{plan.tag} will lack {name_some(absent)}, as {self.selector} does"
+        if is_lock(plan.tag) and plan.before and plan.moved:
+            yield f"{plan.tag} is a lock, and will no longer keep the RPMs that its file names"
 
     def _place(self, plan: Plan, source: Move | None) -> Mapping[str, Snapshot]:
         """The snapshots that the selector names, on the channels that are to move."""
@@ -68,9 +78,6 @@ class MoveTo(Operation):
                 f"{self.selector} has no snapshot of {name_some(lacking)}, which {plan.tag} has; "
                 f"move {self.selector} on the whole release first"
             )
-        absent = sorted({c.name.channel for c in plan.release.channels()} - plan.after.keys())
-        if absent and not plan.channel:
-            plan.warnings.append(f"{plan.tag} lacks {name_some(absent)}, as {self.selector} does")
         older = {n for n, old in plan.before.items() if plan.after[n].sequence < old.sequence}
         dropped = [p for p in own if p.channels & older or (self.drop_picks and _is_in(p, plan))]
         kept = [placed for placed in own if placed not in dropped]
@@ -80,6 +87,7 @@ class MoveTo(Operation):
         self, plan: Plan, source: Move, own: list[Placed], offered: list[Placed]
     ) -> None:
         """One channel's rollback keeps what the picks in the other channels need."""
+        plan.holds = plan.holds if plan.before else source.holds  # deleting took them along
         elsewhere = [placed for placed in own if not _is_in(placed, plan)]
         if self.drop_picks and offered:
             donor, holds = dict(plan.after), {*source.holds, *plan.holds}
@@ -87,7 +95,7 @@ class MoveTo(Operation):
                 plan.after[name] = upstream_of(plan.release.channel(name), donor[name])
             plan.uncurated = dict(plan.after)
             carried = _carry_over(plan, donor, holds, elsewhere)
-            list_picks(plan, own, (), carried, unwanted=[p for p in own if p not in elsewhere])
+            list_picks(plan, own, (), carried)
         else:
             list_picks(plan, own, offered, _carry_over(plan, plan.before, (), elsewhere, offered))
         moving = held_changes(plan.release, plan.before, plan.after, plan.holds)
@@ -119,6 +127,11 @@ def _carry_over(
         return []
     curation = holding(plan.release, plan.after, donor, holds)
     plan.held = {rpm.name for rpm in (*curation.added, *curation.removed)}
+    for name in sorted({rpm.channel for rpm in curation.removed} - donor.keys()):
+        kept_out = name_some(sorted({rpm.name for rpm in curation.removed if rpm.channel == name}))
+        plan.warnings.append(
+            f"{name} joins {plan.tag} with no {kept_out} at all; to have it, lift the hold first"
+        )
     broken = curation.broken()  # before the picks, so that a hold never draws in other packages
     picker = Picker(curation)
     carried = [pick for pick in at_risk if picker.again(pick, unmoved)]

@@ -6,6 +6,8 @@ The list is read off the new snapshots and is never copied, so it cannot name a 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from gitmeta_mirror.fleet.catalogue import Catalogue
+from gitmeta_mirror.fleet.dependencies import Dependencies
 from gitmeta_mirror.fleet.plan import Plan
 from gitmeta_mirror.fleet.versions import Versions
 from gitmeta_mirror.repos.kept_packages import name_some
@@ -61,11 +63,10 @@ def list_picks(
     own: Collection[Placed],
     offered: Collection[Placed] = (),
     carried: Collection[Pick] = (),
-    unwanted: Collection[Placed] = (),
 ) -> None:
     """Set the plan's picks from the tag's `own` and those that its source has `offered`.
 
-    The `carried` ones have just been added to the new snapshots. The `unwanted` are not listed.
+    The `carried` ones have just been added to the new snapshots.
     """
     release, after = plan.release, plan.after
     nevras = {nevra for placed in (*own, *offered) for nevra in placed.pick.packages}
@@ -81,10 +82,12 @@ def list_picks(
             or not all(upstream.reaches(*package) for package in has)
             or any(after.get(name) == s and is_curated(s) for name, s in placed.snapshots)
         )
-        if has and is_ahead and placed not in unwanted:
+        if has and is_ahead:
             listed.setdefault(key, set()).update(nevra for _, nevra in has)
             if lacks:
                 plan.warnings.append(f"the pick {pick.name} is partial: no {name_some(lacks)}")
+        elif lacks and placed not in own:
+            plan.warnings.append(f"the pick {pick.name} does not come: no {name_some(lacks)}")
         elif placed in own and key not in listed and after:
             if has and not (is_ahead or lacks):
                 plan.lines.append(
@@ -99,3 +102,14 @@ def list_picks(
         for name, advisories in order
         if (name, advisories) in listed
     )
+
+
+def unmet_needs(plan: Plan, source: Mapping[str, Snapshot]) -> list[str]:
+    """Why the plan's picks cannot be installed, where `source` or upstream has what they lack."""
+    donor = {name: plan.release.channel(name).latest for name in plan.after} | dict(source)
+    catalogue = Catalogue(plan.release, plan.after, donor)
+    listed = {rpm for rpm in catalogue.rpms if rpm.in_base}
+    nevras = {nevra for pick in plan.picks for nevra in pick.packages}
+    picked = (rpm for rpm in listed if str(rpm) in nevras)
+    solutions = Dependencies(catalogue, accepted=listed).solve(picked, listed)
+    return sorted({solution.problem for solution in solutions.values() if solution.problem})

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import BinaryIO
 
 from gitmeta_format.checksum import sha256
-from gitmeta_format.errors import Busy, NotFound, UsageError
+from gitmeta_format.errors import Busy, GitmetaError, NotFound, UsageError
 from gitmeta_format.names import LATEST, is_lock
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
@@ -85,46 +85,47 @@ def next_promotions(data: Data, release: Release, stages: list[Move]) -> dict[st
     found = {}
     for number, target in enumerate(stages[:_MOST_PREVIEWS]):
         earlier = (stage.tag for stage in reversed(stages[:number]) if can_promote(stage, target))
-        found[target.tag] = preview(data, release, target.tag, next(earlier, LATEST))
+        with contextlib.suppress(GitmetaError):  # the tag's card must show all the same
+            found[target.tag] = preview(data, release, MoveTo(target.tag, next(earlier, LATEST)))
     return found
 
 
-def preview(data: Data, release: Release, tag: str, selector: str) -> Preview:
+def preview(data: Data, release: Release, move: MoveTo) -> Preview:
     """Raises if the tag or the selector names nothing. Equal requests share one computation."""
-    key, text = _key(data, release, tag, selector), b""
+    key, text = _key(data, release, move), b""
 
     def make(file: BinaryIO) -> None:
-        computed = _compute(data, release.name, tag, selector)
-        if _key(data, data.release(release.name), tag, selector) != key:
+        computed = _compute(data, release.name, move)
+        if _key(data, data.release(release.name), move) != key:
             raise Busy("a tag or a channel changed while a preview was made")
         file.write(computed)
 
     with contextlib.suppress(OSError):  # a full disk
         text = b"".join(plan_cache(data, release).stream(key, make))
     if text.count(b"\n") < 3:
-        text = _compute(data, release.name, tag, selector)
+        text = _compute(data, release.name, move)
     refusal, result, rows, _ = text.split(b"\n")
     parsed = shapes.MoveResult.model_validate_json(result) if result else None
-    return Preview(selector, parsed, refusal.decode(), rows)
+    return Preview(move.selector, parsed, refusal.decode(), rows)
 
 
-def _key(data: Data, release: Release, tag: str, selector: str) -> str:
+def _key(data: Data, release: Release, move: MoveTo) -> str:
     """A hash of all that the plan depends on."""
     require_finished(release)
-    if not ((last := last_move(release, tag)) and last.ids):
-        raise NotFound(f"{release.name} has no tag {tag}")
-    source = resolve_move(release, selector)
-    place = snapshots_named(release, selector, source)
+    if not ((last := last_move(release, move.tag)) and last.ids):
+        raise NotFound(f"{release.name} has no tag {move.tag}")
+    source = resolve_move(release, move.selector)
+    place = snapshots_named(release, move.selector, source)
     heads = {channel.name: channel.latest.id for channel in release.readable_channels()}
     key = data.settings.server.signing_key
     signer = key and key.exists() and key.stat().st_mtime_ns
-    return sha256(repr((_CACHE_VERSION, last, selector, source, place, heads, signer)).encode())
+    return sha256(repr((_CACHE_VERSION, last, move, source, place, heads, signer)).encode())
 
 
-def _compute(data: Data, release: str, tag: str, selector: str) -> bytes:
+def _compute(data: Data, release: str, move: MoveTo) -> bytes:
     """Three lines: why the move is refused, or else its result and its rows as JSON."""
     try:
-        plan = apply.try_out(data, release, MoveTo(tag, selector), MoveOptions())
+        plan = apply.try_out(data, release, move, MoveOptions())
     except UsageError as error:
         return f"{printable(error)}\n\n\n".encode()
     rows = effects.plan_rows(plan)

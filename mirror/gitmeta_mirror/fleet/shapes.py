@@ -73,7 +73,8 @@ class MoveResult(Shape):
     picks: list[PickInfo] = Field(description="Afterwards.")
     packages: dict[str, int] = Field(description="By kind of change, or `held` or `picked`.")
     advisories: int = Field(description="How many come, go or change.")
-    security_advisories: int = Field(description="How many come with their fix.")
+    security_advisories: int = Field(description="How many of those come with a security fix.")
+    held_advisories: int = Field(description="How many come without their fix, which is held.")
     lost_fixes: list[LostFix]
     lines: list[str] = Field(description="What the holds and picks do, and why.")
     missing: list[str] = Field(description="The RPMs that could not be had; a dry run tries none.")

@@ -73,10 +73,10 @@ def release_tags(data: Data, release: Release, window: Window = ALL) -> Part[sha
 
 
 def release_tag(data: Data, release: Release, name: str) -> shapes.ReleaseTagInfo:
-    return _release_tag(last_move(release, name), _missing_counter(data, release))
+    return _release_tag(current_move(release, name), _missing_counter(data, release))
 
 
-def last_move(release: Release, tag: str) -> Move:
+def current_move(release: Release, tag: str) -> Move:
     """The move that put a tag where it is."""
     if not ((move := tags.last_move(release, tag)) and move.ids):
         raise NotFound(f"{release.name} has no tag {tag}")

@@ -204,6 +204,12 @@ class Index:
         )
         return (as_advisory(row) for row, _ in itertools.groupby(rows))
 
+    def security_advisories(self) -> Iterator[Advisory]:
+        """Every one that upstream ever listed, in each of its revisions, the newest first."""
+        columns = ", ".join(ADVISORIES.columns)
+        sql = f"SELECT {columns} FROM advisories WHERE lower(type) = 'security' ORDER BY row DESC"
+        return map(as_advisory, self.db.execute(sql))
+
     def _value(self, sql: str, *values: object) -> Any:
         return next((row[0] for row in self.db.execute(sql, values)), None)
 

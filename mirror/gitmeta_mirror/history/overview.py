@@ -25,6 +25,13 @@ def describe_release(data: Data, release: Release) -> shapes.ReleaseInfo:
     )
 
 
+def describe_lineage(release: Release) -> shapes.Lineage:
+    former = release.renames.leading_to(release.name)
+    channels = release.readable_channels() if former else []
+    firsts = {channel.name.channel: channel.first.id for channel in channels}
+    return shapes.Lineage(former_names=former, first_snapshots=firsts)
+
+
 def describe_channels(
     data: Data, release: Release, channels: list[Channel]
 ) -> list[shapes.ChannelInfo]:

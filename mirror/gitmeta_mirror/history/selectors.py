@@ -12,7 +12,7 @@ from gitmeta_mirror.history.index import Entry, Index, connect
 from gitmeta_mirror.store.curated import curated_snapshots
 from gitmeta_mirror.store.moves import Move
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
-from gitmeta_mirror.store.tags import find_move, last_move, places
+from gitmeta_mirror.store.tags import find_move, places
 
 
 def resolve(channel: Channel, selector: str = LATEST) -> Snapshot:
@@ -37,9 +37,8 @@ def resolve_release(release: Release, selector: str = LATEST) -> dict[str, Snaps
 
 def snapshots_named(release: Release, selector: str, move: Move | None) -> dict[str, Snapshot]:
     """As `resolve_release`, for a caller that has the selector's move already."""
-    name, back = split_earlier(selector)
-    if move and move.channel and back:  # these channels moved one by one, and each goes back so
-        channels = [release.channel(each) for each in (last_move(release, name) or move).snapshots]
+    if move and move.channel and split_earlier(selector)[1]:  # each channel goes back by itself
+        channels = [release.channel(each) for each in move.snapshots]
     elif move and move.snapshots:
         return move.snapshots
     else:

@@ -1,7 +1,7 @@
 """The JSON that the REST API and `--json` both give."""
 
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -184,5 +184,12 @@ class ReleaseInfo(Shape):
     channels: list[str]
 
 
-class FormerNames(Shape):
-    names: dict[str, str] = Field(description="Today's name for each RELEASE or RELEASE/CHANNEL.")
+class Lineage(Shape):
+    """What another server needs in order to follow a release's renames."""
+
+    former_names: dict[str, str] = Field(
+        default={}, description="Today's name for each former RELEASE and RELEASE/CHANNEL."
+    )
+    first_snapshots: dict[str, Annotated[str, Field(pattern="^[0-9a-f]{40}$")]] = Field(
+        default={}, description="By channel, if there are former names. A rename keeps them."
+    )

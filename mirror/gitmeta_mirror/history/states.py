@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -41,17 +41,20 @@ def channel_names(data: Data) -> list[ChannelName]:
     return sorted(names | set(map(parse_channel, [*data.settings.channels, *damaged])))
 
 
-def channel_states(data: Data, names: Iterable[ChannelName] | None = None) -> list[ChannelState]:
+def channel_states(
+    data: Data, names: list[ChannelName] | None = None, locks: bool = False
+) -> list[ChannelState]:
     """Read as much as can be read of these channels, or of all. Damage is part of the result."""
+    wanted = channel_names(data) if names is None else names
 
     @functools.cache
     def opened(name: str) -> tuple[Release, dict[str, list[str]]]:
         release = data.release(name)
-        return release, tag_problems(data, release, release.readable_channels())
+        channels = (release.channel(each.channel) for each in wanted if each.release == name)
+        readable = [channel for channel in channels if channel.exists and not channel.damage]
+        return release, tag_problems(data, release, readable, locks)
 
-    return [
-        _state(data, name, opened) for name in (channel_names(data) if names is None else names)
-    ]
+    return [_state(data, name, opened) for name in wanted]
 
 
 def _state(

@@ -1,9 +1,9 @@
 """Verifying a channel's whole history, and making again all that is derived from it."""
 
 import collections
+import contextlib
 import lzma
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from gitmeta_format import files
@@ -21,16 +21,17 @@ from gitmeta_mirror.repos import baseurls, kept_packages
 from gitmeta_mirror.smart.uploadpack import reply_cache
 from gitmeta_mirror.static.site import update_site
 from gitmeta_mirror.static.tagcheck import tag_problems
+from gitmeta_mirror.static.tagfiles import shows
 from gitmeta_mirror.store import privacy
 from gitmeta_mirror.store.curated import curated_snapshots, snapshot_ids
 from gitmeta_mirror.store.facts import read_facts
 from gitmeta_mirror.store.refs import REPAIR
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.taglog import lost_record
-from gitmeta_mirror.store.tags import list_tags, unrecorded_tags
+from gitmeta_mirror.store.tags import list_tags, live_tags, unrecorded_tags
 from gitmeta_mirror.store.views import update_views
 
-ShowProgress = Callable[[], AbstractContextManager[Progress]]
+ShowProgress = Callable[[], contextlib.AbstractContextManager[Progress]]
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def check_all(
     data: Data,
     name: str | None = None,
     repairing: bool = False,
-    show: ShowProgress = lambda: nullcontext(no_progress),
+    show: ShowProgress = lambda: contextlib.nullcontext(no_progress),
 ) -> Iterator[tuple[str, Report]]:
     """Check `RELEASE/CHANNEL`, `RELEASE` or everything. One damaged part stops no other."""
     if name and "/" in name:
@@ -87,6 +88,9 @@ def _check_release(
             privacy.mark_folder(release.folder)
         for channel in release.channels():
             if not only or release.current_name(only) == channel.name.channel:
+                if stale := _stale_tags(channel):
+                    done = f"the static files of {', '.join(stale)} were not as recorded"
+                    yield str(channel.name), Report(repaired=f"{done}, and are made again")
                 try:
                     with show() as progress:
                         report = check(data, channel, progress)
@@ -123,6 +127,14 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
         problems += kept_packages.remove_damaged(channel)
         problems += _tag_problems(data, channel) or kept_packages.incomplete_problems(data, channel)
     return Report(count, problems)
+
+
+def _stale_tags(channel: Channel) -> list[str]:
+    """The tags whose pointers differ from the record. After a restore there are none to differ."""
+    with contextlib.suppress(BadData):
+        moves = live_tags(channel.release) if channel.static.is_dir() else {}
+        return [tag for tag, move in moves.items() if not shows(channel, tag, move)]
+    return []
 
 
 def _tag_problems(data: Data, channel: Channel) -> list[str]:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 from gitmeta_format.errors import BadData
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.dates import format_time
 from gitmeta_mirror.jobs.check import verify_snapshot
 from gitmeta_mirror.progress import Progress
 from gitmeta_mirror.static.switch import switch_tag
@@ -71,13 +72,13 @@ class Intake:
 
     def followed(self, tag: str, theirs: taglog.Record, force: bool) -> taglog.Record:
         """The record that the tag is to have. With `force`, moves made here may be lost."""
-        try:
-            return taglog.follow_record(self._release, tag, theirs, force)
-        except BadData as error:
+        record = taglog.followed_record(self._release, tag, theirs)
+        if not force and (time := taglog.dropped_move(self._release, tag, record)):
             raise BadData(
-                f"the tag {tag} stays as it is, since {self._sender} lacks {error}; "
-                f"--allow-rollback takes {self._sender}'s moves in place of those here"
-            ) from None
+                f"the tag {tag} stays as it is, since {self._sender} lacks this server's move of "
+                f"{format_time(time)}; --allow-rollback takes {self._sender}'s moves all the same"
+            )
+        return record
 
     def take_tag(self, data: Data, tag: str, theirs: taglog.Record, force: bool) -> list[str]:
         """Follow the sender's tag on the channels that this server has. Returns warnings."""

@@ -11,16 +11,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from gitmeta_format import files
-from gitmeta_format.errors import Damaged
+from gitmeta_format.errors import BadData, Damaged
 from gitmeta_format.names import check_name, parse_channel
 from gitmeta_format.tree import VIEWS, view_ref
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fleet import apply
 from gitmeta_mirror.fleet.operations import FollowNames
 from gitmeta_mirror.fleet.plan import MoveOptions, make_plan
-from gitmeta_mirror.jobs import derive
 from gitmeta_mirror.repos import baseurls
-from gitmeta_mirror.static.shape import has_packs
 from gitmeta_mirror.store import privacy, taglog
 from gitmeta_mirror.store.facts import NameChange, read_facts, update_facts
 from gitmeta_mirror.store.release import Channel, Release
@@ -166,8 +164,6 @@ def _rename_channel(data: Data, old: Channel, new: Channel, by: str) -> None:
     baseurls.clear_cache(old)
     lead_former_names(data, release := data.release(release.name))
     _note_in_tags(data, release, {old.name.channel: new.name.channel}, by)
-    with (channel := release.channel(new.name.channel)).lock("sync"):
-        derive.update(data.current(), channel, has_packs(channel))
 
 
 def _retire_channel(data: Data, channel: Channel, by: str) -> None:
@@ -188,7 +184,7 @@ def _retire_channel(data: Data, channel: Channel, by: str) -> None:
 def _note_in_tags(data: Data, release: Release, renamed: Mapping[str, str], by: str = "") -> None:
     """Record the new names in each tag that has known these channels."""
     for tag in taglog.tag_names(release):
-        with contextlib.suppress(Damaged), release.writing():  # `check` names such a tag
+        with contextlib.suppress(BadData), release.writing():  # `check` names such a tag
             known = taglog.recorded_channels(release, tag)
             if news := {old: new for old, new in renamed.items() if old in known and old != new}:
                 operation = FollowNames(tag, renamed=news)

@@ -1,10 +1,9 @@
 """Renaming a release, or a channel within its release, while it is served."""
 
-from collections.abc import Mapping
-
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import check_name, parse_channel
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.history.shapes import Lineage
 from gitmeta_mirror.jobs import names
 from gitmeta_mirror.store import privacy
 from gitmeta_mirror.store.facts import NameChange
@@ -28,15 +27,15 @@ def rename(data: Data, old: str, new: str, by: str = "") -> None:
         release = data.release(first)
         if "/" in old:
             old, new = (f"{release.name}/{parse_channel(name).channel}" for name in (old, new))
-        if data.renames.current(old) == new:
-            return
-        _check(data, release, old, new)
-        if data.may_be_private(release.name) or ("/" not in new and data.may_be_private(new)):
-            privacy.make_private(release)
-        names.begin(release, NameChange(action="rename", old=old, new=new, by=by))
-        if "/" not in old:
-            write_renames(data.folder, data.renames.adding(old, new))
-        names.finish(data, release.name)
+        if data.renames.current(old) != new:
+            _check(data, release, old, new)
+            if data.may_be_private(release.name) or ("/" not in new and data.may_be_private(new)):
+                privacy.make_private(release)
+            if "/" not in old:  # first, so that it is never served under a name its tokens miss
+                write_renames(data.folder, data.renames.adding(old, new))
+                names.move_release_folder(data, new)
+        names.begin(data.release(first), NameChange(action="rename", old=old, new=new, by=by))
+        names.finish(data, first)
 
 
 def _check(data: Data, release: Release, old: str, new: str) -> None:
@@ -54,18 +53,28 @@ def _check(data: Data, release: Release, old: str, new: str) -> None:
         raise UsageError(f"the name {new} is taken")
 
 
-def renames_to_follow(data: Data, former_names: Mapping[str, str]) -> list[tuple[str, str]]:
-    """The renames of one of another server's releases that this server has yet to make."""
-    table = data.renames.table
-    found: list[tuple[str, str]] = []
-    here = {
-        name for channel in data.channels() for name in (str(channel.name), channel.name.release)
-    }
-    for old, new in sorted(former_names.items(), key=lambda pair: "/" in pair[0]):
-        earlier = {renamed: was for was, renamed in found}  # the release comes before its channels
-        release, slash, _ = new.partition("/")
-        local = data.renames.current(earlier.get(release, release))
-        was, now = (f"{local}/{n.partition('/')[2]}" if slash else n for n in (old, new))
-        if was in here and now not in here and now not in table and new not in earlier:
-            found.append((old, new))
+def renames_to_follow(data: Data, name: str, lineage: Lineage) -> list[tuple[str, str]]:
+    """The renames of another server's release that this one has yet to make, the release's first.
+
+    Only what began with the same snapshot as there is renamed.
+    """
+    firsts, table = lineage.first_snapshots, data.renames.table
+    former = sorted(lineage.former_names.items())
+    releases = {release.name: release for release in data.releases()} if former else {}
+    found, release = [], releases.get(data.renames.current(name))
+    for old, new in former:
+        is_free = new == name and not release and name not in table
+        if (
+            is_free
+            and old in releases
+            and any(i in releases[old].repo.odb for i in firsts.values())
+        ):
+            found, release = [(old, new)], releases[old]
+    channels = {c.name.channel: c for c in release.readable_channels()} if release else {}
+    for old, new in former:
+        was, now = (full.removeprefix(f"{name}/") for full in (old, new))
+        is_free = release is not None and now not in channels and release.current_name(now) == now
+        if was != old and was in channels and is_free and channels[was].first.id == firsts.get(now):
+            found.append((f"{name}/{was}", f"{name}/{now}"))
+            channels[now] = channels.pop(was)
     return found

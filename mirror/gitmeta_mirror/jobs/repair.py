@@ -27,17 +27,9 @@ def repair(data: Data, name: str) -> Iterator[tuple[str, str]]:
     with names.alone_with(data, name) as data:
         remove_leftovers(data)
         names.move_release_folder(data, name := data.renames.current(name))
-        try:
-            release = data.release(name)
-        except Damaged:
-            git_dir = data.folder / "releases" / name / f"{name}.git"
-            if not (git_dir / "objects").is_dir():
-                return
-            (git_dir / "refs").mkdir(exist_ok=True)
-            files.write_file(git_dir / "HEAD", b"ref: refs/heads/_\n")
-            files.write_file(git_dir / "config", _CONFIG)
-            release = data.release(name)
+        if _mend_git_files(data, name):
             yield name, "git's HEAD and config were written again"
+        release = data.release(name)
         yield from ((name, done) for done in release.refs.repair())
         for channel in release.channels():
             yield from ((str(channel.name), done) for done in _repair_channel(channel))
@@ -55,6 +47,18 @@ def drop_damaged_derived_refs(channel: Channel) -> None:
     for ref in channel.ref_names():
         if ref.startswith(_DERIVED_REFS) and not channel.release.refs.names_a_commit(ref):
             channel.release.refs.write(ref, None)
+
+
+def _mend_git_files(data: Data, name: str) -> bool:
+    git_dir = data.folder / "releases" / name / f"{name}.git"
+    with contextlib.suppress(Damaged):
+        Release(git_dir.parent, data.settings.limits.value)
+        return False
+    if has_objects := (git_dir / "objects").is_dir():
+        (git_dir / "refs").mkdir(exist_ok=True)
+        files.write_file(git_dir / "HEAD", b"ref: refs/heads/_\n")
+        files.write_file(git_dir / "config", _CONFIG)
+    return has_objects
 
 
 def _repair_channel(channel: Channel) -> Iterator[str]:

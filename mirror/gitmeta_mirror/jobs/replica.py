@@ -2,24 +2,29 @@
 
 import contextlib
 import dataclasses
+import logging
 from collections.abc import Iterator
+
+from pydantic import ValidationError
 
 from gitmeta_format import files
 from gitmeta_format.errors import BadData, NotFound, UsageError
 from gitmeta_format.names import ChannelName, check_tag
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fetch.primary_server import Primary
+from gitmeta_mirror.history.shapes import Lineage
 from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, drive_sync
 from gitmeta_mirror.jobs.incoming import Intake, Waiting
 from gitmeta_mirror.jobs.rename import rename, renames_to_follow
 from gitmeta_mirror.repos.kept_packages import name_some, secure_new_tags
-from gitmeta_mirror.store import privacy, taglog
+from gitmeta_mirror.store import taglog
 from gitmeta_mirror.store.curated import curated_ref
 from gitmeta_mirror.store.refs import INCOMING
 from gitmeta_mirror.store.release import Channel, Release
 from gitmeta_mirror.store.status import update_status
 
 _SENDER = "the primary"
+_log = logging.getLogger(__name__)
 
 
 def primary_channels(data: Data) -> dict[ChannelName, bool]:
@@ -32,15 +37,17 @@ def primary_channels(data: Data) -> dict[ChannelName, bool]:
         found = {ChannelName(r.name, name): r.private for r in releases for name in r.channels}
         here = {channel.name for channel in data.channels()}
         for release in {name.release for name in found.keys() - here if here}:
-            for old, new in renames_to_follow(data, primary.former_names(release)):
+            try:
+                lineage = Lineage.model_validate_json(primary.lineage(release))
+            except ValidationError:
+                raise BadData(f"the primary's lineage of {release} is not valid") from None
+            for old, new in renames_to_follow(data, release, lineage):
                 rename(data, old, new, by=_SENDER)
+                _log.warning("renamed %s to %s, as the primary has", old, new)
         listed = {data.renames.current(release.name): release.private for release in releases}
         for name in (each.name for each in data.releases() if not data.is_private(each.name)):
-            is_private = listed[name] if name in listed else primary.needs_login(name)
-            table = data.current().settings.releases.get(name)
-            if is_private and not (table and table.opens):
-                with data.locked(name):
-                    privacy.make_private(data.release(name))
+            if listed[name] if name in listed else primary.needs_login(name):
+                data.make_private(name)
     return found
 
 

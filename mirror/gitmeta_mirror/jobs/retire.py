@@ -9,7 +9,7 @@ from gitmeta_format.names import ChannelName, check_name
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs import names, upkeep
 from gitmeta_mirror.jobs.tree.notes import mirrored_names
-from gitmeta_mirror.repos import pruning
+from gitmeta_mirror.repos import baseurls, pruning
 from gitmeta_mirror.store import privacy
 from gitmeta_mirror.store.facts import NameChange
 from gitmeta_mirror.store.release import Channel
@@ -47,6 +47,9 @@ def retire_channel(data: Data, name: ChannelName, by: str = "") -> None:
             if not (channel.ref_names() or channel.folder.is_dir() or channel.static.is_dir()):
                 raise NotFound(f"there is no channel {name}")
             _refuse_if_configured([c for c in _configured(data, full_name) if c == full_name])
+            for path in channel.static.glob("*/packs/*"):  # so that a full disk has room to begin
+                files.remove(path)
+            baseurls.clear_cache(channel)
             names.begin(release, NameChange(action="retire", old=full_name, by=by))
             names.finish(data, release.name)
         release = data.release(release.name)

@@ -60,11 +60,8 @@ def _require_still_wanted(data: Data, name: ChannelName) -> None:
     with contextlib.suppress(NotFound):
         data.channel(name)
         return
-    if (
-        data.settings_file
-        and data.settings_file.exists()
-        and not data.reopen().settings.channel(name)
-    ):
+    path = data.settings_file
+    if path and path.is_file() and not data.reopen().settings.channel(name):
         raise UsageError(f"the settings no longer list {name}; send `sync --watch` SIGHUP")
 
 

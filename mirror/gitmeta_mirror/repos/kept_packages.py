@@ -29,6 +29,7 @@ from gitmeta_mirror.repos.package_files import (
 from gitmeta_mirror.repos.package_files import is_package as is_package
 from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.static.shape import offers_packages
+from gitmeta_mirror.store.facts import is_loaded
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.tags import list_tags
 
@@ -153,10 +154,15 @@ def incomplete_tags(data: Data, channel: Channel) -> dict[str, list[Package]]:
 
 def incomplete_problems(data: Data, channel: Channel) -> list[str]:
     """One line for each incomplete tag, as `check` prints it."""
+
+    def advice(tag: str) -> str:
+        if is_loaded(channel):
+            return "load a bundle of it that was made without --since"
+        return f"run `gitmeta packages fetch {channel.name} --at {tag}`"
+
     return [
-        f"the tag {tag} is incomplete: it lacks {name_some(p.nevra for p in packages)}; "
-        f"run `gitmeta packages fetch {channel.name} --at {tag}`"
-        for tag, packages in incomplete_tags(data, channel).items()
+        f"the tag {tag} is incomplete: it lacks {name_some(p.nevra for p in rpms)}; {advice(tag)}"
+        for tag, rpms in incomplete_tags(data, channel).items()
     ]
 
 

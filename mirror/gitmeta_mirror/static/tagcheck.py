@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gitmeta_format import files
 from gitmeta_format.errors import BadData, Damaged
+from gitmeta_format.names import is_lock
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.static.switch import switching
 from gitmeta_mirror.static.tagfiles import shows
@@ -16,20 +17,25 @@ from gitmeta_mirror.store.release import Channel, Release
 from gitmeta_mirror.store.tags import last_move, served_tags, unrecorded_tags
 
 
-def tag_problems(data: Data, release: Release, channels: list[Channel]) -> dict[str, list[str]]:
-    """What is wrong with the tags on these channels, by channel name. No text holds a path."""
+def tag_problems(
+    data: Data, release: Release, channels: list[Channel], locks: bool = True
+) -> dict[str, list[str]]:
+    """What is wrong with the tags on these channels, by channel name. No text holds a path.
+
+    A release may have hundreds of `locks`, so what runs on each request leaves those out.
+    """
     shared: list[str] = []
     moves: dict[str, Move | None] = {}
     try:
         require_finished(release)
         names = {*taglog.tag_names(release), *(t for c in channels for t in served_tags(c))}
-        for tag in sorted(names):
+        for tag in sorted(name for name in names if locks or not is_lock(name)):
             try:
                 moves[tag] = last_move(release, tag)
             except Damaged as error:
                 shared.append(f"the tag {tag} cannot be read: {error}")
         if data.settings.server.primary:
-            shared += _behind_the_primary(release)
+            shared += _behind_the_primary(release, locks)
     except BadData as error:
         shared.append(str(error))
     return {
@@ -41,8 +47,9 @@ def tag_problems(data: Data, release: Release, channels: list[Channel]) -> dict[
     }
 
 
-def _behind_the_primary(release: Release) -> Iterator[str]:
-    for tag, theirs in taglog.records_among(release, release.incoming()).items():
+def _behind_the_primary(release: Release, locks: bool) -> Iterator[str]:
+    refs = release.incoming(lambda ref: locks or not is_lock(ref.rpartition("/")[2]))
+    for tag, theirs in taglog.records_among(release, refs).items():
         with contextlib.suppress(Damaged):
             there, here = next(taglog.moves(release, tag, theirs)), last_move(release, tag)
             if not here or (here.ids, here.step) != (there.ids, there.step):

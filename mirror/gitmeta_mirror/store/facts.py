@@ -4,6 +4,7 @@ Each change is a commit with facts.json. The ref stays on this server: replicas 
 none of it. Its name is one that the documented backup command has always matched.
 """
 
+import contextlib
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -41,12 +42,25 @@ class Facts(BaseModel, frozen=True):
 
 
 def read_facts(release: Release) -> Facts:
-    if not (tip := release.refs.read(FACTS_REF)):
-        return Facts()
+    return _read(release, release.refs.read(FACTS_REF))
+
+
+def was_private(release: Release) -> bool:
+    """What the facts say, also if their ref is damaged. Those that cannot be read say yes."""
+    with contextlib.suppress(Damaged):
+        return read_facts(release).private
+    with contextlib.suppress(Damaged):
+        copy = release.refs.copy_of(FACTS_REF)
+        return _read(release, copy).private if copy else (release.git_dir / FACTS_REF).exists()
+    return True
+
+
+def _read(release: Release, tip: str | None) -> Facts:
     try:
-        return Facts.model_validate_json(release.commit(tip).tree[_FILE].read_raw())
+        text = release.commit(tip).tree[_FILE].read_raw() if tip else b"{}"
+        return Facts.model_validate_json(text)
     except (KeyError, OSError, pygit2.GitError, ValidationError):
-        raise Damaged(f"{FACTS_REF} of {release.name} cannot be read") from None
+        raise Damaged(f"{FACTS_REF} of {release.name} cannot be read; {REPAIR}") from None
 
 
 def require_finished(release: Release) -> None:

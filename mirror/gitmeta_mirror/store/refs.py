@@ -28,6 +28,7 @@ class Refs:
         self._repo = repo
         self._git_dir = git_dir
         self._copies = copies_folder(git_dir)
+        self._packed: tuple[bytes, list[str]] = b"", []  # the file as last read, and its names
 
     def names(self, prefix: str = "") -> list[str]:
         """The names of the refs without the prefix, damaged and lost ones included."""
@@ -36,17 +37,15 @@ class Refs:
             for folder, _, leaves in os.walk(root / (prefix.rpartition("/")[0] or "refs")):
                 start = folder[len(str(root)) + 1 :]
                 names.update(f"{start}/{leaf}" for leaf in leaves)
-        if (self._git_dir / "packed-refs").exists():
-            with self._reading("the packed refs"):
-                names.update(self._repo.references)
+        names.update(name for name in self._packed_names() if name.startswith(prefix))
         whole = (name for name in names if "/." not in name and not name.endswith(".lock"))
         return sorted(name.removeprefix(prefix) for name in whole if name.startswith(prefix))
 
     def read(self, name: str) -> str | None:
         """The commit id of a ref, or None if there never was one."""
-        copy = self._copy(name)  # first, since it is written last
+        copy = self.copy_of(name)  # first, since it is written last
         id = self._stored(name)
-        if copy and (not id or self._descends(copy, id)) and self._copy(name) == copy:
+        if copy and (not id or self._descends(copy, id)) and self.copy_of(name) == copy:
             how = "has gone back" if id else "is gone"
             raise Damaged(f"{name} of {self._git_dir.stem} {how}; {REPAIR}")
         return id
@@ -59,7 +58,7 @@ class Refs:
         """Set or delete a ref. The caller holds the lock that guards it, so git's own is stale."""
         if not self._copies.is_dir():
             self.copy_all()
-        if (copy := self._copy(name)) and not (commit and self._descends(commit, copy)):
+        if (copy := self.copy_of(name)) and not (commit and self._descends(commit, copy)):
             files.remove(self._copies / name)
         files.remove(self._git_dir / f"{name}.lock")
         try:
@@ -88,7 +87,7 @@ class Refs:
             for name in filter(_COPIED.match, self.names()):
                 with contextlib.suppress(Damaged):
                     is_alias = files.read_file(self._git_dir / name).startswith(b"ref:")
-                    if not (is_alias or self._copy(name)) and self.names_a_commit(name):
+                    if not (is_alias or self.copy_of(name)) and self.names_a_commit(name):
                         self._write_copy(name, self._stored(name))
 
     def names_a_commit(self, name: str) -> bool:
@@ -105,7 +104,7 @@ class Refs:
             files.write_file(packed, b"".join(_PACKED_LINE.findall(packed.read_bytes())))
             yield "packed-refs has only its whole lines now"
         for name in self.names():
-            if (copy := self._copy(name)) and not self.names_a_commit(name):
+            if (copy := self.copy_of(name)) and not self.names_a_commit(name):
                 if copy in self._repo.odb:
                     self.write(name, copy)
                     yield f"{name} is back at {copy[:12]}"
@@ -113,12 +112,20 @@ class Refs:
                     files.remove(self._copies / name)
                     yield f"{name} cannot be brought back, since its commit {copy[:12]} is gone"
 
+    def _packed_names(self) -> list[str]:
+        text = files.read_file(self._git_dir / "packed-refs")
+        if text != self._packed[0]:
+            with self._reading("the packed refs"):
+                list(self._repo.references)  # raises if a line is garbled
+            self._packed = text, [line[41:-1].decode() for line in _PACKED_LINE.findall(text)]
+        return self._packed[1]
+
     def _stored(self, name: str) -> str | None:
         with self._reading(name):
             found = self._repo.references.get(name)
             return str(found.resolve().target) if found else None
 
-    def _copy(self, name: str) -> str | None:
+    def copy_of(self, name: str) -> str | None:
         text = files.read_file(self._copies / name) if _COPIED.match(name) else b""
         match = _COMMIT_ID.match(text.decode("latin-1"))
         return match[0] if match else None

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -141,9 +141,10 @@ class Release:
         """Hold this from writing objects until a ref names them, or upkeep may prune them."""
         return files.locked(self.folder, shared=True)
 
-    def incoming(self) -> dict[str, str]:
+    def incoming(self, wanted: Callable[[str], bool] = bool) -> dict[str, str]:
         """The primary's refs as a replica last fetched them, by the names that they have here."""
-        return {f"refs/{name}": id for name, id in self.refs.read_all(INCOMING).items()}
+        names = filter(wanted, self.refs.names(INCOMING))
+        return {f"refs/{name}": id for name in names if (id := self.refs.read(INCOMING + name))}
 
     def read(self, id: str, kind: str) -> bytes:
         try:
@@ -170,7 +171,7 @@ class Release:
         digest.update(data)
         with _git_errors("store a shard"):
             if not self.repo.odb.exists(digest.hexdigest()):
-                self.repo.create_blob(data)
+                self._written(self.repo.create_blob(data))
         return digest.hexdigest()
 
     def write_tree(self, blobs: Mapping[str, str], folders: Mapping[str, str]) -> str:
@@ -179,14 +180,21 @@ class Release:
             for entries, mode in ((blobs, FileMode.BLOB), (folders, FileMode.TREE)):
                 for name, id in entries.items():
                     builder.insert(name, pygit2.Oid(hex=id), mode)
-            return str(builder.write())
+            return self._written(builder.write())
 
     def write_commit(self, tree: str, parent: str | None, message: str, time: datetime) -> str:
         """Equal arguments give an equal id, on any machine."""
         author = pygit2.Signature("gitmeta", "gitmeta@localhost", int(time.timestamp()), 0)
         parents = [parent] if parent else []
         with _git_errors("store a commit"):
-            return str(self.repo.create_commit(None, author, author, message, tree, parents))
+            id = self.repo.create_commit(None, author, author, message, tree, parents)
+            return self._written(id)
+
+    def _written(self, id: pygit2.Oid) -> str:
+        """libgit2 may give an object's id although it could not store the object."""
+        if not self.repo.odb.exists(id):
+            raise OSError("git did not keep it; is the disk full?")
+        return str(id)
 
 
 class Sandbox(Release):
@@ -256,6 +264,11 @@ class Channel:
         if snapshot := self.head:
             return snapshot
         raise NotFound(f"{self.name} has no snapshot")
+
+    @property
+    def first(self) -> Snapshot:
+        """This reads the whole history."""
+        return min(self.history(), key=lambda snapshot: snapshot.sequence)
 
     def history(self) -> Iterator[Snapshot]:
         """Newest first."""

@@ -17,11 +17,10 @@ from typing import NamedTuple
 import pygit2
 from pydantic import Field, ValidationError
 
-from gitmeta_format.errors import BadData, Damaged
+from gitmeta_format.errors import Damaged
 from gitmeta_format.names import check_tag
 from gitmeta_format.text import printable
 from gitmeta_format.tree import trailers
-from gitmeta_mirror.dates import format_time
 from gitmeta_mirror.store.moves import Move, TagState
 from gitmeta_mirror.store.refs import REPAIR
 from gitmeta_mirror.store.release import Channel, Release
@@ -133,36 +132,38 @@ def write_move(
 
 def store_record(release: Release, tag: str, record: Record) -> None:
     """Make this the tag's record. The ref that decides where the tag is changes last."""
-    for ref in sorted(ref for ref in record if ref.startswith(_OLDER_MOVES)):
-        ours = release.refs.read(ref)
-        if record[ref] not in (ours, _without_echoes(release, ours)):
-            release.refs.write(ref, record[ref])
-    if not (tip := record.get(_MOVES + tag)):
+    tip, old_tip = record.get(_MOVES + tag), release.refs.read(_MOVES + tag)
+    continues = tip and (not old_tip or old_tip in (str(c.id) for c in release.ancestry(tip)))
+    ours = _older_tips(release, tag, skip_echoes=bool(continues))
+    for ref in sorted({*ours, *record} - {_MOVES + tag}):
+        if ours.get(ref) != record.get(ref):
+            release.refs.write(ref, record.get(ref))
+    if not tip:
         release.refs.write(_OLDER_COPIES + tag, None)
-        for ref, id in _older_tips(release, tag, skip_echoes=False).items():
-            if id != record.get(ref):
-                release.refs.write(ref, record.get(ref))
-    if tip != release.refs.read(_MOVES + tag):
+    if tip != old_tip:
         release.refs.write(_MOVES + tag, tip)
 
 
-def follow_record(release: Release, tag: str, theirs: Record, force: bool = False) -> Record:
-    """The record that the tag has once it follows another server's.
-
-    Raises BadData, which names the move, if one of ours would be lost and `force` is not set. One
-    that only notes a renamed or retired channel does not count: this server's names apply anyway.
-    """
+def followed_record(release: Release, tag: str, theirs: Record) -> Record:
+    """The record that the tag has once it follows another server's."""
     ours = read_record(release, tag)
-    older = {ref: id for ref, id in ours.items() if ref.startswith(_OLDER_MOVES)}
-    for ref, id in () if force else ours.items():
-        if id != theirs.get(ref) and (ref in theirs or ref not in older):
-            known = {commit.id for commit in release.ancestry(theirs.get(ref))}
+    return {**{ref: id for ref, id in ours.items() if ref != _MOVES + tag}, **theirs}
+
+
+def dropped_move(release: Release, tag: str, record: Record) -> datetime | None:
+    """The time of a move that the tag has, and that `record` lacks.
+
+    A note of a renamed or retired channel does not count, since this server's names apply anyway.
+    """
+    for ref, id in read_record(release, tag).items():
+        if id != record.get(ref):
+            known = {commit.id for commit in release.ancestry(record.get(ref))}
             for commit in release.ancestry(_without_echoes(release, id)):
                 if commit.id in known:
                     break
-                if ref in older or not _read_entry(release, commit).renamed:
-                    raise BadData(f"this server's move of {format_time(_time(commit))}")
-    return {**older, **theirs}
+                if ref != _MOVES + tag or not _read_entry(release, commit).renamed:
+                    return _time(commit)
+    return None
 
 
 def recorded_channels(release: Release, tag: str) -> set[str]:
@@ -280,7 +281,6 @@ def _older_ref(channel: str, tag: str) -> str:
 
 
 def _older_tips(release: Release, tag: str, skip_echoes: bool) -> dict[str, str]:
-    """Echoes stand in for their moves only where those are absent, as in an old kind of backup."""
     refs = (ref for ref in release.refs.names(_OLDER_MOVES) if ref.endswith(f"/{tag}"))
     tips = {_OLDER_MOVES + ref: release.refs.read(_OLDER_MOVES + ref) for ref in refs}
     tips = {ref: _without_echoes(release, id) if skip_echoes else id for ref, id in tips.items()}
@@ -288,8 +288,12 @@ def _older_tips(release: Release, tag: str, skip_echoes: bool) -> dict[str, str]
 
 
 def _without_echoes(release: Release, tip: str | None) -> str | None:
-    own = (commit for commit in release.ancestry(tip) if _ECHO_OF not in trailers(commit.message))
-    return next((str(commit.id) for commit in own), None)
+    """An echo whose move is not here is all that is left of it, and so counts as a move."""
+    for commit in release.ancestry(tip):
+        move = trailers(commit.message).get(_ECHO_OF)
+        if not (move and move in release.repo.odb):
+            return str(commit.id)
+    return None
 
 
 def _older_moves(release: Release, tag: str, record: Record, is_last: bool) -> Iterator[Move]:

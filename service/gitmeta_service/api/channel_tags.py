@@ -58,10 +58,10 @@ def put_tag(release: str, channel: str, tag: str, body: shapes.MoveBody) -> Json
 
 
 @routes.delete("/<tag>")
-@routes.input(shapes.MoveOptions, "query", "query")
+@routes.input(shapes.DeleteQuery, "query", "query")
 @routes.output(EmptySchema, 204)
 @routes.doc(security="token", responses=release_tags.DELETE_REPLIES)
-def delete_tag(release: str, channel: str, tag: str, query: shapes.MoveOptions) -> Response:
+def delete_tag(release: str, channel: str, tag: str, query: shapes.DeleteQuery) -> Response:
     """Delete a tag; the record of its moves stays."""
     open_channel(release, channel)
     return release_tags.delete(release, Delete(tag, channel=channel), query)

@@ -82,17 +82,17 @@ def put_tag(release: str, tag: str, body: shapes.MoveBody) -> fleet.MoveResult:
 @routes.output(fleet.MoveResult)
 def plan(release: str, tag: str, query: shapes.PlanQuery) -> fleet.MoveResult:
     """What moving the tag would do, as a dry run says it. It needs no admin token."""
-    found = preview.preview(data(), open_release(release), tag, query.to)
+    found = preview.preview(data(), open_release(release), MoveTo(tag, query.to, query.drop_picks))
     if not found.result:
         raise UsageError(found.refusal)
     return found.result
 
 
 @routes.delete("/<tag>")
-@routes.input(shapes.MoveOptions, "query", "query")
+@routes.input(shapes.DeleteQuery, "query", "query")
 @routes.output(EmptySchema, 204)
 @routes.doc(security="token", responses=DELETE_REPLIES)
-def delete_tag(release: str, tag: str, query: shapes.MoveOptions) -> Response:
+def delete_tag(release: str, tag: str, query: shapes.DeleteQuery) -> Response:
     """Delete a tag on every channel; the record of its moves stays."""
     return delete(release, Delete(tag), query)
 
@@ -101,7 +101,7 @@ def delete_tag(release: str, tag: str, query: shapes.MoveOptions) -> Response:
 @routes.output(shapes.Holds)
 def holds(release: str, tag: str) -> Json:
     """The globs of the packages that a tag holds back."""
-    return {"items": tag_reports.last_move(open_release(release), tag).holds, "next": None}
+    return {"items": tag_reports.current_move(open_release(release), tag).holds, "next": None}
 
 
 @routes.post("/<tag>/holds")
@@ -126,7 +126,7 @@ def lift(release: str, tag: str, glob: str, query: shapes.MoveOptions) -> fleet.
 @routes.output(shapes.Picks)
 def picks(release: str, tag: str) -> Json:
     """The fixes that a tag has ahead of its upstream snapshots."""
-    return {"items": tag_reports.last_move(open_release(release), tag).picks, "next": None}
+    return {"items": tag_reports.current_move(open_release(release), tag).picks, "next": None}
 
 
 @routes.post("/<tag>/picks")

@@ -5,7 +5,7 @@ from apiflask import APIBlueprint
 from gitmeta_mirror.fleet import release_history
 from gitmeta_mirror.history import overview
 from gitmeta_mirror.history.paging import Window
-from gitmeta_mirror.history.shapes import FormerNames, ReleaseInfo
+from gitmeta_mirror.history.shapes import Lineage, ReleaseInfo
 from gitmeta_service import access
 from gitmeta_service.api import shapes
 from gitmeta_service.context import data, open_release
@@ -42,11 +42,11 @@ def release(release: str) -> ReleaseInfo:
     return overview.describe_release(data(), open_release(release))
 
 
-@routes.get(f"{_RELEASE}/former-names")
-@routes.output(FormerNames)
-def former_names(release: str) -> FormerNames:
+@routes.get(f"{_RELEASE}/lineage")
+@routes.output(Lineage)
+def lineage(release: str) -> Lineage:
     """The names that the release and its channels had before they were renamed."""
-    return FormerNames(names=data().renames.leading_to(open_release(release).name))
+    return overview.describe_lineage(open_release(release))
 
 
 @routes.get(f"{_RELEASE}/channels")

@@ -57,6 +57,9 @@ class SearchQuery(ListQuery):
 
 
 class PlanQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    drop_picks: bool = Field(default=False, description="Do not carry the tag's picks along.")
     to: str = Field(default=LATEST, min_length=1, description="A tag, `TAG~1`, a date or `latest`.")
 
 
@@ -67,6 +70,10 @@ class MoveOptions(BaseModel):
     dry_run: bool = Field(default=False, description="Say what would happen, and change nothing.")
     allow_broken: bool = Field(default=False, description="Accept new broken dependencies.")
     require_packages: bool = Field(default=False, description="Refuse unless all RPMs are secured.")
+
+
+class DeleteQuery(MoveOptions):
+    model_config = ConfigDict(extra="ignore")  # released clients may send any query
 
 
 class MoveBody(MoveOptions):

@@ -27,6 +27,7 @@ def check(release: str) -> Json:
     items = [
         {"name": name, "snapshots": report.snapshots, "problems": _shown(report.problems)}
         for name, report in reports
+        if not report.repaired
     ]
     return {"items": items, "next": None}
 

@@ -7,6 +7,7 @@ from flask import Blueprint, render_template
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.names import LATEST, is_lock
 from gitmeta_mirror.fleet import preview, release_history, tag_reports
+from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.release_history import ReleaseSpan
 from gitmeta_mirror.history import queries
 from gitmeta_mirror.history.overview import describe_states
@@ -113,7 +114,7 @@ def _advisory_changes(span: ReleaseSpan, sides: dict[str, str]) -> Values:
 
 def _preview(release: Release, packages: bool, advisories: bool) -> Values:
     """The plan of moving the tag `from` to the selector `to`, with some of its rows."""
-    found = preview.preview(data(), release, argument("from"), argument("to") or LATEST)
+    found = preview.preview(data(), release, MoveTo(argument("from"), argument("to") or LATEST))
     values: dict[str, object] = {"preview": found, "is_replica": data().settings.server.primary}
     if found.result and packages:
         rows = found.packages(window(), argument("q"))

@@ -14,7 +14,7 @@ from gitmeta_mirror.jobs.retire import retire_channel
 from gitmeta_mirror.repos import kept_packages
 from gitmeta_mirror.sync import SyncOptions
 from tests.model.site import Site
-from tests.support.fleet import Fleet, Rpm
+from tests.support.fleet import Fleet, Rpm, advisory
 from tests.support.server import Server
 
 
@@ -246,3 +246,30 @@ def test_the_documented_restore_brings_back_names_privacy_and_loaded_rpms(fleet,
     url = "/git/r.git/static/os/core/at/prod"
     assert (inner.get(url, {}).status_code, "packages 1" in inner.get(url).text) == (401, True)
     assert inner.get("/repos/r/os/prod/zip-1-1.noarch.rpm").data == b"zip-1.noarch"
+
+
+def test_a_bundle_renames_nothing_that_only_shares_a_former_name(fleet, other, tmp_path):
+    first_day(fleet)
+    rename(fleet.data, "r", "s")
+    other.publish("mine", "own-1")
+    create(fleet.data, "s", "prod", tmp_path / "b")
+    assert load(other.data, tmp_path / "b").warnings == []
+    assert [str(channel.name) for channel in other.data.channels()] == ["r/mine", "s/apps", "s/os"]
+
+
+def test_a_bundle_names_the_fix_that_it_takes_away_and_closes_the_release(fleet, other, tmp_path):
+    fleet.keep_packages("os")
+    fleet.publish("os", "zip-1"), fleet.tag()
+    fleet.publish("os", "zip-2", advisories=[advisory("FIX-1", "zip-2")]), fleet.tag()
+    create(fleet.data, "r", "prod", path := tmp_path / "b"), load(other.data, path)
+    fleet.tag("prod", "prod~1")
+    create(fleet.data, "r", "prod", path)
+    for dry_run in (True, False):
+        (warning,) = load(other.data, path, dry_run=dry_run).warnings
+        assert "takes away the security fix FIX-1" in warning
+
+    fleet.server.configure('[releases.r]\ntokens = "t"')
+    create(fleet.data, "r", "prod", path)
+    with pytest.raises(UsageError, match="would be public here"):
+        load(other.data, path)
+    assert other.data.is_private("r")

@@ -59,6 +59,8 @@ def test_a_pick_in_two_channels_is_listed_as_far_as_it_came(fleet):
     assert [pick.packages for pick in result.picks] == [["web-2-1.x86_64"]]
     assert fleet.tag("prod", "qa", channel="aarch64").warnings == []
     assert fleet.moves()[0].picks == fleet.moves("qa")[0].picks
+    dropped = fleet.tag("qa", "qa", "x86_64", drop_picks=True)
+    assert [pick.packages for pick in dropped.picks] == [["web-2-1.aarch64"]]
     fleet.do(Delete("prod", channel="x86_64"))
     assert [pick.packages for pick in fleet.moves()[0].picks] == [("web-2-1.aarch64",)]
 
@@ -81,6 +83,28 @@ def test_a_fix_is_judged_by_versions_and_not_by_its_record(fleet):
     fleet.tag()
     fleet.publish("os", "web-3")
     assert fleet.tag().lost_fixes == []
+    assert [fix.id for fix in fleet.tag("prod", "latest~2").lost_fixes] == ["FIX-1"]
+
+
+def test_a_move_of_one_channel_warns_of_what_a_pick_needs_from_another(fleet):
+    fleet.publish("apps", "web-1"), fleet.publish("os", "ssl-1")
+    fleet.tag(), fleet.tag("qa")
+    fleet.publish("apps", Rpm("web-2", "ssl >= 2")), fleet.publish("os", "ssl-2")
+    fleet.pick(packages=["web"])
+    (warning,) = fleet.tag("qa", "prod", channel="apps").warnings
+    assert "nothing provides ssl >= 2 needed by web-2" in warning
+    assert fleet.tag("qa", "prod", channel="os").warnings == []
+
+
+def test_a_hold_warns_of_what_it_keeps_from_a_new_channel_or_a_pick(picked):
+    picked.hold("kernel")
+    picked.pick(packages=["kernel"], tag="old")
+    assert (
+        "the pick kernel does not come: no kernel-2-1.noarch in os"
+        in picked.tag("prod", "old").warnings
+    )
+    picked.publish("arm", Rpm("kernel-2", arch="aarch64"))
+    assert picked.tag().warnings[0].startswith("arm joins prod with no kernel at all")
 
 
 def test_dropping_the_picks_leaves_the_holds(picked):
@@ -158,5 +182,5 @@ def test_a_move_whose_pointers_cannot_be_written_is_served_all_the_same(picked, 
     reply = create_app(picked.data).test_client().get("/git/r.git/static/os/full/at/prod")
     assert picked.at("latest")["os"].id in reply.text
     assert all("prod are not as recorded" in s.error for s in channel_states(picked.data))
-    picked.server.run("check")
+    assert "static files of prod were not as recorded" in picked.server.run("check").stdout
     assert [state.error for state in channel_states(picked.data)] == [None, None]

@@ -2,13 +2,14 @@
 
 import contextlib
 import itertools
+import shutil
 
 import pytest
 
 from gitmeta_format import files, static
 from gitmeta_format.errors import Damaged, NotFound, UsageError
 from gitmeta_format.names import ChannelName
-from gitmeta_mirror.fleet import apply
+from gitmeta_mirror.fleet import apply, lockfile
 from gitmeta_mirror.fleet.operations import Delete
 from gitmeta_mirror.fleet.tag_reports import channel_moves
 from gitmeta_mirror.history.pointers import read_pointer
@@ -20,6 +21,7 @@ from gitmeta_mirror.progress import no_progress
 from gitmeta_mirror.repos import kept_packages, pruning
 from gitmeta_mirror.static import tagfiles
 from gitmeta_mirror.store.tags import list_tags
+from tests.support.server import run
 from tests.support.tags import record_move
 
 CHANNELS = ("apps", "os")
@@ -275,3 +277,27 @@ def test_a_lock_that_arrives_is_secured_until_it_is_whole(fleet, monkeypatch):
     assert (failures(), kept_packages.incomplete_tags(fleet.data, channel)) == (0, {})
     record_move(channel, "lock-0123456789ab", None)
     assert (failures(), list(channel.folder.glob("secured/*"))) == (0, [])
+
+
+def test_a_first_move_as_a_whole_can_be_taken_back(fleet):
+    first = publish(fleet, 1)
+    fleet.tag(channel="os")
+    with pytest.raises(NotFound, match="r/apps has no snapshot for prod; choose some"):
+        lockfile.choose(fleet.release, "prod", [])
+    fleet.tag(), fleet.tag("prod", "prod~1")
+    assert fleet.at() == {"os": first["os"]}
+
+
+def test_the_first_releases_kind_of_backup_keeps_a_channels_moves(fleet):
+    places = []
+    for version in (1, 2, 3):
+        places.append(fleet.publish("os", f"x-{version}"))
+        fleet.tag(channel="os")
+        if version == 2:
+            git, backup = fleet.release.git_dir, fleet.folder / "backup"
+            run("git", "-C", git, "bundle", "create", backup, "--branches", "--glob=refs/moves/*")
+            shutil.rmtree(git.parent)
+            run("git", "init", "--bare", git)
+            run("git", "-C", git, "fetch", backup, "refs/*:refs/*")
+            fleet.server.run("check")
+    assert [fleet.at(f"prod~{back}")["os"] for back in (2, 1, 0)] == places

@@ -10,6 +10,7 @@ from gitmeta_mirror.jobs.bundle.create import create
 from gitmeta_mirror.jobs.bundle.layout import open_bundle
 from gitmeta_mirror.jobs.rename import rename
 from gitmeta_mirror.jobs.retire import retire
+from gitmeta_mirror.store.facts import FACTS_REF
 from gitmeta_mirror.sync import SyncOptions, sync
 from gitmeta_service.app import create_app
 from tests.support.fleet import Fleet
@@ -111,3 +112,27 @@ def test_a_replica_closes_what_its_primary_has_closed(fleet, tmp_path, login):
     fleet.server.start("--workers=1")
     other.run("sync", check=False)
     assert status(data) == 401
+
+
+@pytest.mark.parametrize("has_copy", [True, False])
+def test_facts_that_cannot_be_read_open_nothing(fleet, has_copy):
+    fleet.server.configure(tables(fleet, "r"))
+    release = fleet.release
+    fleet.server.configure("")
+    (release.folder / "private").unlink()
+    (release.git_dir / FACTS_REF).write_text("")
+    if not has_copy:
+        (release.git_dir / "copies" / FACTS_REF).unlink()
+    assert status(fleet.data) == 401
+
+
+def test_a_leftover_table_opens_nothing_when_config_is_forgotten(fleet, tmp_path):
+    (config := tmp_path / "elsewhere.toml").write_text(tables(fleet, "r"))
+    fleet.server.configure("[releases.r]")
+    open_data(fleet.server.data, config)
+    assert status(fleet.data) == 401
+
+
+def test_settings_may_come_through_a_pipe(fleet):
+    fleet.server.run("--config=/dev/stdin", "sync", input=tables(fleet, "new"))
+    assert (status(fleet.data, "new"), fleet.data.last_config()) == (401, None)

@@ -14,6 +14,7 @@ from typing import IO
 from gitmeta_format import files
 from gitmeta_format.errors import DownloadError, NotFound, UsageError
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.history.overview import describe_lineage
 from gitmeta_mirror.history.selectors import resolve_release
 from gitmeta_mirror.jobs.bundle.layout import HISTORY, MANIFEST, SIGNATURE, Manifest, open_bundle
 from gitmeta_mirror.progress import Progress, no_progress
@@ -64,7 +65,7 @@ def _create(
             release=release.name,
             tag=tag,
             private=private,
-            former_names=release.renames.leading_to(release.name),
+            lineage=describe_lineage(release),
             snapshots={name: snapshot.id for name, snapshot in snapshots.items()},
             refs=refs,
             builds_on=builds_on,

@@ -18,6 +18,7 @@ from gitmeta_format.checksum import KINDS
 from gitmeta_format.errors import BadData, UsageError
 from gitmeta_format.limits import MIB, check_size
 from gitmeta_format.tree import FORMAT_VERSION, check_format
+from gitmeta_mirror.history.shapes import Lineage
 
 MANIFEST, SIGNATURE, HISTORY = "manifest.json", "manifest.json.asc", "history.bundle"
 
@@ -39,7 +40,7 @@ class Manifest(_Versioned):
     release: _Name
     tag: _Name
     private: bool
-    former_names: dict[str, str] = {}  # of the release and its channels
+    lineage: Lineage = Lineage()
     snapshots: dict[_Name, _Id]  # by channel
     refs: dict[_Ref, _Id]
     builds_on: list[_Id]  # commits that an earlier bundle has brought

@@ -15,6 +15,9 @@ from gitmeta_format.limits import CHUNK_BYTES
 from gitmeta_format.names import ChannelName, check_tag
 from gitmeta_format.signature import verify_signature
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.fleet.effects import describe
+from gitmeta_mirror.fleet.operations import Lock
+from gitmeta_mirror.fleet.plan import MoveOptions, make_plan
 from gitmeta_mirror.jobs.bundle.layout import HISTORY, SIGNATURE, Bundle, Manifest, open_bundle
 from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, drive_sync, maintain
 from gitmeta_mirror.jobs.incoming import Intake
@@ -49,10 +52,15 @@ def load(
     with open_bundle(path) as bundle:
         manifest = bundle.manifest
         _verify(bundle, keys, progress)
-        renames = renames_to_follow(data, manifest.former_names)
-        _check_server(data.current(), bundle, renames, allow_rollback)
+        renames = renames_to_follow(data, manifest.release, manifest.lineage)
+        former = {new: old for old, new in renames}
+        name = data.renames.current(former.get(manifest.release, manifest.release))
+        if manifest.private and not dry_run and name in data.release_names():
+            data.make_private(name)  # also if the bundle is then refused
+        warnings = [f"the bundle renames {old} to {new}" for old, new in renames]
+        warnings += _check_server(data.current(), name, bundle, renames, allow_rollback)
         if dry_run:
-            return Loaded(manifest, [])
+            return Loaded(manifest, warnings)
         for old, new in renames:
             rename(data, old, new, by=_SENDER)
         with data.using(manifest.release, create=True, alone=True) as data:
@@ -62,7 +70,7 @@ def load(
             channels = _channels(release, manifest)
             _take_snapshots(data, release, intake, channels, progress)
             _store_packages(release, bundle, progress)
-            warnings = _take_tag(data, release, intake, manifest, allow_rollback)
+            warnings += _take_tag(data, release, intake, manifest, allow_rollback)
     for channel in channels:
         maintain(data, channel.name, SyncOptions(progress=progress))
     return Loaded(manifest, warnings)
@@ -91,12 +99,13 @@ def _expect(bundle: Bundle, name: str, checksum: Checksum) -> None:
 
 
 def _check_server(
-    data: Data, bundle: Bundle, renames: list[tuple[str, str]], allow_rollback: bool
-) -> None:
-    """Refuse unless this server may take the bundle, and has all that it builds on."""
+    data: Data, name: str, bundle: Bundle, renames: list[tuple[str, str]], allow_rollback: bool
+) -> list[str]:
+    """Refuse unless the release `name` may take the bundle and has what that builds on.
+
+    Returns the warnings of the tag's move.
+    """
     manifest = bundle.manifest
-    former = {new: old for old, new in renames}
-    name = data.renames.current(former.get(manifest.release, manifest.release))
     check_tag(manifest.tag)
     if data.settings.server.primary:
         raise UsageError("this server is a replica; load the bundle on its primary")
@@ -109,19 +118,27 @@ def _check_server(
     with contextlib.suppress(NotFound):
         release = data.release(name).sandbox()
     if not all(release and id in release.repo.odb for id in manifest.builds_on):
-        raise UsageError("the bundle builds on an earlier one; load that first")
+        raise UsageError(
+            "the bundle builds on an earlier one; load that first, or one without --since"
+        )
     absent = (rpm for rpm in manifest.packages if rpm not in bundle.members)
     if lacking := [rpm for rpm in absent if not (release and (release.folder / rpm).exists())]:
         raise BadData(
             f"{len(lacking)} of the tag's RPMs are neither in the bundle nor on this server; "
             "the file is cut short, or an earlier bundle is missing. One without --since has all"
         )
-    if release:
-        # The bundle's new channel names stand for the old ones here, until those are renamed.
-        pairs = ((new.split("/"), old.split("/")) for old, new in renames if "/" in old)
-        coming = {f"{name}/{new[1]}": f"{name}/{old[1]}" for new, old in pairs}
-        release.renames = Renames({**release.renames.table, **coming})
-        _check_continues(release, bundle, allow_rollback)
+    if not release:
+        return []
+    # The bundle's new channel names stand for the old ones here, until those are renamed.
+    pairs = ((new.split("/"), old.split("/")) for old, new in renames if "/" in old)
+    coming = {f"{name}/{new[1]}": f"{name}/{old[1]}" for new, old in pairs}
+    release.renames = Renames({**release.renames.table, **coming})
+    _check_continues(release, bundle, allow_rollback)
+    with contextlib.suppress(BadData):  # `check` reports a damaged tag
+        channels = ((release.channel(each), id) for each, id in manifest.snapshots.items())
+        place = {c.name.channel: c.snapshot(id) for c, id in channels if c.exists}
+        return describe(make_plan(data, release, Lock(manifest.tag, place), MoveOptions())).warnings
+    return []
 
 
 def _check_continues(release: Sandbox, bundle: Bundle, allow_rollback: bool) -> None:
