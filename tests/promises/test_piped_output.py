@@ -43,6 +43,10 @@ def test_commands_print_the_same_lines(released, stored, todays):
         elif command == "tag r":  # it may list the channels' own tags between these
             rest = iter(found)
             found = [line for line in lines if line in rest]
+        elif command == "tag r prod --moves":  # it goes on with the moves of single channels
+            found = found[: len(lines)]
+        elif command == "tag s prod --moves":  # a rename and a retire now say who made them
+            found = [re.sub(r"( (Rename|Retire) .*) \(by \w+\)", r"\1", line) for line in found]
         elif command == "tag r prod staging --dry-run":  # it named a snapshot that prod never got
             lines, found = (
                 [re.sub(r" prod .*, was", " prod ID, was", line) for line in each]
