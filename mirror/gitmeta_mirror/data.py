@@ -8,7 +8,7 @@ locks/, polls/, trees/              derived: notes between commands, the service
 releases/RELEASE/RELEASE.git        the record
 releases/RELEASE/static/            derived: the static transport
 releases/RELEASE/channels/CHANNEL/  derived: status, index, locks
-releases/RELEASE/cache/             derived: replies
+releases/RELEASE/cache/             derived: replies and plans
 """
 
 import contextlib
@@ -113,7 +113,7 @@ class Data:
     def settle(self) -> None:
         """Record which releases are private, by settings that have just been read.
 
-        Only here can a release become public. Data of an earlier gitmeta is taken over as well.
+        Nothing else makes a release public. Data of an earlier gitmeta is taken over as well.
         """
         data = self.current()
         for name in data.release_names():
@@ -124,15 +124,20 @@ class Data:
                     privacy.mark_folder(folder)
                 if table or not copies_folder(folder / f"{name}.git").is_dir():
                     with data.locked(name, wait=False):
-                        data._settle(data.release(name), may_open=bool(table and table.opens))
+                        data._settle(data.release(name))
 
-    def _settle(self, release: Release, may_open: bool) -> None:
+    def _settle(self, release: Release) -> None:
         if not copies_folder(release.git_dir).is_dir() and release.channels():
             update_facts(release, "Take over from files")
             release.refs.copy_all()
         if not self.is_private(release.name):
             return
-        if may_open and not any(s.release(release.name).private for s in self.every_settings()):
+        table = self.settings.releases.get(name := release.name)
+        if (
+            table
+            and table.opens
+            and not any(s.release(name).private for s in self.every_settings())
+        ):
             privacy.make_public(release)
         else:
             privacy.make_private(release)
@@ -195,8 +200,8 @@ class Data:
             raise Damaged(f"`gitmeta rename {former} {folder.name}` was cut short; {REPAIR}")
         is_new = create and not any(folder.glob("*.git"))
         release = Release(folder, self.settings.limits.value, create, renames)
-        if is_new and self.is_private(release.name):
-            privacy.make_private(release)
+        if is_new:
+            self._settle(release)
         return release
 
     def channel(self, name: ChannelName) -> Channel:
@@ -258,11 +263,8 @@ def open_data(folder: Path, settings_file: Path | None = None) -> Data:
 
 def _last_config(folder: Path) -> Path | None:
     path = files.read_file(folder / LAST_CONFIG_FILE)
-    return (
-        Path(os.fsdecode(path))
-        if path and not path.startswith((b"/dev/fd/", b"/dev/std"))
-        else None
-    )
+    is_pipe = path.startswith((b"/dev/fd/", b"/dev/std"))
+    return Path(os.fsdecode(path)) if path and not is_pipe else None
 
 
 def _open(folder: Path, path: Path, required: bool) -> Data:

@@ -10,6 +10,7 @@ from gitmeta_cli.main import gitmeta
 from gitmeta_format.errors import GitmetaError
 from gitmeta_mirror.store.tags import live_tags
 from tests.support.fleet import Fleet
+from tests.support.tags import all_refs
 
 
 @pytest.fixture
@@ -60,10 +61,10 @@ def test_a_release_shows_its_holds_its_picks_and_who_moved_it(fleet):
     ],
 )
 def test_bad_input_is_refused_with_its_cause(fleet, line, cause):
-    refs, said = fleet.release.refs.read_all(), run(fleet, line)
+    refs, said = all_refs(fleet.release), run(fleet, line)
     assert said.startswith("error: ")
     assert cause in said
-    assert fleet.release.refs.read_all() == refs
+    assert all_refs(fleet.release) == refs
 
 
 def test_a_lock_names_exact_snapshots_and_keeps_their_rpms_or_fails(fleet):

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from tests.support import repos
 from tests.support.syncing import sync_from
+from tests.support.tags import all_refs
 
 
 def test_the_same_upstream_gives_the_same_commits_and_files(data, tmp_path):
@@ -11,7 +12,7 @@ def test_the_same_upstream_gives_the_same_commits_and_files(data, tmp_path):
         repos.write_repo(tmp_path, repos.on_day(day), timestamp=day, suffix="")
         sync_from(data, tmp_path, static=True, date=datetime(2026, 1, day, tzinfo=UTC))
     release = data.release("r")
-    assert release.refs.read_all() == {
+    assert all_refs(release) == {
         "refs/heads/c": "122582aa9d8f91df14e44ffebca39f2f653b4294",
         "refs/views/core/c": "26099d3380e5e51ab92a3d3e40eab26d9671243a",
         "refs/views/files/c": "556f5689dec559579f6d5fa33d948169b662ea30",

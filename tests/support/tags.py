@@ -23,3 +23,7 @@ def record_move(channel, tag, snapshot):
     ids = {**(last.ids if last else {}), name: snapshot and snapshot.id}
     state = TagState(snapshots={name: id for name, id in ids.items() if id})
     taglog.store_record(release, tag, taglog.write_move(release, tag, state, "Move", channel=name))
+
+
+def all_refs(release):
+    return {name: release.refs.read(name) for name in release.refs.names()}

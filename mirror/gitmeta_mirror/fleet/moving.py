@@ -63,12 +63,9 @@ class MoveTo(Operation):
         channel = plan.release.channel(plan.channel)
         if not channel.exists:
             raise NotFound(f"there is no channel {channel.name}")
-        is_plain = not source and split_earlier(self.selector)[0] != plan.tag
-        if (
-            snapshot := resolve(channel, self.selector)
-            if is_plain
-            else source and source.on(channel)
-        ):
+        if not source and split_earlier(self.selector)[0] != plan.tag:
+            return {plan.channel: resolve(channel, self.selector)}
+        if source and (snapshot := source.on(channel)):
             return {plan.channel: snapshot}
         raise NotFound(f"{channel.name} has no snapshot for {self.selector}")
 

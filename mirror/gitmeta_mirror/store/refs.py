@@ -50,10 +50,6 @@ class Refs:
             raise Damaged(f"{name} of {self._git_dir.stem} {how}; {REPAIR}")
         return id
 
-    def read_all(self, prefix: str = "") -> dict[str, str]:
-        """Commit ids by ref name, without the prefix."""
-        return {name: id for name in self.names(prefix) if (id := self.read(prefix + name))}
-
     def write(self, name: str, commit: str | None) -> None:
         """Set or delete a ref. The caller holds the lock that guards it, so git's own is stale."""
         if not self._copies.is_dir():

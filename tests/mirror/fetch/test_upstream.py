@@ -20,6 +20,7 @@ from tests.support import repos
 from tests.support.processes import wait_for
 from tests.support.repos import file_of, gzip_bytes, metalink, write_repo
 from tests.support.syncing import NAME, exported, sync_from, sync_with
+from tests.support.tags import all_refs
 from tests.support.web import dead_url
 
 OLD, NEW = repos.on_day(0, 20), repos.on_day(1, 20)
@@ -198,12 +199,12 @@ class TestRefused:
     @pytest.fixture
     def refused(self, data, upstream, lagging):
         sync_from(data, lagging.url)
-        before = data.release("r").refs.read_all()
+        before = all_refs(data.release("r"))
 
         def check(cause, **settings):
             with pytest.raises(GitmetaError, match=cause):
                 sync_with(data, baseurl=upstream.url, **settings)
-            assert data.release("r").refs.read_all() == before
+            assert all_refs(data.release("r")) == before
             assert read_status(data.channel(NAME)).error
 
         return check

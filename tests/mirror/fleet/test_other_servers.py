@@ -16,6 +16,7 @@ from gitmeta_mirror.sync import SyncOptions
 from tests.model.site import Site
 from tests.support.fleet import Fleet, Rpm, advisory
 from tests.support.server import Server
+from tests.support.tags import all_refs
 
 
 @pytest.fixture
@@ -225,11 +226,11 @@ def test_an_inner_server_may_rename_and_only_a_move_of_its_own_stops_a_bundle(
     other.tag("prod", "prod~1")
     fleet.publish("os", "zip-3", "lib-1"), fleet.tag()
     create(fleet.data, "r", "prod", tmp_path / "3")
-    refs = other.release.refs.read_all()
+    refs = all_refs(other.release)
     for dry_run in (True, False):
         with pytest.raises(BadData, match="--allow-rollback"):
             load(other.data, tmp_path / "3", dry_run=dry_run)
-    assert other.release.refs.read_all() == refs
+    assert all_refs(other.release) == refs
     other.server.run("bundle", "load", tmp_path / "3", "--allow-rollback")
     assert other.listed() == fleet.listed()
 

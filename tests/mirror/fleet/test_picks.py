@@ -8,6 +8,7 @@ from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.jobs.check import check
 from gitmeta_mirror.store.curated import is_curated
 from tests.support.fleet import Rpm, advisory, module
+from tests.support.tags import all_refs
 
 FIX = advisory("FIX-1", "web-2")
 
@@ -46,9 +47,9 @@ def test_a_fix_comes_with_its_dependency_and_nothing_else(fixed, name):
 
 
 def test_a_dry_run_tells_the_same_and_changes_nothing(fixed):
-    refs = fixed.release.refs.read_all()
+    refs = all_refs(fixed.release)
     lines = fixed.pick("FIX-1", dry_run=True).lines
-    assert fixed.release.refs.read_all() == refs
+    assert all_refs(fixed.release) == refs
     assert lines == fixed.pick("FIX-1").lines != []
 
 
@@ -185,11 +186,11 @@ def test_what_a_pick_brings(fleet, case):
 )
 def test_new_broken_dependencies_are_refused_with_the_reason(fleet, old, new, reason):
     before_and_after(fleet, old, new)
-    refs = fleet.release.refs.read_all()
+    refs = all_refs(fleet.release)
     for dry_run in (True, False):
         with pytest.raises(UsageError, match=reason):
             fleet.pick("FIX-1", dry_run=dry_run)
-    assert fleet.release.refs.read_all() == refs
+    assert all_refs(fleet.release) == refs
     assert reason in fleet.pick("FIX-1", allow_broken=True).warnings[0]
 
 

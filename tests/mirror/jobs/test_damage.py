@@ -19,7 +19,7 @@ from gitmeta_mirror.store import taglog
 from gitmeta_mirror.store.moves import TagState
 from tests.support.repos import package
 from tests.support.server import run
-from tests.support.tags import record_move
+from tests.support.tags import all_refs, record_move
 from tests.support.timeline import Timeline
 
 LISTINGS = ("/", "/metrics", "/api/v1/releases")
@@ -95,9 +95,9 @@ def test_a_lost_tag_stops_pruning(hurt, damage):
 @pytest.mark.parametrize("ref", ["views/core/hurt", "tags/hurt/prod"])
 def test_check_makes_a_damaged_derived_ref_again(hurt, ref):
     release = hurt.channel.release
-    refs = release.refs.read_all()
+    refs = all_refs(release)
     (release.git_dir / "refs" / ref).write_text("")
-    assert (checked(hurt.data), release.refs.read_all()) == ({"r/hurt": ""}, refs)
+    assert (checked(hurt.data), all_refs(release)) == ({"r/hurt": ""}, refs)
 
 
 @pytest.mark.parametrize("part", ["HEAD", "config", "objects", "."])
@@ -156,7 +156,7 @@ def test_packed_refs_that_is_cut_anywhere_loses_nothing(hurt, has_copies):
     hurt.add([hurt.rpm("a", "3")], date="2020-01-03")
     apply.run(hurt.data, "r", Hold("prod", ["a"]), MoveOptions())
     release = hurt.channel.release
-    refs, path = release.refs.read_all(), release.git_dir / "packed-refs"
+    refs, path = all_refs(release), release.git_dir / "packed-refs"
     if not has_copies:
         del refs["refs/moves/hurt/prod"]  # an echo, which the tag no longer needs
     for cut in itertools.count(1 if has_copies else 2):
@@ -171,7 +171,7 @@ def test_packed_refs_that_is_cut_anywhere_loses_nothing(hurt, has_copies):
             pruning.prune(hurt.data, hurt.channel.release)
         assert "check --repair" in channel_states(hurt.data)[0].error
         assert not any(checked(hurt.data, repairing=True).values())
-        assert hurt.channel.release.refs.read_all().items() >= refs.items()
+        assert all_refs(hurt.channel.release).items() >= refs.items()
     assert cut > 1
 
 

@@ -22,6 +22,7 @@ from gitmeta_mirror.static.publish import publish
 from gitmeta_mirror.store.refs import Refs
 from tests.support import repos
 from tests.support.syncing import NAME, exported, sync_day, sync_from
+from tests.support.tags import all_refs
 
 OLD, NEW = repos.on_day(0, 40), repos.on_day(1, 40)
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -141,7 +142,7 @@ def test_check_rebuilds_what_is_derived(copies):
     data = next(copies)
     sync_day(data, 1, 40, static=True)
     release = data.release("r")
-    refs = release.refs.read_all()
+    refs = all_refs(release)
     shutil.rmtree(release.git_dir / "refs/views/core")
     release.refs.write("refs/views/files/c", refs["refs/heads/c"])
     shutil.rmtree(release.folder / "channels")
@@ -149,7 +150,7 @@ def test_check_rebuilds_what_is_derived(copies):
         pack.write_bytes(pack.read_bytes()[:-9])
     report = check(data, data.channel(NAME))
     assert (report.snapshots, report.problems) == (2, [])
-    assert (release.refs.read_all(), served(data)) == (refs, NEW)
+    assert (all_refs(release), served(data)) == (refs, NEW)
 
 
 def test_check_names_the_damaged_snapshot(server, data):

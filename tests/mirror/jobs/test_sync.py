@@ -11,6 +11,7 @@ from tests.support import repos
 from tests.support.repos import package, primary, write_repo
 from tests.support.server import run
 from tests.support.syncing import NAME, exported, sync_day, sync_from
+from tests.support.tags import all_refs
 
 FILES = repos.on_day(0, 50)
 
@@ -129,10 +130,10 @@ def test_views_are_nested_and_equal_input_gives_equal_ids(data, tmp_path):
         for day in (1, 2):
             sync_day(each, day, date=datetime(2026, 1, day, tzinfo=UTC))
     release = data.release("r")
-    assert release.refs.read_all() == twin.release("r").refs.read_all()
+    assert all_refs(release) == all_refs(twin.release("r"))
     types = {
         ref: [entry.name for entry in release.commit(id).tree if entry.type_str == "tree"]
-        for ref, id in release.refs.read_all().items()
+        for ref, id in all_refs(release).items()
     }
     assert types == {
         "refs/views/core/c": ["primary", "updateinfo"],
