@@ -48,6 +48,8 @@ class Refs:
         if copy and (not id or self._descends(copy, id)) and self.copy_of(name) == copy:
             how = "has gone back" if id else "is gone"
             raise Damaged(f"{name} of {self._git_dir.stem} {how}; {REPAIR}")
+        if copy and copy != id:
+            self._catch_up(name, copy)
         return id
 
     def write(self, name: str, commit: str | None) -> None:
@@ -128,8 +130,19 @@ class Refs:
 
     def _write_copy(self, name: str, commit: str | None) -> None:
         if commit and _COPIED.match(name):
-            with contextlib.suppress(OSError):  # the ref is set, and a copy may lag behind it
+            with contextlib.suppress(OSError):  # the ref is set, and a copy can catch up
                 files.write_file(self._copies / name, f"{commit}\n".encode())
+
+    def _catch_up(self, name: str, copy: str) -> None:
+        """Update a copy that a kill left behind, so that no repair undoes what has been read.
+
+        It is written in place, which takes no lock: a writer of the ref replaces the whole file.
+        """
+        with contextlib.suppress(OSError), (self._copies / name).open("r+b") as file:
+            id = self._stored(name)
+            if id and file.read(len(copy)) == copy.encode() and self._descends(id, copy):
+                file.seek(0)
+                file.write(id.encode())
 
     def _descends(self, commit: str, ancestor: str) -> bool:
         with contextlib.suppress(KeyError, pygit2.GitError, OSError):

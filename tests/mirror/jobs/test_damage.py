@@ -17,6 +17,7 @@ from gitmeta_mirror.jobs.retire import retire, retire_channel
 from gitmeta_mirror.repos import kept_packages, pruning
 from gitmeta_mirror.store import taglog
 from gitmeta_mirror.store.moves import TagState
+from gitmeta_mirror.store.tags import last_move
 from tests.support.repos import package
 from tests.support.server import run
 from tests.support.tags import all_refs, record_move
@@ -173,6 +174,20 @@ def test_packed_refs_that_is_cut_anywhere_loses_nothing(hurt, has_copies):
         assert not any(checked(hurt.data, repairing=True).values())
         assert all_refs(hurt.channel.release).items() >= refs.items()
     assert cut > 1
+
+
+@pytest.mark.parametrize("ref", ["refs/heads/hurt", "refs/release-moves/prod"])
+def test_repair_does_not_undo_a_write_that_was_killed_before_its_copy(hurt, ref):
+    git_dir = hurt.channel.release.git_dir
+    behind = (git_dir / "copies" / ref).read_bytes()
+    newest = hurt.add([hurt.rpm("a", "3")], date="2020-01-03")
+    apply.run(hurt.data, "r", MoveTo("prod", "latest"), MoveOptions())
+    (git_dir / "copies" / ref).write_bytes(behind)
+    assert not channel_states(hurt.data)[0].error
+
+    (git_dir / ref).unlink()
+    assert not any(checked(hurt.data, repairing=True).values())
+    assert last_move(hurt.channel.release, "prod").on(hurt.channel) == newest
 
 
 @pytest.mark.parametrize("is_back", [False, True])
