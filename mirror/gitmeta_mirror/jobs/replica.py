@@ -111,7 +111,7 @@ def _take(
     options.progress(f"fetch {channel.name}", 0, None)
     theirs = Channel(release, there.channel)
     pairs = {ref: theirs.ref_for(ref, channel) for ref in (theirs.branch, curated_ref(theirs, "*"))}
-    pairs |= {pattern: pattern for pattern in taglog.REF_PATTERNS}
+    pairs |= {f"{folder}/*": f"{folder}/*" for folder in taglog.REF_FOLDERS}
     with _fetching(release):
         refspecs = (f"+{ref}:{INCOMING}{to.removeprefix('refs/')}" for ref, to in pairs.items())
         primary.fetch(release, there.release, refspecs)

@@ -31,7 +31,7 @@ _OLDER_COPIES = "refs/release-tags/"  # where the second release kept a copy of 
 _STATE_FILE = "move.json"
 _ECHO_OF = "Move"  # the trailer by which an echo names its move
 
-REF_PATTERNS = (f"{_MOVES}*", f"{_OLDER_MOVES}*")  # what a replica fetches
+REF_FOLDERS = (_MOVES.rstrip("/"), _OLDER_MOVES.rstrip("/"))  # what replicas and bundles take
 
 Record = Mapping[str, str]  # commits by ref: all that makes up one tag's record
 

@@ -19,6 +19,7 @@ from gitmeta_format.errors import BadData, UsageError
 from gitmeta_format.limits import MIB, check_size
 from gitmeta_format.tree import FORMAT_VERSION, check_format
 from gitmeta_mirror.history.shapes import Lineage
+from gitmeta_mirror.store import taglog
 
 MANIFEST, SIGNATURE, HISTORY = "manifest.json", "manifest.json.asc", "history.bundle"
 
@@ -26,7 +27,8 @@ _MOST_MANIFEST_BYTES = 256 * MIB  # about two million packages
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]*"
 _Id = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 _Name = Annotated[str, Field(pattern=f"^{_NAME}$")]
-_Ref = Annotated[str, Field(pattern=f"^refs/(heads|curated|moves|release-moves)(/{_NAME})+$")]
+_REF_FOLDERS = "|".join(("refs/heads", "refs/curated", *taglog.REF_FOLDERS))
+_Ref = Annotated[str, Field(pattern=f"^({_REF_FOLDERS})(/{_NAME})+$")]
 _Rpm = Annotated[
     str, Field(pattern=rf"^packages/({'|'.join(KINDS)})/[0-9a-f]{{2}}/[0-9a-f]{{32,128}}\.rpm$")
 ]
