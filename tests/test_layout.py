@@ -35,7 +35,7 @@ LAYERS = {
     "yum-plugin/gitmeta_client": """
         __main__
         cli
-        dnf4 dnf5 zypper yum3
+        dnf4 dnf5 zypper yum3 status
         host
         exact report
         pull

@@ -61,6 +61,12 @@ def split_earlier(selector: str) -> Tuple[str, int]:
     return (match.group(1), int(match.group(2))) if match else (selector, 0)
 
 
+def is_plain_tag(selector: str) -> bool:
+    """Whether this names a tag that someone moves, and not a lock or a fixed snapshot."""
+    kinds = is_date, is_hash, is_move, is_lock
+    return selector != LATEST and not any(is_kind(selector) for is_kind in kinds)
+
+
 def check_tag(name: str) -> str:
     """Tags, dates and ids are accepted in the same places, so a tag must not look like those."""
     if name == LATEST or is_date(name) or is_hash(name) or is_move(name):

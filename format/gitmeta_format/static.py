@@ -30,6 +30,7 @@ _FIELDS = {
     "direct": r"[0-9a-f]{16}( [0-9a-f]{16})*",
     "packages": r"1",
     "step": r"[A-Za-z0-9][A-Za-z0-9-]{0,99}",
+    "origin": r"[0-9a-f]{16}",
 }
 
 
@@ -50,6 +51,7 @@ class Pointer(NamedTuple):
     direct: Tuple[str, ...] = ()  # tags only: commits that have a pack straight to this one
     packages: bool = False  # whether the server keeps this channel's packages
     step: str = ""  # a selector for a tag's move, once its channels have moved together
+    origin: str = ""  # where a pin may lead: the channel's identity, as the directory lists it
 
 
 def short(commit: str) -> str:
@@ -142,4 +144,5 @@ def parse_pointer(raw: bytes) -> Pointer:
         direct=tuple(fields.get("direct", "").split()),
         packages="packages" in fields,
         step=fields.get("step", ""),
+        origin=fields.get("origin", ""),
     )

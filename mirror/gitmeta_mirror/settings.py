@@ -79,6 +79,7 @@ class ChannelDefaults(_Table):
 
     variables: dict[str, str] = Field(default={}, repr=False)  # for the URLs in a mirror list
     gpgkey: Annotated[tuple[Location, ...], _as_list] = Field(default=(), repr=False)
+    package_gpgkey: Annotated[tuple[Location, ...], _as_list] = Field(default=(), repr=False)
     username: str | None = None
     password: SecretStr = SecretStr("")
     proxy: WebUrl | None = Field(default=None, repr=False)

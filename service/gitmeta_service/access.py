@@ -5,6 +5,7 @@
 """
 
 import contextlib
+from typing import NoReturn
 
 from flask import Response, g, request
 from werkzeug.datastructures import WWWAuthenticate
@@ -43,6 +44,16 @@ def may_read(release: str) -> bool:
     return has_login or not is_private(release)
 
 
+def login_to_fill_in(release: str) -> tuple[str, str] | None:
+    """Return the user for a private release, and the word that stands for the reader's secret."""
+    if not is_private(release):
+        return None
+    for login in logins.current():
+        if login.release == release and login.user:
+            return login.user, "PASSWORD"
+    return ("token", "TOKEN") if data().settings.release(release).tokens else ("USER", "PASSWORD")
+
+
 def visible_channels() -> list[ChannelName]:
     """Every channel that the request may see, also one that never synced or is damaged."""
     return [name for name in channel_names(data()) if may_read(name.release)]
@@ -51,8 +62,12 @@ def visible_channels() -> list[ChannelName]:
 def guard() -> None:
     release = (request.view_args or {}).get("release")
     if release and not may_read(release):
-        challenge = WWWAuthenticate("basic", {"realm": "gitmeta"})
-        raise Unauthorized("this release needs a token or a password", www_authenticate=challenge)
+        ask_for_login()
+
+
+def ask_for_login() -> NoReturn:
+    challenge = WWWAuthenticate("basic", {"realm": "gitmeta"})
+    raise Unauthorized("this release needs a token or a password", www_authenticate=challenge)
 
 
 def keep_from_shared_caches(response: Response) -> Response:

@@ -8,32 +8,48 @@ from flask import Blueprint, Response, redirect, request, send_file, url_for
 from werkzeug.wrappers import Response as BaseResponse
 
 from gitmeta_format.checksum import sha256
+from gitmeta_format.names import ChannelName, check_selector
+from gitmeta_format.served import MOVE_HEADER
 from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE
-from gitmeta_mirror.history.selectors import resolve
-from gitmeta_mirror.repos import baseurls, kept_packages, rpmpaths
+from gitmeta_mirror.history.selectors import resolve, resolve_move, resolve_release
+from gitmeta_mirror.repos import baseurls, kept_packages, keys, repofile, rpmpaths
 from gitmeta_mirror.repos.generate import KEY_FILE
-from gitmeta_service import readers
+from gitmeta_service import access, readers
 from gitmeta_service.admission import client_gave_up
-from gitmeta_service.context import data, open_channel
+from gitmeta_service.context import data, open_channel, open_release
 
-routes = Blueprint(
-    "repos", __name__, url_prefix="/<any(repos,yum3):kind>/<release>/<channel>/<selector>"
-)
+routes = Blueprint("repos", __name__)
 
+_BASEURL = "/<any(repos,yum3):kind>/<release>/<channel>/<selector>"
 _YEAR_SECONDS = 365 * 86400
 
 
-@routes.get("/")
+@routes.get("/repos/<release>/<selector>.repo")
+def repo_file(release: str, selector: str) -> Response:
+    """The file that puts a machine on the selector's baseurls. It holds no secret."""
+    listed = resolve_release(open_release(release), check_selector(selector))
+    names = repofile.matching(listed, request.args.getlist("channel"), f"{release} at {selector}")
+    channels = [ChannelName(release, name) for name in names]
+    login = access.login_to_fill_in(release)
+    text = repofile.render(data(), channels, selector, request.url_root.rstrip("/"), login)
+    return Response(text, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
+
+
+@routes.get(f"{_BASEURL}/")
 def root(kind: str, release: str, channel: str, selector: str) -> BaseResponse:
     """For a person who opens the baseurl."""
     resolve(open_channel(release, channel), selector)
-    return redirect(url_for("pages.packages", release=release, channel=channel, at=selector))
+    return redirect(
+        url_for("pages.channels.packages", release=release, channel=channel, at=selector)
+    )
 
 
-@routes.get(f"/repodata/<any('{REPOMD_FILE}','{SIGNATURE_FILE}','{KEY_FILE}'):name>")
+@routes.get(f"{_BASEURL}/repodata/<any('{REPOMD_FILE}','{SIGNATURE_FILE}','{KEY_FILE}'):name>")
 def index_file(kind: str, release: str, channel: str, selector: str, name: str) -> Response:
     opened = open_channel(release, channel)
-    snapshot = (name == SIGNATURE_FILE and readers.recall(opened)) or resolve(opened, selector)
+    move = resolve_move(opened.release, selector, opened.name.channel)
+    snapshot = (name == SIGNATURE_FILE and readers.recall(opened)) or (move and move.on(opened))
+    snapshot = snapshot or resolve(opened, selector)
     with baseurls.open_index_file(data(), opened, snapshot, name, kind == "yum3") as file:
         body = file.read()
     if name == REPOMD_FILE and data().settings.server.signing_key:
@@ -41,18 +57,26 @@ def index_file(kind: str, release: str, channel: str, selector: str, name: str) 
     if kept_packages.keeps_packages(data(), opened):
         kept_packages.mark_used(opened, snapshot)
     response = Response(body, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
+    if name == REPOMD_FILE and move and move.step:
+        response.headers[MOVE_HEADER] = move.step
     response.set_etag(sha256(body))
     response.make_conditional(request)
     return response
 
 
-@routes.get("/repodata/<name>")
+@routes.get(f"{_BASEURL}/repodata/{keys.PACKAGE_KEY_FILE}")
+def package_keys(kind: str, release: str, channel: str, selector: str) -> Response:
+    body = keys.read_package_keys(data(), open_channel(release, channel).name)
+    return Response(body, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
+
+
+@routes.get(f"{_BASEURL}/repodata/<name>")
 def listed_file(kind: str, release: str, channel: str, selector: str, name: str) -> Response:
     file = baseurls.open_listed_file(data(), open_channel(release, channel), name, kind == "yum3")
     return _send(file, "application/octet-stream", name, _YEAR_SECONDS)
 
 
-@routes.get("/<path:path>")
+@routes.get(f"{_BASEURL}/<path:path>")
 def package(kind: str, release: str, channel: str, selector: str, path: str) -> BaseResponse:
     opened = open_channel(release, channel)
     found = rpmpaths.locate(data(), opened, selector, path, client_gave_up)

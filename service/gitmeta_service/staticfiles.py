@@ -3,19 +3,22 @@
 from flask import Blueprint, Response, abort, request, send_from_directory
 
 from gitmeta_format import files
+from gitmeta_format.directory import DIRECTORY_PATH, render_directory
 from gitmeta_format.names import ChannelName, check_selector, is_sha256
 from gitmeta_format.static import LOOKUP_FOLDER, POLL_HEADER, head_path, pointer_path
 from gitmeta_format.tree import VIEWS
+from gitmeta_mirror.history.lookup import look_up
 from gitmeta_mirror.history.pointers import read_pointer
 from gitmeta_mirror.jobs.ondemand import Pending, find_or_poll, poll_all_for
 from gitmeta_mirror.static.publish import channels_with
-from gitmeta_service import access
+from gitmeta_service import access, logins
 from gitmeta_service.context import data, open_channel
 
 routes = Blueprint("static_files", __name__)
 
 _VIEW = f"/git/<release>.git/static/<channel>/<any({','.join(VIEWS)}):view>"
 _YEAR_SECONDS = 365 * 86400
+_MOST_STATES = 16
 
 
 @routes.get(f"{_VIEW}/head")
@@ -44,6 +47,22 @@ def pack(release: str, channel: str, view: str, name: str) -> Response:
     for header in ("Content-Disposition", "Expires", "Last-Modified", "Date"):
         response.headers.remove(header)
     return response
+
+
+@routes.get(f"/{DIRECTORY_PATH}")
+def directory() -> Response:
+    """List the channels, for a pinned machine that must find the one for a repository."""
+    named, urls, states = map(request.args.getlist, ("release", "url", "state"))
+    if len(states) > _MOST_STATES:
+        abort(400, f"a lookup may name at most {_MOST_STATES} states")
+    wanted = set(map(data().renames.current, named))
+    releases = [name for name in data().release_names() if name in wanted or not named]
+    visible = list(filter(access.may_read, releases))
+    # To such a machine, silence would mean that its repository is not mirrored.
+    if visible != releases and (named or (request.authorization and not logins.current())):
+        access.ask_for_login()
+    body = render_directory(look_up(data(), visible, urls, states))
+    return Response(body, content_type="application/json", headers={"Cache-Control": "no-cache"})
 
 
 @routes.get(f"/{LOOKUP_FOLDER}/<repomd>")

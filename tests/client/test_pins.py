@@ -8,6 +8,7 @@ import pytest
 from gitmeta_client.cache.output import Output
 from gitmeta_client.host.repo import Need, PinError, Verdict
 from gitmeta_client.source import may_be_pinned
+from gitmeta_format.directory import DIRECTORY_PATH, parse_directory, render_directory
 from gitmeta_format.static import parse_pointer, render_pointer
 from tests.support import repos
 from tests.support.web import dead_url
@@ -40,6 +41,9 @@ def tag(mirror, name, snapshot, step=""):
     pointer = parse_pointer((at / snapshot).read_bytes())._replace(step=step)
     for selector in filter(None, [name, step]):
         (at / selector).write_bytes(render_pointer(pointer))
+    directory = mirror.folder / DIRECTORY_PATH
+    (listing,) = parse_directory(directory.read_bytes())
+    directory.write_bytes(render_directory([listing._replace(tags=[*listing.tags, name])]))
 
 
 def test_a_pin_in_the_wrong_place_fails(host, history, mirror, upstream_on):
@@ -86,23 +90,30 @@ class TestMachinePin:
         assert host.run(repo, **pinned).pinned
 
     def test_without_a_server_it_says_what_it_does_not_cover(self, host, upstream_on):
-        host.run(host.repo(upstream_on(4)), pin="prod")
-        assert host.warnings == ["gitmeta: r: without server=, the pin does not cover it"]
+        verdict = host.run(host.repo(upstream_on(4)), pin="prod")
+        assert verdict.warning == "gitmeta: r: without server=, the pin does not cover it"
 
     def test_what_the_server_lacks_is_left_to_dnf_with_a_warning(self, host, upstream, pinned):
-        repo = host.repo(upstream.url)
+        repo, down = host.repo(upstream.url), dict(pinned, server=dead_url())
         repos.write_repo(upstream.folder, repos.on_day(0, 10))
-        assert host.run(repo, **dict(pinned, gitmeta_trust=False)) == Verdict(stale=True)
-        assert host.warnings == ["gitmeta: r is not on the server, so the pin does not cover it"]
+        verdict = host.run(repo, **dict(pinned, gitmeta_trust=False))
+        assert verdict == Verdict(stale=True, warning=verdict.warning)
+        assert verdict.warning.startswith("gitmeta: r is not on the server, so the pin does not")
         host.download(repo, upstream.folder)
-        assert host.run(repo, Need.FRESH, **pinned) == Verdict()
-        assert host.run(repo, **dict(pinned, server=dead_url())) == Verdict(stale=True)
+        for need in (Need.CACHE_ONLY, Need.ANY, Need.FRESH):
+            assert (
+                host.run(repo, need, **pinned)
+                == host.run(repo, need, **down)
+                == Verdict(warning=verdict.warning)
+            )
+        with pytest.raises(PinError, match="Connection refused"):
+            host.run(repo, **down)
 
     @pytest.mark.parametrize(
         ("change", "cause"),
         [
             ({"server": dead_url()}, "Connection refused"),
-            ({"pin": "absent"}, "HTTP 404"),
+            ({"pin": "absent"}, "r/c, which has no tag absent"),
             ({"gitmeta_trust": False}, "nothing vouches"),
         ],
     )
@@ -116,7 +127,7 @@ class TestMachinePin:
         mirror.answer(hashlib.sha256(history.repomd(4)).hexdigest(), 404, b"", {"Retry-After": 1})
         with pytest.raises(PinError):
             host.run(host.repo(upstream_on(4)), wait=0.1, **pinned)
-        assert mirror.log[0].headers["Gitmeta-Poll"] == "1"
+        assert mirror.log[-1].headers["Gitmeta-Poll"] == "1"
 
 
 class TestReleaseStep:

@@ -159,7 +159,7 @@ def test_a_releases_page_shows_its_tags_and_what_a_promotion_changes(page):
     expect(prod.locator(".picks")).to_contain_text(f"{CRITICAL_CVE} SEC-2 web-3-1.noarch")
     expect(prod.locator(".moves tbody tr")).to_contain_text(["ann Pick", "ann Hold", "ann Move"])
     expect(prod.locator(".preview")).to_contain_text("1 upgraded 1 held 1 picked")
-    expect(page.locator("#pin")).to_contain_text("pin=prod")
+    expect(page.locator("#pin")).to_contain_text("pin=el/prod")
     submit(page, "Preview")
     expect(page.locator("h1")).to_have_text("Promoting staging to prod")
     expect(rows(page, "security")).to_contain_text(["picked SEC-2 Critical", "held SEC-1 Low"])

@@ -29,7 +29,7 @@ _BASE_HOOKS = ("_download_remote_payloads",)
 _REPO_HOOKS = (
     *("load", "remote_location", "_metadata_expire_in", "_pubring_dir", "_repo.downloadMetadata"),
     *("_repo.loadCache", "_repo.expire", "_repo.getCachedir", "_repo.getTimestamp"),
-    *("_repo.getSyncStrategy", "_repo.setSyncStrategy"),
+    *("_repo.getSyncStrategy", "_repo.setSyncStrategy", "_repo.isLocal"),
 )
 
 
@@ -113,7 +113,7 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
                 break
             repo._repo.expire()  # a file is damaged; the next pull finds out which
         if verdict.pinned:
-            raise dnf.exceptions.RepoError(f"gitmeta: dnf cannot load the pinned {repo.id}")
+            raise _refusal(repo, f"gitmeta: dnf cannot load the pinned {repo.id}")
         if verdict.stale or verdict.ready:
             repo._repo.expire()
         return load()
@@ -130,7 +130,9 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
     def _heed(self, repo: Any, answer: Answer) -> Verdict:
         """Raise a pin's error, or note where the packages are if upstream may have moved on."""
         if isinstance(answer, PinError):
-            raise dnf.exceptions.RepoError(str(answer))
+            raise _refusal(repo, str(answer))
+        if answer.warning:
+            logger.error("%s", answer.warning)  # -q hides anything less
         request = self._session.request(self._describe(repo)) if answer.verified else None
         if request and not request.terms.follows_upstream:
             from gitmeta_client.dnf4.packages import Packages
@@ -138,6 +140,7 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
             if repo.id not in self._packages:
                 _wrap(repo, "remote_location", self._locate, repo)
                 _wrap(repo._repo, "downloadMetadata", self._copy_metadata, repo)
+                _wrap(repo._repo, "isLocal", self._is_local, repo)
             self._packages[repo.id] = Packages(repo, request, answer)
         return answer
 
@@ -185,6 +188,10 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
         with _as_error(dnf.exceptions.RepoError):
             return self._packages[repo.id].locate(location, lambda: locate(*args, **kwargs))
 
+    def _is_local(self, is_local: Callable[[], bool], repo: Any) -> bool:
+        """dnf downloads nothing for a file:// baseurl, and would never ask for kept packages."""
+        return is_local() and not self._packages[repo.id].are_kept
+
     def _copy_metadata(self, _from_upstream: object, repo: Any, folder: str) -> None:
         """reposync must get the metadata of the snapshot whose packages it copies."""
         with _as_error(dnf.exceptions.RepoError):
@@ -203,6 +210,13 @@ def _is_not_about_our_keys(record: logging.LogRecord) -> bool:
     """dnf logs each repository key that it does not know with its value, which may hold a token."""
     is_of_config = record.module == "config" and isinstance(record.args, tuple)
     return not (is_of_config and any(arg in KEYS for arg in record.args or ()))
+
+
+def _refusal(repo: Any, message: str) -> Exception:
+    """Return the error for a pin that cannot be had. dnf must stop, and not go on without it."""
+    repo.skip_if_unavailable = False
+    error: Exception = dnf.exceptions.RepoError(message)
+    return error
 
 
 def _say(level: int) -> Callable[[str], None]:

@@ -112,7 +112,10 @@ private:
                 break;
             }
             const auto step = answer->get("step");
-            if (steps.try_emplace(answer->get("tag"), step).first->second != step) {
+            const auto differs = [&](const auto & tag) {
+                return steps.try_emplace(tag, step).first->second != step;
+            };
+            if (std::ranges::any_of(answer->list("tag"), differs)) {
                 break;  // a run with fewer repositories saw the tag move
             }
             answers.push_back(*answer);

@@ -10,18 +10,22 @@ from gitmeta_client.cache.output import Output
 from gitmeta_client.exact.folder import pull_exact
 from gitmeta_client.host.repofiles import DNF_CONF, under
 from gitmeta_client.host.settings import Settings, parse_size, parse_timeout
-from gitmeta_client.host.status import status
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
 from gitmeta_client.pull import pull
 from gitmeta_client.report import describe, staleness
 from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.source import parse_source
+from gitmeta_client.status import formats
+from gitmeta_client.status.facts import gather
+from gitmeta_client.status.machine import read_machine
+from gitmeta_client.status.text import status
 from gitmeta_client.transport.remote import TRANSPORTS
 from gitmeta_client.yum3 import hook as yum3_hook
 from gitmeta_client.yum3 import status as yum3_status
 from gitmeta_client.zypper import hook as zypper_hook
 from gitmeta_client.zypper import status as zypper_status
+from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.repofile import split_list
 from gitmeta_format.repomd import parse_repomd
@@ -117,13 +121,30 @@ def _add_status(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--installroot", type=Path, default="/", metavar="DIR", help="report on the system in DIR"
     )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help="print dnf's pins and moves as JSON")
+    add(
+        "--prometheus",
+        nargs="?",
+        const="-",
+        metavar="FILE",
+        help="print them as metrics, or replace FILE with those, for node_exporter",
+    )
 
 
 def _status(args: argparse.Namespace) -> int:
     root = args.installroot
+    if args.json or args.prometheus is not None:
+        text = (formats.as_json if args.json else formats.as_prometheus)(gather(read_machine(root)))
+        if args.prometheus in (None, "-"):
+            print(text, end="")
+        else:
+            with files.replacing(Path(args.prometheus)) as file:
+                file.write(text.encode())
+        return 0
     reports = [list(zypper_status.status(root)), list(yum3_status.status(root))]
     if under(root, DNF_CONF).exists() or not any(reports):
-        reports.insert(0, list(status(root)))
+        reports.insert(0, list(status(read_machine(root))))
     print(*("\n".join(lines) for lines in reports if lines), sep="\n\n")
     return 0
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import threading
-from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Callable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from gitmeta_client import trust
 from gitmeta_client.cache.cached import CachedSnapshot, Seed
 from gitmeta_client.cache.state import State
 from gitmeta_client.cache.store import Store
-from gitmeta_client.request import Request
+from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.source import Source
 from gitmeta_client.transport.connections import Connections
 from gitmeta_client.transport.finder import Down, Finder, Found
@@ -17,8 +17,9 @@ from gitmeta_client.transport.upstream import Upstream
 from gitmeta_client.transport.web import Unreachable, Web
 from gitmeta_client.trust import Action, Candidate, Holdings, UpstreamClaim
 from gitmeta_format import files
-from gitmeta_format.errors import BadData, DownloadError, GitmetaError
+from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing
 from gitmeta_format.repomd import Repomd
+from gitmeta_format.served import ServedTree
 from gitmeta_format.static import Pointer
 from gitmeta_format.tree import VIEWS, Commit, SnapshotTree, read_commit, view_for
 
@@ -74,8 +75,13 @@ class Fetcher:
         self._cached = cached
         self._seed = seed
         self._store = Store(request.store)
-        self.claim = UpstreamClaim(None, current) if current else None
+        self._config = request.upstream or UpstreamConfig()
+        self.claim = None
+        if current:
+            self.claim = UpstreamClaim(None, current, self._config.note_in(current.raw))
         config = request.upstream
+        if config and config.served and request.step and self._policy.follows_upstream:
+            config = config.at(request.step)
         self._web = Web(config.network if config else request.network, request.limits, connections)
         self.upstream: Optional[Upstream] = None
         if config:
@@ -88,19 +94,22 @@ class Fetcher:
 
         If `use` raises BadData, the next source is tried.
         """
-        if not self._request.server_pin:  # that pin holds only if the server has the repository
-            trust.check_policy(self._policy)
+        trust.check_policy(self._policy)
         is_cold = not (self._seed or self._store.current)
-        if not self.finder.may_find_one(can_start_from_cache=not is_cold):
+        served = self._served_sources()
+        if not (served or self.finder.may_find_one(can_start_from_cache=not is_cold)):
             raise NotMirrored("neither its mirror list nor its mirror names a gitmeta source")
         if self._policy.follows_upstream:
             self._ask_upstream()
         if self._cached and self._may_keep_unasked(self._cached):
             return Outcome(False, self._cached.repomd)
-        if is_cold and self._is_too_large_to_clone():
+        keys = self._request.keys
+        if served and keys and keys.needs_consent(self._request.store / "keys"):
+            raise LeftToDnf("dnf has yet to ask the user about the server's key")
+        if is_cold and not served and self._is_too_large_to_clone():
             raise LeftToDnf("the first download is dnf's own; the store is made from it later")
         errors = self.finder.errors
-        for found in self.finder.sources(self._known_repomds()):
+        for found in self.finder.sources(self._known_repomds(), served):
             try:
                 with self.finder.reaching(found.source.url, found.web):
                     return self._fetch_from(found, use)
@@ -124,13 +133,24 @@ class Fetcher:
             self.claim = self.claim or (self.upstream.claim() if self.upstream else None)
         return self.claim
 
+    def _served_sources(self) -> Sequence[Source]:
+        """Return the sources behind the baseurls, if repomd.xml shows those to be gitmeta's."""
+        config, cached = self._config, self._cached
+        may_be = config.served and (not cached or config.note_in(cached.repomd.raw))
+        claim = self._ask_upstream() if may_be and self._policy.follows_upstream else None
+        return config.served if claim and claim.note else ()
+
     def _known_repomds(self) -> Iterator[str]:
         """Yield the SHA-256s that the repository is known by, those that cost no request first."""
-        known = [self.claim and self.claim.sha256, self._seed and self._seed.repomd.sha256]
+        claimed = self.claim and self.claim.snapshot_sha256
+        known = [claimed, self._seed and self._sha256(self._seed.repomd)]
         yield from dict.fromkeys(filter(None, known))
         claim = self._ask_upstream()
-        if claim and claim.sha256 and claim.sha256 not in known:
-            yield claim.sha256
+        if claim and claim.snapshot_sha256 and claim.snapshot_sha256 not in known:
+            yield claim.snapshot_sha256
+
+    def _sha256(self, repomd: Repomd) -> str:
+        return self._config.snapshot_sha256(repomd.raw)
 
     def _is_too_large_to_clone(self) -> bool:
         """A clone is slower than dnf's own download, which serves just as well as a start."""
@@ -179,25 +199,26 @@ class Fetcher:
         return Candidate(repomd, snapshot, fault)
 
     def _fetch_from(self, found: Found, use: Callable[[Fetched], None]) -> Outcome:
-        trust.check_policy(self._policy)
         request, cached = self._request, self._cached
         stored, stored_repomd = self._stored()
         # Having paid for a wider view, following it costs less than paying again later.
         view = max(view_for(request.types), stored.view if stored else "core", key=VIEWS.index)
         remote = Remote(found.web, found.source, view, found.transport)
-        wanted = self.claim.sha256 if self.claim and self._policy.follows_upstream else None
-        pointer = remote.find(wanted, request.step, request.wait)
-        if cached and _shows(pointer, cached, stored) and self._may_keep(cached, is_offered=True):
+        pointer = self._find(remote)
+        is_shown = cached and _shows(pointer, cached, self._sha256(cached.repomd), stored)
+        if cached and is_shown and self._may_keep(cached, is_offered=True):
             return Outcome(False, cached.repomd, found.source, pointer)
 
         newest_seen = self._newest_seen(stored_repomd)
         is_level = self._is_level(stored, stored_repomd, pointer)
 
         def take(have: Optional[Commit], seed: Optional[Seed]) -> Fetched:
-            have = (seed and remote.start_from(seed, self._store, request.types)) or have
+            if seed:
+                sha256 = self._sha256(seed.repomd)
+                have = remote.start_from(seed, sha256, self._store, request.types) or have
             remote.fetch(self._store, pointer, have, request.types)
             commit = read_commit(self._store.objects.read, pointer.commit)
-            tree = SnapshotTree(self._store.objects.read, commit.tree, request.limits)
+            tree = self._tree(commit)
             self._accept(self._candidate(tree.repomd, tree.signature, commit.snapshot), newest_seen)
             fetched = Fetched(tree, commit, found.source, pointer, have)
             use(fetched)
@@ -215,6 +236,31 @@ class Fetcher:
         self._state.channel, self._state.configured = str(found.source.name), self._configured()
         return Outcome(True, fetched.tree.repomd, found.source, pointer)
 
+    def _find(self, remote: Remote) -> Pointer:
+        request, claim = self._request, self.claim if self._policy.follows_upstream else None
+        step = request.step or (claim.step if claim else "")
+        pointer = remote.find(claim.snapshot_sha256 if claim else None, step, request.wait)
+        if request.origin and pointer.origin not in ("", request.origin):
+            raise Missing("the channel's name now belongs to another channel")
+        return pointer._replace(step=pointer.step or step)
+
+    def _tree(self, commit: Commit) -> SnapshotTree:
+        """Open a snapshot under the repomd.xml that the repository's settings can vouch for."""
+        request, upstream, claim = self._request, self.upstream, self.claim
+        opened = self._store.objects.read, commit.tree, request.limits
+        with _not_the_sources_fault():
+            if self._policy.pin and request.keys and self._config.served:
+                # The repository's keys are those of its baseurl, whichever selector that has.
+                upstream = Upstream(self._config.at(commit.snapshot), self._web, None, State())
+                with contextlib.suppress(DownloadError):  # it only looks like a server's baseurl
+                    claim = upstream.claim()
+            elif not self._policy.follows_upstream:
+                claim = None
+            if not (upstream and claim and claim.note and claim.mirrored):
+                return SnapshotTree(*opened)
+            signature = upstream.signature() if request.keys else None
+        return ServedTree(*opened, claim.mirrored, signature)
+
     def _stored(self) -> Tuple[Optional[Commit], Optional[Repomd]]:
         """Return the store's commit and its repomd.xml. A store that cannot say is emptied."""
         current, read = self._store.current, self._store.objects.read
@@ -229,7 +275,7 @@ class Fetcher:
         """Whether the store is as good a start as the seed, which dnf may have renewed since."""
         if not (stored and repomd and self._seed):
             return False
-        return stored.id == to.commit or repomd.raw == self._seed.repomd.raw
+        return stored.id == to.commit or repomd.sha256 == self._sha256(self._seed.repomd)
 
     def _configured(self) -> List[str]:
         return [str(source.name) for source in self._request.sources]
@@ -276,10 +322,10 @@ def _unchecked(cached: CachedSnapshot) -> Holdings:
     return Holdings(Candidate(cached.repomd, receipt.snapshot), receipt.terms)
 
 
-def _shows(pointer: Pointer, cached: CachedSnapshot, stored: Optional[Commit]) -> bool:
-    """Whether the pointer leads to what the folder holds."""
+def _shows(pointer: Pointer, cached: CachedSnapshot, sha256: str, stored: Optional[Commit]) -> bool:
+    """Whether the pointer leads to what the folder holds, which sources know by `sha256`."""
     if pointer.repomd:
-        return pointer.repomd == cached.repomd.sha256
+        return pointer.repomd == sha256
     receipt = cached.output.receipt
     return bool(
         stored and receipt and (stored.id, stored.snapshot) == (pointer.commit, receipt.snapshot)

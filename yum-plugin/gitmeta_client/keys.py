@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 from gitmeta_format import files
 from gitmeta_format.checksum import sha256
-from gitmeta_format.errors import UsageError
+from gitmeta_format.errors import DownloadError, UsageError
 
 
 class Keys(NamedTuple):
@@ -19,6 +19,7 @@ class Keys(NamedTuple):
     locations: Tuple[str, ...]  # gpgkey: paths or URLs
     assume_yes: bool = False
     pubring: Optional[Path] = None
+    accepted: Tuple[str, ...] = ()  # those of `locations` that the admin has consented to
 
     @property
     def local_paths(self) -> List[Path]:
@@ -28,16 +29,28 @@ class Keys(NamedTuple):
         parts = (_read_local(key) if _is_local(key) else key.encode() for key in self.locations)
         return sha256(b"\0".join(parts))
 
+    def needs_consent(self, kept: Path) -> bool:
+        """Whether there is no key to verify with until dnf has asked the user."""
+        held = (path for folder in (kept, self.pubring) if folder for path in folder.glob("*"))
+        return not (self.assume_yes or self.accepted or self.local_paths or any(held))
+
     def load(self, kept: Path, download: Callable[[str], bytes]) -> List[bytes]:
+        """A key that cannot be downloaded is passed over, as long as there is another."""
         keys = [_read_local(key) for key in self.locations if _is_local(key)]
         remote = [key for key in self.locations if not _is_local(key)]
+        failures = []
         for url in remote:
             copy = kept / sha256(url.encode())
-            if self.assume_yes and not copy.exists():
-                files.write_file(copy, download(url))
+            if (self.assume_yes or url in self.accepted) and not copy.exists():
+                try:
+                    files.write_file(copy, download(url))
+                except DownloadError as error:
+                    failures.append(error)
             keys.append(files.read_file(copy))
         if remote and self.pubring:
             keys += _imported(self.pubring)
+        if failures and not any(keys):
+            raise failures[0]
         if not any(keys):
             raise UsageError("repo_gpgcheck is on, but no gpgkey has been accepted yet")
         return keys

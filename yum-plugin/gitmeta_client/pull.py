@@ -11,12 +11,13 @@ from gitmeta_client.cache.state import State, read_state, write_state
 from gitmeta_client.cache.store import Store
 from gitmeta_client.fetcher import Fetched, Fetcher, LeftToDnf, NotMirrored, Outcome
 from gitmeta_client.request import Request
-from gitmeta_client.source import parse_source
 from gitmeta_client.transport.connections import Connections
 from gitmeta_client.transport.finder import Down
 from gitmeta_client.transport.metered import is_metered
+from gitmeta_client.trust import UpstreamClaim
 from gitmeta_format import files
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError
+from gitmeta_format.locations import levels_above
 from gitmeta_format.repomd import Repomd, parse_repomd
 from gitmeta_format.tree import SnapshotTree
 
@@ -58,9 +59,6 @@ def pull(
     """
     with _opened(request.store) as state, contextlib.closing(Connections()) as own:
         cached = read_cached(request)
-        receipt = cached and cached.output.receipt
-        if receipt and receipt.terms.pin and request.server_pin and not state.server_channel:
-            state.server_channel = str(parse_source(receipt.source).name)  # the store was deleted
         fetcher = Fetcher(
             request,
             state,
@@ -76,8 +74,7 @@ def pull(
             raise
         finally:
             state.fetched_bytes += fetcher.finder.wire_bytes
-        if not outcome.changed:
-            _renew_receipt(request, outcome)
+        _renew_receipt(request, outcome, fetcher.claim)
         if fetcher.upstream and request.is_dnf_cache:
             fetcher.upstream.save_list(request.folder)
         full_bytes = outcome.repomd.download_bytes(request.types)
@@ -156,17 +153,28 @@ def _write(request: Request, new: Fetched) -> None:
     write_snapshot(request, new)
 
 
-def _renew_receipt(request: Request, outcome: Outcome) -> None:
-    """Note under which settings, and from which source, the cached snapshot was just accepted."""
+def _renew_receipt(request: Request, outcome: Outcome, claim: Optional[UpstreamClaim]) -> None:
+    """Note under which settings, and from which source, the folder's snapshot was just accepted."""
     output, pointer = Output(request.folder), outcome.pointer
-    if output.receipt:
-        receipt = output.receipt._replace(terms=request.terms)
-        if pointer:
-            source = str(outcome.source)
-            receipt = receipt._replace(
-                source=source, packages=pointer.packages, step=pointer.step or request.step
-            )
-        files.write_file(output.receipt_path, render_receipt(receipt))
+    if not output.receipt:
+        return
+    receipt = output.receipt._replace(terms=request.terms)
+    if pointer:
+        source = str(outcome.source)
+        receipt = receipt._replace(source=source, packages=pointer.packages, step=pointer.step)
+    elif claim and claim.note:
+        receipt = receipt._replace(step=claim.step or request.step)
+    if request.is_dnf_cache and receipt.terms.pin and receipt.packages and receipt.levels < 0:
+        receipt = receipt._replace(levels=_levels_above(output))
+    files.write_file(output.receipt_path, render_receipt(receipt))
+
+
+def _levels_above(output: Output) -> int:
+    """Count by how many folders an href leads out of the repository, at most."""
+    from gitmeta_client.cache.compression import decompressed  # only kept packages need this
+
+    primary = parse_repomd(output.repomd).records["primary"]
+    return levels_above(decompressed(output.folder / primary.href))
 
 
 def _settle_miss(

@@ -5,10 +5,12 @@ from typing import NamedTuple, Optional, Tuple
 
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
-from gitmeta_client.source import Source, parse_source, source_at
+from gitmeta_client.source import Source, parse_source, source_at, source_of_baseurl, with_selector
 from gitmeta_client.trust import Policy
+from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import UsageError
 from gitmeta_format.limits import DEFAULT_LIMITS, Limits
+from gitmeta_format.served import Note, read_note
 from gitmeta_format.urls import is_metalink
 
 
@@ -29,6 +31,25 @@ class UpstreamConfig(NamedTuple):
     @property
     def is_remote(self) -> bool:
         return any(url.startswith("http") for url in (self.list_url, *self.baseurls))
+
+    @property
+    def served(self) -> Tuple[Source, ...]:
+        """The sources behind its baseurls, if all of them have the form of a gitmeta server's."""
+        sources = tuple(filter(None, map(source_of_baseurl, self.baseurls)))
+        return sources if len(sources) == len(self.baseurls) and not self.list_url else ()
+
+    def at(self, selector: str) -> "UpstreamConfig":
+        """Return the same served repository at another snapshot."""
+        return self._replace(baseurls=tuple(with_selector(url, selector) for url in self.baseurls))
+
+    def note_in(self, repomd: bytes) -> Optional[Note]:
+        """Return a gitmeta server's note. Anywhere but on its baseurl, that is just a comment."""
+        return read_note(repomd) if self.served else None
+
+    def snapshot_sha256(self, repomd: bytes) -> str:
+        """Return the SHA-256 by which a source knows the snapshot that has this repomd.xml here."""
+        note = self.note_in(repomd)
+        return note.repomd if note else sha256(repomd)
 
     @property
     def has_metalink(self) -> bool:
@@ -80,6 +101,7 @@ class Request(NamedTuple):
     on_miss: str = "download"  # or listed, keep or auto: see KeptOutdated in pull.py
     clone_below: Optional[int] = None  # with nothing to start from, leave larger ones to dnf
     may_crash: bool = False  # the caller is run again if it crashes, so `solv` needs no process
+    origin: str = ""  # the identity that the pinned channel must have, if the server states one
 
     def source_named(self, shown: str) -> Optional[Source]:
         """Return the configured source, with its login, that a receipt names without one."""

@@ -1,13 +1,15 @@
 """A gitmeta URL: http://HOST/git/RELEASE.git#CHANNEL, and with a pin, #CHANNEL@TAG_DATE_OR_ID."""
 
 import re
-from typing import NamedTuple
-from urllib.parse import urlsplit
+from typing import NamedTuple, Optional
+from urllib.parse import unquote, urlsplit
 
 from gitmeta_format.errors import UsageError
 from gitmeta_format.names import LATEST, ChannelName, check_name, check_selector
 from gitmeta_format.repofile import split_list
 from gitmeta_format.urls import join_url, redact
+
+_BASEURL = re.compile(r"(https?://[^?#]+)/(?:repos|yum3)/([^/?#]+)/([^/?#]+)/([^/?#]+)/*(\?[^#]*)?")
 
 
 class Source(NamedTuple):
@@ -48,6 +50,25 @@ def parse_source(text: str) -> Source:
 
 def source_at(server: str, name: ChannelName, pin: str = "") -> Source:
     return Source(join_url(server, f"git/{name.release}.git"), name.channel, pin)
+
+
+def source_of_baseurl(url: str) -> Optional[Source]:
+    """Return the source behind a URL that has the form of a gitmeta server's baseurl."""
+    match = _BASEURL.fullmatch(url)
+    if not match:
+        return None
+    try:
+        url = join_url(match[1] + (match[5] or ""), f"git/{check_name(match[2], 'release')}.git")
+        return parse_source(f"{url}#{match[3]}@{unquote(match[4])}")
+    except (UsageError, ValueError):
+        return None
+
+
+def with_selector(baseurl: str, selector: str) -> str:
+    """Return the baseurl at which the same server has another snapshot of the same channel."""
+    match = _BASEURL.fullmatch(baseurl)
+    assert match
+    return baseurl[: match.start(4)] + selector + baseurl[match.end(4) :]
 
 
 def may_be_pinned(text: str) -> bool:

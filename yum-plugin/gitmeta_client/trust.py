@@ -14,7 +14,8 @@ is offered and for the one that is cached:
 5. When no source can deliver, an outdated cache stays only if the user has chosen that, or if the
    user allows it where the metalink still lists it, so that dnf would accept it too.
 
-The checksums in repomd.xml then vouch for the files, which are checked as they are joined.
+The checksums in repomd.xml then vouch for the files, which are checked as they are joined. Where
+upstream is a gitmeta server's baseurl, the repomd.xml and signature are that baseurl's own.
 """
 
 import enum
@@ -24,6 +25,7 @@ from gitmeta_format.errors import UsageError
 from gitmeta_format.mirrorlist import MirrorList
 from gitmeta_format.names import is_hash, is_sha256
 from gitmeta_format.repomd import Repomd
+from gitmeta_format.served import Note
 
 
 class Policy(NamedTuple):
@@ -40,14 +42,21 @@ class Policy(NamedTuple):
 
 
 class UpstreamClaim(NamedTuple):
-    """What upstream says is current. At least one of the two fields is there."""
+    """What upstream says is current. At least one of the first two fields is there."""
 
     metalink: Optional[MirrorList]
     mirrored: Optional[Repomd]  # what the client's own mirror has
+    note: Optional[Note] = None  # set if that mirror is a gitmeta server's baseurl
+    step: str = ""  # the move of a release-wide tag that the baseurl is at
+
+    @property
+    def snapshot_sha256(self) -> Optional[str]:
+        """The SHA-256 by which a source knows the snapshot."""
+        return self.note.repomd if self.note else self.sha256
 
     @property
     def sha256(self) -> Optional[str]:
-        """The SHA-256 of the repomd.xml to look for."""
+        """The SHA-256 of the current repomd.xml."""
         if self.mirrored:
             return self.mirrored.sha256
         current = self.metalink.repomds[0] if self.metalink else ()

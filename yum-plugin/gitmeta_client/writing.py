@@ -36,7 +36,7 @@ def write_snapshot(request: Request, new: Fetched) -> None:
             packages=new.pointer.packages,
             repomd=repomd.raw.decode("latin-1"),
             signature=tree.signature.decode("latin-1") if tree.signature else None,
-            step=new.pointer.step or request.step,
+            step=new.pointer.step,
             absent=absent,
         )
         writer.attach(receipt_name(writer.repomd), render_receipt(receipt))

@@ -69,9 +69,10 @@ class Deltas(object):
 
     def refuse_pin(self):
         """Stop yum, which would take upstream's newest metadata whatever the pin says."""
-        if "@" in self._urls or self._conduit.confString("main", "pin", ""):
+        machine_pin = self._conduit.confString("main", "pin", "latest") != "latest"
+        if "@" in self._urls or machine_pin:
             status, message = self._run_client(None)
-            if status == PIN_REFUSED or (status and _PIN.search(self._urls)):
+            if status == PIN_REFUSED or (status and (machine_pin or _PIN.search(self._urls))):
                 raise PluginYumExit(message)
 
     def attach(self):

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
+from gitmeta_format.directory import DIRECTORY_PATH, parse_directory
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, UsageError
 from gitmeta_format.mirrorlist import parse_mirrorlist
 from gitmeta_format.names import ChannelName, check_name
@@ -91,6 +92,14 @@ class Primary(contextlib.AbstractContextManager["Primary"]):
         with contextlib.suppress(Missing):
             raw = self._downloader.read(join_url(self._url, f"mirrorlist/{name}"))
             return tuple(parse_mirrorlist(raw).mirrors)
+        return ()
+
+    def upstream_digests(self, name: ChannelName) -> tuple[str, ...]:
+        """What pinned machines know the channel by. An older primary tells of nothing."""
+        url = f"{join_url(self._url, DIRECTORY_PATH)}?release={name.release}"
+        with contextlib.suppress(DownloadError):
+            listed = parse_directory(self._downloader.read(url))
+            return tuple(url for each in listed if str(name) in each.names for url in each.urls)
         return ()
 
     def fetch(self, release: Release, name: str, refspecs: Iterable[str]) -> None:

@@ -26,6 +26,14 @@ def guess_basearch(*names: str) -> str:
     return found[1] if found else platform.machine()
 
 
+def with_basearch(name: str) -> str:
+    """Put $basearch for the architecture in a name, unless dnf would read on past its end."""
+    found = _ARCHITECTURES.search(name)
+    if not found or name.startswith("_", found.end()):
+        return name
+    return f"{name[: found.start()]}$basearch{name[found.end() :]}"
+
+
 def undefined_variable(expanded: str) -> str | None:
     """Return the name of a variable that is still in a text after its expansion."""
     found = re.search(r"\${?(\w+)", expanded)

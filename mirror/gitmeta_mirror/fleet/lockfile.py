@@ -1,15 +1,15 @@
 """Locks: a .repo file that names exact snapshots, whose RPMs the server then keeps."""
 
-import fnmatch
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
 from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import NotFound, UsageError
-from gitmeta_format.urls import redact
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time
 from gitmeta_mirror.history.selectors import resolve_move, snapshots_named
+from gitmeta_mirror.repos.keys import package_key_urls
+from gitmeta_mirror.repos.repofile import matching
 from gitmeta_mirror.store.release import Release, Snapshot
 
 
@@ -19,10 +19,8 @@ def choose(release: Release, selector: str, channels: Sequence[str]) -> dict[str
     absent = [c.name for c in release.channels() if c.name.channel not in snapshots]
     if absent and move and move.channel and not channels:
         raise NotFound(f"{absent[0]} has no snapshot for {selector}; choose some with --channel")
-    for glob in (glob for glob in channels if not fnmatch.filter(snapshots, glob)):
-        raise NotFound(f"{glob} matches no channel of {release.name} at {selector}")
-    names = {name for glob in channels or ["*"] for name in fnmatch.filter(snapshots, glob)}
-    return {name: snapshots[name] for name in sorted(names)}
+    names = matching(snapshots, channels, f"{release.name} at {selector}")
+    return {name: snapshots[name] for name in names}
 
 
 def lock_name(snapshots: Mapping[str, Snapshot]) -> str:
@@ -65,11 +63,6 @@ def render(
             "metadata_expire=never",
             "skip_if_unavailable=0",
         ]
-        settings = data.settings.channel(release.channel(name).name)
-        keys = [key for key in settings.gpgkey if _is_public(key)] if settings else []
+        keys = package_key_urls(data, release.channel(name).name, url)
         lines += [f"gpgkey={' '.join(keys)}"] if keys else []
     return "\n".join(lines) + "\n"
-
-
-def _is_public(url: str) -> bool:
-    return url.startswith(("http://", "https://")) and redact(url) == url

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from gitmeta_format.locations import ABOVE, clean_path, file_name
 from gitmeta_mirror.history.database import open_to_read
 from gitmeta_mirror.history.listings import Listings
 from gitmeta_mirror.history.schema import (
@@ -28,6 +29,7 @@ from gitmeta_mirror.store.release import Channel, Snapshot
 
 _ENTRY = "sequence, id, time, packages, summary, repomd, download_bytes, delta_bytes, advisories, "
 _ENTRY += f"unreadable, {', '.join(KINDS)}"
+_IN_FOLDER = "path > :folder || '/' AND path < :folder || '0'"
 
 
 def _holds_text(*columns: str) -> str:
@@ -183,13 +185,17 @@ class Index:
         return list(map(as_package, self.listings.rows(PACKAGES, at, "name = :n", "name", n=name)))
 
     def package_at(self, at: int, path: str) -> Package | None:
-        rows = self.listings.rows(PACKAGES, at, "path = :path", "path", path=path)
-        return next(map(as_package, rows), None)
+        """The package that has this path under a baseurl, or this href out of its repository."""
+        if not path.startswith("../"):
+            rows = self.listings.rows(PACKAGES, at, "path = :path", "path", path=path)
+            return next(map(as_package, rows), None)
+        where = f"{_IN_FOLDER} AND path GLOB '*/' || :file"
+        rows = self.listings.rows(PACKAGES, at, where, "path", folder=ABOVE, file=file_name(path))
+        return next((p for p in map(as_package, rows) if clean_path(p.href) == path), None)
 
     def has_folder(self, at: int, folder: str) -> bool:
         """Whether any package has its path in this folder."""
-        where = "path > :folder || '/' AND path < :folder || '0'"
-        return any(self.listings.rows(PACKAGES, at, where, "path", folder=folder))
+        return any(self.listings.rows(PACKAGES, at, _IN_FOLDER, "path", folder=folder))
 
     def runs(self) -> Iterator[tuple[str, str, range]]:
         """Checksum type, pkgid and sequence numbers of every package that upstream ever listed."""

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from gitmeta_format.errors import GitmetaError
-from gitmeta_format.names import ChannelName
+from gitmeta_format.names import ChannelName, is_plain_tag
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.index import Entry, connect
 from gitmeta_mirror.history.states import ChannelState, channel_names, channel_states
 from gitmeta_mirror.store.misses import Misses
 from gitmeta_mirror.store.release import Snapshot
 from gitmeta_mirror.store.status import Status
+from gitmeta_mirror.store.taglog import tag_names
+from gitmeta_mirror.store.tags import last_move
 
 
 @dataclass
@@ -89,6 +91,20 @@ def channel_metrics(data: Data, visible: Callable[[str], bool]) -> Iterator[Metr
                 family.add_metric(name, value)
         yield family
     yield _damage(data, visible)
+    yield _tags(data, {name.release for name in names})
+
+
+def _tags(data: Data, releases: set[str]) -> Metric:
+    help = "When each tag of a release last moved. A machine at another move is behind."
+    labels = "release", "tag", "move"
+    family = GaugeMetricFamily("gitmeta_tag_moved_timestamp_seconds", help, labels=labels)
+    for name in sorted(releases):
+        with contextlib.suppress(GitmetaError):  # other metrics show damage
+            release = data.release(name)
+            for tag in filter(is_plain_tag, tag_names(release)):
+                if (move := last_move(release, tag)) and move.ids and move.step:
+                    family.add_metric([name, tag, move.step], move.time.timestamp())
+    return family
 
 
 def _damage(data: Data, visible: Callable[[str], bool]) -> Metric:

@@ -24,4 +24,5 @@ def read_pointer(data: Data, channel: Channel, view: str, selector: str) -> byte
     step = move.step if move else ""
     if move and says(text := read(step or selector), snapshot, step):
         return text
-    return render_pointer(find_pointer(data, channel, view, snapshot)._replace(step=step))
+    pointer = find_pointer(data, channel, view, snapshot)
+    return render_pointer(pointer._replace(step=step, origin=channel.origin))

@@ -11,7 +11,6 @@ from typing import Any
 
 from gitmeta_mirror.rpm.advisories import Advisory, parse_advisory
 from gitmeta_mirror.rpm.changes import KINDS, Package, parse_package
-from gitmeta_mirror.rpm.locations import package_path
 
 VERSION = 2  # raise it when a table or a row's parsing changes: the index is then made again
 NEVER = 1 << 62  # the `until` of what the newest snapshot lists
@@ -41,7 +40,7 @@ class Table:
 def _package_row(record: bytes) -> Row | None:
     if not (package := parse_package(record)):
         return None
-    return {key: getattr(package, key) for key in _PACKAGE_FIELDS} | {"path": package_path(package)}
+    return {key: getattr(package, key) for key in _PACKAGE_FIELDS} | {"path": package.location.path}
 
 
 def _advisory_row(record: bytes) -> Row | None:

@@ -125,6 +125,9 @@ class _Section:
             if not self._values.get("gpgkey"):
                 raise UsageError("repo_gpgcheck is on, but there is no gpgkey")
             table["gpgkey"] = split_list(self.text("gpgkey"))
+        else:  # a file:// key lies on the machine that the .repo file came from
+            keys = split_list(substitute(self._values.get("gpgkey", ""), self._variables))
+            table["package_gpgkey"] = [key for key in keys if re.fullmatch(r"https?://[^$]+", key)]
         if (proxy := self.text("proxy")) != "_none_":
             login = self.text("proxy_username"), self.text("proxy_password")
             table["proxy"] = with_login(proxy, *login)

@@ -21,7 +21,7 @@ from gitmeta_mirror.store import taglog
 from gitmeta_mirror.store.curated import curated_ref
 from gitmeta_mirror.store.refs import INCOMING
 from gitmeta_mirror.store.release import Channel, Release
-from gitmeta_mirror.store.status import update_status
+from gitmeta_mirror.store.status import read_status, update_status
 
 _SENDER = "the primary"
 _log = logging.getLogger(__name__)
@@ -123,7 +123,10 @@ def _take(
     if new is None:
         warning = "the primary is behind this replica, which keeps its newer snapshots"
         return Outcome("behind", channel.latest, (warning, *warnings), problem=warning)
-    update_status(channel, mirrors=mirrors)
+    status = read_status(channel)
+    is_due = new or not status.told_urls or mirrors != status.mirrors
+    urls = primary.upstream_digests(there) if is_due else ()
+    update_status(channel, mirrors=mirrors, told_urls=urls or status.told_urls)
     if head and head.checked and head.sequence <= channel.latest.sequence:
         update_status(channel, checked=head.checked)
     problem = next(iter(warnings), None)

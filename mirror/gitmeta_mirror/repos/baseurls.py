@@ -15,6 +15,8 @@ from typing import BinaryIO
 from gitmeta_format import files
 from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import Busy, NotFound
+from gitmeta_format.locations import ABOVE, REMOTE
+from gitmeta_format.served import Note
 from gitmeta_format.static import short
 from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE
 from gitmeta_mirror.data import Data
@@ -24,7 +26,6 @@ from gitmeta_mirror.repos.generate import KEY_FILE, Recipe, generate
 from gitmeta_mirror.repos.kept_packages import keeps_packages
 from gitmeta_mirror.repos.signing import read_key
 from gitmeta_mirror.repos.waiting import waiting_for
-from gitmeta_mirror.rpm.locations import ABOVE, REMOTE
 from gitmeta_mirror.store.release import Channel, Snapshot
 
 _LISTED_NAME = re.compile(r"([0-9a-f]{16})-([0-9a-f]{64}-[A-Za-z0-9._@+-]{1,120})")
@@ -97,7 +98,8 @@ def _recipe(data: Data, channel: Channel, snapshot: Snapshot, yum3: bool) -> Rec
         at = index.number(snapshot)
         relocated = tuple(name for name in folders if index.has_folder(at, name))
     key = data.settings.server.signing_key
-    return Recipe(f"{short(snapshot.id)}-", yum3, relocated, read_key(key) if key else None)
+    note = Note(snapshot.repomd, relocated)
+    return Recipe(f"{short(snapshot.id)}-", yum3, note, read_key(key) if key else None)
 
 
 def _take(entry: Path, name: str) -> BinaryIO:

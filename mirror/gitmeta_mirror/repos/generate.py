@@ -5,7 +5,7 @@ import contextlib
 import gzip
 import logging
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,20 +14,18 @@ import createrepo_c
 
 from gitmeta_format import files, shards
 from gitmeta_format.checksum import Digest
+from gitmeta_format.locations import relocate
 from gitmeta_format.repodata import RepodataWriter
 from gitmeta_format.repomd import Record, parse_repomd, render_repomd
+from gitmeta_format.served import GZIP_LEVEL, Note, add_note
 from gitmeta_format.text import printable
-from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE, SnapshotTree
+from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE, SnapshotTree, can_open
 from gitmeta_mirror.repos.signing import sign
-from gitmeta_mirror.rpm.changes import parse_package
 from gitmeta_mirror.rpm.compression import decompressed
-from gitmeta_mirror.rpm.locations import package_path
 
 KEY_FILE = "repomd.xml.key"  # where zypper looks for it
 
-_GZIP_LEVEL = 4  # the first client waits for this
 _LEFT_OUT = ("prestodelta", "deltainfo")  # they list files that primary does not, and so no path
-_LOCATION = re.compile(rb"<location\s[^>]*?(/?)>")
 _DATABASES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "primary": (createrepo_c.PrimarySqlite, createrepo_c.xml_parse_primary),
     "filelists": (createrepo_c.FilelistsSqlite, createrepo_c.xml_parse_filelists),
@@ -43,18 +41,20 @@ _log = logging.getLogger(__name__)
 class Recipe:
     prefix: str  # put before each file's name in repomd.xml
     yum3: bool  # add sqlite databases, and compress with nothing but gzip
-    relocated: tuple[str, ...]  # the folders of `locations` that primary is to point into
+    note: Note
     secret_key: bytes | None
 
 
 def generate(tree: SnapshotTree, folder: Path, recipe: Recipe) -> None:
     """Fill `folder`. What another snapshot left there spares compressing the same shards again."""
-    with RepodataWriter(folder, tree, _GZIP_LEVEL) as writer:
+    with RepodataWriter(folder, tree, GZIP_LEVEL) as writer:
         writer.add(type for type in tree.types if type not in _LEFT_OUT)
         writer.finish()
-    records = parse_repomd(writer.repomd).records
-    if recipe.relocated:
-        chunks = _relocate(_path(folder, records["primary"]), recipe.relocated)
+    written = parse_repomd(writer.repomd).records
+    records = {type: _with_strong_open_checksum(folder, each) for type, each in written.items()}
+    if relocated := recipe.note.relocated:
+        primary = shards.split("primary", decompressed(_path(folder, records["primary"])))
+        chunks = (relocate(shard.data, relocated) for shard in primary)
         records["primary"] = _replace(folder, records["primary"], chunks)
     if recipe.yum3:
         records = _for_yum3(folder, records)
@@ -62,7 +62,7 @@ def generate(tree: SnapshotTree, folder: Path, recipe: Recipe) -> None:
         record._replace(href=f"repodata/{recipe.prefix}{_path(folder, record).name}")
         for record in records.values()
     )
-    repomd = render_repomd(listed, like=tree.repomd)
+    repomd = add_note(render_repomd(listed, like=tree.repomd), recipe.note)
     repomd = _DATABASE_START.sub(lambda start: start[0] + _DATABASE_VERSION, repomd)
     files.write_file(folder / REPOMD_FILE, repomd)
     if recipe.secret_key is not None:
@@ -75,16 +75,14 @@ def _path(folder: Path, record: Record) -> Path:
     return folder / record.href.removeprefix("repodata/")
 
 
-def _relocate(primary: Path, folders: Collection[str]) -> Iterator[bytes]:
-    for shard in shards.split("primary", decompressed(primary)):
-        records = shards.records("primary", shard.data)
-        yield shard.data[: len(shard.data) - sum(map(len, records))]
-        for record in records:
-            path = package_path(package) if (package := parse_package(record)) else ""
-            if path.partition("/")[0] in folders:
-                yield _LOCATION.sub(rb'<location href="%s"\1>' % path.encode(), record)
-            else:
-                yield record
+def _with_strong_open_checksum(folder: Path, record: Record) -> Record:
+    """A plugin checks the content alone, and upstream may have given only a SHA-1 for that."""
+    if record.open_checksum is None or can_open(record):
+        return record
+    opened = Digest(record.checksum.kind)
+    for chunk in decompressed(_path(folder, record)):
+        opened.update(chunk)
+    return record._replace(open_checksum=opened.checksum)
 
 
 def _for_yum3(folder: Path, records: dict[str, Record]) -> dict[str, Record]:
@@ -130,7 +128,7 @@ def _replace(folder: Path, old: Record, chunks: Iterable[bytes]) -> Record:
 def _write(folder: Path, record: Record, suffix: str, chunks: Iterable[bytes]) -> Record:
     opened, written = Digest("sha256"), Digest("sha256")
     with files.temporary(folder) as draft:
-        with draft.open("wb") as file, gzip.GzipFile("", "wb", _GZIP_LEVEL, file, 0) as packed:
+        with draft.open("wb") as file, gzip.GzipFile("", "wb", GZIP_LEVEL, file, 0) as packed:
             packed.writelines(opened.watch(chunks))
         for chunk in files.read_chunks(draft):
             written.update(chunk)

@@ -19,7 +19,6 @@ from gitmeta_mirror.repos.package_files import (
     usable_checksum,
 )
 from gitmeta_mirror.rpm.changes import Package
-from gitmeta_mirror.rpm.locations import remote_url
 from gitmeta_mirror.settings import ChannelSettings
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.status import read_status
@@ -85,7 +84,7 @@ class Keeper(contextlib.AbstractContextManager["Keeper"]):
 
     def _download(self, package: Package, checksum: Checksum, target: Path) -> None:
         size = package.size or None
-        if url := remote_url(package):
+        if url := package.location.remote_url:
             at_home = origin(url) in map(origin, self._upstream.listing.mirrors)
             (self._upstream if at_home else self._anonymous).download_url(
                 url, checksum, size, target

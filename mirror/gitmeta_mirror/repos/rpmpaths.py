@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from gitmeta_format.errors import BadData, DownloadError, Missing, NotFound
+from gitmeta_format.locations import href_of
 from gitmeta_format.names import LATEST, is_date
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
@@ -16,7 +17,6 @@ from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.repos import kept_packages, on_demand
 from gitmeta_mirror.repos.redirects import package_url
 from gitmeta_mirror.rpm.changes import Package
-from gitmeta_mirror.rpm.locations import clean_path, remote_url
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.status import package_mirrors, read_status
 from gitmeta_mirror.store.taglog import moves, tag_names
@@ -53,7 +53,7 @@ def locate(
 
 
 def _at_upstream(data: Data, channel: Channel, package: Package) -> Path | str:
-    if url := remote_url(package):
+    if url := package.location.remote_url:
         return url
     if folder := read_status(channel).folder:
         # The checksum is what stops an href or a link from handing out some other file.
@@ -69,7 +69,7 @@ def _find(channel: Channel, selector: str, path: str) -> tuple[Snapshot, Package
     current = resolve(channel, selector)
     with current_index(channel) as index:
         for snapshot in itertools.chain([current], _named_before(channel, selector, current)):
-            if package := index.package_at(index.number(snapshot), clean_path(path)):
+            if package := index.package_at(index.number(snapshot), href_of(path)):
                 return snapshot, package
     raise NotFound(f"snapshot {current.id[:12]} of {channel.name} lists no package at {path}")
 

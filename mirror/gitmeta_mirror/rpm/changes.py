@@ -9,6 +9,7 @@ from typing import Any, Literal
 import createrepo_c
 
 from gitmeta_format import shards
+from gitmeta_format.locations import Location
 from gitmeta_format.tree import SnapshotTree
 from gitmeta_mirror.rpm.evr import VersionKey, evr_key
 from gitmeta_mirror.rpm.records import changed_records, record_start
@@ -41,6 +42,10 @@ class Package:
     @property
     def nevra(self) -> str:
         return f"{self.name}-{self.evr}.{self.arch}"
+
+    @property
+    def location(self) -> Location:
+        return Location(self.href, self.base, self.pkgid)
 
     @property
     def order(self) -> tuple[VersionKey, ...]:

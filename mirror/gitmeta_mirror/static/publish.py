@@ -4,17 +4,20 @@ import contextlib
 import filecmp
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gitmeta_format import files
+from gitmeta_format.directory import DIRECTORY_PATH, render_directory
 from gitmeta_format.errors import Damaged, UsageError
-from gitmeta_format.names import ChannelName, is_hash
+from gitmeta_format.names import ChannelName, is_hash, is_sha256
 from gitmeta_format.static import LOOKUP_FOLDER, pointer_path
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.progress import no_progress
 from gitmeta_mirror.static import bases
+from gitmeta_mirror.static.directory import listings
 from gitmeta_mirror.static.shape import left_mark, shape_of
 from gitmeta_mirror.static.site import update_site
 from gitmeta_mirror.static.switch import switching
@@ -41,10 +44,11 @@ def channels_with(data: Data, repomd: str) -> list[ChannelName]:
     # Former names are links, and are found too. Access is decided by today's name.
     names = (ChannelName(path.parents[4].name, path.parents[2].name) for path in found)
     current = dict.fromkeys(map(data.current_name, names))
-    return [name for name in current if not _has_left(data, name)]
+    return [name for name in current if not has_left(data, name)]
 
 
-def _has_left(data: Data, name: ChannelName) -> bool:
+def has_left(data: Data, name: ChannelName) -> bool:
+    """Whether the channel's repository is no longer in its tree."""
     return left_mark(data.folder / "releases" / name.release, name.channel).exists()
 
 
@@ -62,7 +66,7 @@ def publish(data: Data, site: Path, private: bool = False) -> Published:
 def _publish(data: Data, site: Path, private: bool) -> Published:
     withheld = set() if private else set(filter(data.may_be_private, data.release_names()))
     channels = [channel for channel in data.channels() if channel.name.release not in withheld]
-    channels = [channel for channel in channels if not _has_left(data, channel.name)]
+    channels = [channel for channel in channels if not has_left(data, channel.name)]
     damaged = {k: why for k, why in data.damage().items() if k.partition("/")[0] not in withheld}
     for channel in channels:
         make_missing(data, channel)
@@ -76,6 +80,8 @@ def _publish(data: Data, site: Path, private: bool) -> Published:
             for channel in channels:
                 writer.copy(channel, patterns)
         writer.write_lookups()
+        if channels or damaged:
+            writer.write_directory(channels, is_whole=not damaged)
         removed = writer.remove_the_rest(spared=damaged)
     if damaged:
         causes = "; ".join(damaged.values())
@@ -92,7 +98,7 @@ class _SiteWriter:
         self._data = data
         self._site = site
         self._noted = set(files.read_file(site / _MANIFEST).decode().splitlines())
-        self._lookups: dict[str, ChannelName] = {}
+        self._states: dict[str, dict[ChannelName, None]] = defaultdict(dict)  # by SHA-256
 
     def copy(self, channel: Channel, patterns: tuple[str, ...]) -> None:
         """Copy a channel's files under its name and under each that it had before."""
@@ -106,13 +112,25 @@ class _SiteWriter:
             self._want(sources)
             self.written += sum(copy_file(path, self._site / to) for to, path in sources.items())
         for path in found.values():
-            if path.parent.name == "at" and len(path.name) == 64 and is_hash(path.name):
-                self._lookups.setdefault(f"{LOOKUP_FOLDER}/{path.name}", channel.name)
+            if path.parent.name == "at" and is_sha256(path.name):
+                self._states[path.name][channel.name] = None
 
     def write_lookups(self) -> None:
-        self._want(self._lookups)
-        for name, channel_name in self._lookups.items():
-            files.write_file(self._site / name, f"{channel_name}\n".encode())
+        lookups = {f"{LOOKUP_FOLDER}/{state}": [*names] for state, names in self._states.items()}
+        self._want(lookups)
+        for path, names in lookups.items():
+            files.write_file(self._site / path, f"{names[0]}\n".encode())
+
+    def write_directory(self, channels: list[Channel], is_whole: bool) -> None:
+        """List the states that a lookup file cannot tell apart. Damage leaves the old directory."""
+        self._want([DIRECTORY_PATH])
+        shared = {state: names for state, names in self._states.items() if len(names) > 1}
+        listed = (
+            listing._replace(states=[state for state in shared if channel.name in shared[state]])
+            for channel, listing in zip(channels, listings(self._data, channels), strict=True)
+        )
+        if is_whole:
+            files.write_file(self._site / DIRECTORY_PATH, render_directory(listed))
 
     def remove_the_rest(self, spared: Collection[str]) -> int:
         """`spared` names releases and channels whose files stay. Return how many files went."""

@@ -120,8 +120,7 @@ class TagFiles:
                 starts.pop(end, None)
                 made = () if age else self._urgent(earlier, origin) if self._hurry else starts
                 direct[end] = [s for s in starts if self._writer.direct(s, end, s in made)]
-                if not age:
-                    self._writer.roots(end)
+                self._writer.roots(end)
         return direct
 
     def _urgent(self, earlier: list[Snapshot], origin: Snapshot) -> Iterable[Snapshot | None]:

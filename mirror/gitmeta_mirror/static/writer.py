@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gitmeta_format import files, static
+from gitmeta_format.names import is_hash
 from gitmeta_format.static import Base, Pointer
 from gitmeta_format.tree import VIEWS
 from gitmeta_mirror.data import Data
@@ -63,7 +64,8 @@ class SiteWriter:
             pointer = self._pointer(view, to)._replace(direct=shorts, step=step)
             for selector in selectors:
                 path = self._root / static.pointer_path(self._name, view, selector)
-                self._pointers[path] = pointer
+                origin = "" if is_hash(selector) else self.channel.origin
+                self._pointers[path] = pointer._replace(origin=origin)
 
     def point_head(self, to: Snapshot, checked: int, oldest: int, base: Base | None) -> None:
         for view in self._views:

@@ -270,6 +270,18 @@ class Channel:
         """This reads the whole history."""
         return min(self.history(), key=lambda snapshot: snapshot.sequence)
 
+    @property
+    def origin(self) -> str:
+        """The start of the first snapshot's id. It tells this channel from a later namesake."""
+        path = self.folder / "origin"
+        origin = files.read_file(path).decode(errors="replace")
+        if not re.fullmatch("[0-9a-f]{16}", origin):
+            origin = self.first.id[:16]
+            with contextlib.suppress(OSError):
+                if self.folder.is_dir():  # or else a retired channel's folder would come back
+                    files.write_file(path, origin.encode())
+        return origin
+
     def history(self) -> Iterator[Snapshot]:
         """Newest first."""
         return map(_snapshot, self.release.ancestry(self._tip()))

@@ -27,6 +27,7 @@ class Status(BaseModel, frozen=True):
     error: str | None = None  # why it failed; anyone who may read the channel sees this
     downloaded_bytes: int = 0  # in all
     mirrors: tuple[str, ...] = ()  # upstream's base URLs, without logins and queries
+    told_urls: tuple[str, ...] = ()  # digests of upstream's URLs, from a primary or a bundle
     folder: str | None = None  # set if upstream is a folder on this machine
     source: str | None = None  # the mirror that last confirmed the newest snapshot
     conditional: Conditional | None = None

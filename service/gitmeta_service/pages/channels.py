@@ -37,7 +37,8 @@ def overview(release: str, channel: str) -> str:
     info = describe_channel(data(), opened)
     tags = tag_reports.channel_tags(data(), opened, Window(ROWS)).items
     tags.sort(key=lambda tag: -tag.snapshot.sequence)
-    recent = Window(_RECENT_MOVES)
+    recent, newest = Window(_RECENT_MOVES), info.latest.id
+    pins = {name: [channel] for name in (*(tag.name for tag in tags), newest)}
     return render_template(
         "channel.html",
         release=release,
@@ -46,7 +47,7 @@ def overview(release: str, channel: str) -> str:
         chart=chart.draw(queries.days(opened, window=Window(_CHART_DAYS)).items),
         snapshots=queries.snapshots(opened, window=Window(_RECENT_SNAPSHOTS)).items,
         tags=[(tag, tag_reports.channel_moves(opened, tag.name, recent).items) for tag in tags],
-        paste=paste_lines(release, [tag.name for tag in tags], str(info.latest.time.date())),
+        paste=paste_lines(release, pins, newest),
     )
 
 

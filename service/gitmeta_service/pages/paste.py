@@ -1,13 +1,16 @@
 """What the lines to paste into a client's settings are made of."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from urllib.parse import quote
 
 from flask import request
 
-from gitmeta_format.names import is_lock
+from gitmeta_format.names import ChannelName, is_lock
+from gitmeta_format.urls import with_login
 from gitmeta_mirror.fleet.preview import likeliest_pin
-from gitmeta_service import access, logins
+from gitmeta_mirror.repos import repofile
+from gitmeta_mirror.repos.keys import server_key_url
+from gitmeta_service import access
 from gitmeta_service.context import data
 from gitmeta_service.pages.forms import argument
 
@@ -17,20 +20,23 @@ class Paste:
     pin: str
     choices: list[str]  # what else the reader may pin to
     root: str  # the server's URL; for a private release, with a login whose secret is left out
-    user: str | None  # None for a public release
-    secret: str  # the word that stands for the secret
-    signed: bool
+    secret: str | None  # the word that stands for the secret; None for a public release
+    server_key: str | None  # its URL, with the same login
+    repo_file: str
 
 
-def paste_lines(release: str, tags: list[str], otherwise: str) -> Paste:
-    """`tags` has the oldest state last. The page's `pin` argument chooses among them."""
-    choices = [*(tag for tag in tags if not is_lock(tag)), otherwise]
-    pin = argument("pin") if argument("pin") in choices else likeliest_pin(tags) or otherwise
-    settings, root = data().settings.release(release), request.url_root.rstrip("/")
-    own = (login.user for login in logins.current() if login.release == release and login.user)
-    user, secret = next(own, None), "PASSWORD"
-    if access.is_private(release):
-        if not user:
-            user, secret = ("token", "TOKEN") if settings.tokens else ("USER", "PASSWORD")
-        root = root.replace("://", f"://{quote(user, safe='')}:{secret}@", 1)
-    return Paste(pin, choices, root, user, secret, data().settings.server.signing_key is not None)
+def paste_lines(release: str, tags: Mapping[str, Iterable[str]], otherwise: str) -> Paste:
+    """`tags` has the channels for each tag and for `otherwise`, with the oldest tag last.
+
+    The page's `pin` argument chooses among them.
+    """
+    choices = [tag for tag in tags if not is_lock(tag)]
+    likeliest = likeliest_pin(tag for tag in choices if tag != otherwise) or otherwise
+    pin = argument("pin") if argument("pin") in choices else likeliest
+    channels = [ChannelName(release, name) for name in sorted(tags[pin])]
+    root, login = request.url_root.rstrip("/"), access.login_to_fill_in(release)
+    repo_file = repofile.render(data(), channels, pin, root, login).rstrip()
+    if login:
+        root = with_login(root, *login)
+    server_key = server_key_url(data(), channels[0], root) if channels else None
+    return Paste(pin, choices, root, login[1] if login else None, server_key, repo_file)

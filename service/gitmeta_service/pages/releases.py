@@ -42,6 +42,8 @@ def _tags(release: Release) -> Values:
     stages = preview.stages(release)
     names = [stage.tag for stage in stages]
     tags = {tag.name: tag for tag in tag_reports.release_tags(data(), release).items}
+    pins = {name: list(tags[name].snapshots) for name in names if name in tags}
+    pins[LATEST] = [channel.name.channel for channel in release.readable_channels()]
     return {
         "stages": [tags[name] for name in names if name in tags],
         "moves": {name: tag_reports.release_moves(release, name, Window(ROWS)) for name in names},
@@ -49,7 +51,7 @@ def _tags(release: Release) -> Values:
         "locks": [tag for name, tag in tags.items() if is_lock(name)],
         "deleted": [name for name in tag_names(release) if name not in tags],
         "channel_tags": [tag for tag in tags.values() if tag.channel],
-        "paste": paste_lines(release.name, names, LATEST),
+        "paste": paste_lines(release.name, pins, LATEST),
     }
 
 

@@ -30,6 +30,7 @@ class Receipt(NamedTuple):
     signature: Optional[str]
     step: str = ""  # the move of a release-wide tag that this is
     absent: Sequence[str] = ()  # types that upstream lists and does not have
+    levels: int = -1  # the most by which an href leads out of the repository; -1 if not yet counted
 
     def covers(self, types: Optional[Iterable[str]]) -> bool:
         """Whether the folder has each of these types that it could have; None stands for all."""
@@ -61,6 +62,11 @@ class Output:
             return receipt._replace(terms=Policy(*receipt.terms))
         except (ValueError, TypeError):
             return None
+
+    @property
+    def upstream_repomd(self) -> bytes:
+        """The repomd.xml that this snapshot has where it came from; empty if there is none."""
+        return self.receipt.repomd.encode("latin-1") if self.receipt else self.repomd
 
     def is_whole(self) -> bool:
         """Whether gitmeta wrote it and each file is there, at its size."""

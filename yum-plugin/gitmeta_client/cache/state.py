@@ -34,6 +34,7 @@ class State:
         self.mirror = ""
         self.mirror_repomd = ""
         self.mirror_conditions: Dict[str, str] = {}
+        self.mirror_step = ""  # the move that a tag's baseurl named along with it
         # Likewise for the mirror list.
         self.list_sha256 = ""
         self.list_conditions: Dict[str, str] = {}
@@ -53,6 +54,15 @@ def read_state(store: Path) -> State:
             if isinstance(saved.get(name), type(default)):
                 setattr(state, name, saved[name])
     return state
+
+
+def note_error(store: Path, error: str) -> None:
+    """Record why a repository failed before its pull could begin."""
+    store.mkdir(parents=True, exist_ok=True)
+    with files.locked(store):
+        state = read_state(store)
+        state.error = error
+        write_state(store, state)
 
 
 def write_state(store: Path, state: State) -> None:

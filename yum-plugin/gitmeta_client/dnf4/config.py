@@ -39,7 +39,7 @@ def describe(repo: Any, conf: Any, setopts: Setopts) -> Repo:
     keys = Keys(tuple(repo.gpgkey), conf.assumeyes and not conf.assumeno, Path(repo._pubring_dir))
     has_age = conf.check_config_file_age and repo.repofile and os.path.exists(repo.repofile)
     cache = Path(repo._repo.getCachedir())
-    cookie = Path(conf.persistdir, "repos", cache.name, "countme")
+    persistdir = Path(conf.persistdir, "repos", cache.name)
     return Repo(
         id=repo.id,
         cache=cache,
@@ -49,7 +49,7 @@ def describe(repo: Any, conf: Any, setopts: Setopts) -> Repo:
             repo.metalink or "",
             _network(repo),
             tuple(variables.items()),
-            cookie if getattr(repo, "countme", False) else None,
+            persistdir / "countme" if getattr(repo, "countme", False) else None,
         ),
         types=tuple(types),
         gitmeta=substitute(custom.get("gitmeta", ""), variables),
@@ -58,6 +58,7 @@ def describe(repo: Any, conf: Any, setopts: Setopts) -> Repo:
         metadata_expire=repo.metadata_expire,
         changed=os.path.getmtime(repo.repofile) if has_age else 0,
         solv=SolvFiles.of_dnf4(Path(conf.cachedir), repo.id),
+        persistdir=persistdir,
     )
 
 

@@ -19,6 +19,10 @@ class Packages:
         self._verdict = verdict
         self._mirrors: Optional[List[str]] = None
 
+    @property
+    def are_kept(self) -> bool:
+        return bool(self._verdict.packages)
+
     def downloading(self, packages: List[Any]) -> ContextManager[object]:
         """While in this block, dnf asks the server for the packages that it keeps.
 

@@ -78,6 +78,8 @@ class Adapter:
             return answer.refusal()
         record, command = answer.load_fields(repo, outcome), self._run.command
         may_ask = need is not Need.CACHE_ONLY
+        if outcome.warning:
+            self._warn(outcome.warning)
         if outcome.packages:
             record.update(answer.kept_package_fields(self._session.request(repo), outcome, may_ask))
         elif may_ask and command.prints_urls and answer.lacks_mirrors(repo, outcome):
@@ -86,13 +88,13 @@ class Adapter:
             if outcome.ready:
                 with contextlib.suppress(OSError):  # the cache may be read-only
                     (repo.cache / EXPIRED).unlink()
-            if self._may_remember and not command.copies_metadata:
+            if self._may_remember and not (command.copies_metadata or outcome.warning):
                 record.update(self._memo(repo, outcome))
         return record
 
     def _memo(self, repo: Repo, verdict: Verdict) -> Record:
         run = self._run
-        may_be_used = bool(repo.gitmeta) or repo.upstream.is_remote
+        may_be_used = bool(repo.gitmeta) or repo.upstream.is_remote or self._session.is_pinned(repo)
         may_borrow = run.system_cachedir and (repo.gitmeta or self._settings.server)
         is_in_use = may_be_used and (self._session.is_on(repo) or may_borrow)
         if not (is_in_use or Output(repo.cache).receipt):

@@ -6,7 +6,7 @@ The plugin keeps an answer that has these fields, for as long as dnf5's settings
     cache    the same, for one that the pull or the load may still change in this run
     covers   what a later run may want: type:NAME, switch, or one of the FLAGS in question.cpp
     ages     1 if the memo also ends when the cache reaches metadata_expire
-    tag      a release-wide tag; the memos of one run must agree on its `step`
+    tag      a tag at one server; the memos of one run that share it must agree on `step`
 """
 
 from pathlib import Path
@@ -17,9 +17,9 @@ from gitmeta_client.dnf5.answer import lacks_mirrors
 from gitmeta_client.dnf5.command import URL_FLAGS
 from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Run, wanted_types
 from gitmeta_client.dnf5.records import Record
-from gitmeta_client.host.repo import STORES, Repo, Verdict
+from gitmeta_client.host import steps
+from gitmeta_client.host.repo import Repo, Verdict
 from gitmeta_client.request import Request
-from gitmeta_client.source import parse_source
 
 _OPTIONAL_TYPES = ("all", "appstream", "comps", "filelists", "other", "presto", "updateinfo")
 
@@ -51,9 +51,7 @@ def cache_memo(run: Run, repo: Repo, request: Request, verdict: Verdict) -> Reco
         ages=["1"],
     )
     memo["covers"] += _type_wants(run.optional_types + held)
-    if receipt and receipt.step:
-        release = parse_source(receipt.source).name.release
-        memo.update(tag=[f"{release}@{receipt.terms.pin}"], step=[receipt.step])
+    memo.update(tag=sorted(steps.tags_of(request)), step=[steps.step_of(repo)])
     return memo
 
 
@@ -67,7 +65,8 @@ def _cachedirs(run: Run, repo: Repo) -> List[Path]:
 
 
 def _stores(run: Run, repo: Repo) -> List[str]:
-    return [str(folder / STORES / repo.cache.name) for folder in _cachedirs(run, repo)]
+    caches = (folder / repo.cache.name for folder in _cachedirs(run, repo))
+    return [str(repo._replace(cache=cache).store) for cache in caches]
 
 
 def _type_wants(optional_types: Iterable[str]) -> List[str]:

@@ -86,6 +86,7 @@ class Run:
             changed=section.file.stat().st_mtime if section and has_age else 0,
             solv=SolvFiles.of_dnf5(cache, id),
             may_crash=self._may_crash,
+            persistdir=Path(record.text("persistdir")),
         )
 
 

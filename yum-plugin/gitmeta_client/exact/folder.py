@@ -18,7 +18,7 @@ from gitmeta_client.transport.web import Web
 from gitmeta_format import files
 from gitmeta_format.checksum import Digest
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing
-from gitmeta_format.repomd import DNF_TYPES, SIGNATURE_PATH, Record, Repomd
+from gitmeta_format.repomd import DNF_TYPES, Record, Repomd
 from gitmeta_format.signature import verify_signature
 from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE
 from gitmeta_format.urls import join_url
@@ -111,9 +111,7 @@ class _Copy:
 
     def _signature(self, upstream: Upstream, repomd: Repomd) -> Optional[bytes]:
         """Download the signature from the mirror that sent repomd.xml, and check it on demand."""
-        signature, keys = None, self._request.keys
-        with contextlib.suppress(Missing):
-            signature = upstream.web.read(join_url(upstream.mirrors()[0], SIGNATURE_PATH))
+        signature, keys = upstream.signature(), self._request.keys
         if keys:
             accepted = keys.load(self._request.store / "keys", upstream.web.read)
             verify_signature(repomd.raw, signature, accepted)

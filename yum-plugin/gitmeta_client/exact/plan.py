@@ -6,10 +6,18 @@ from typing import Dict, Iterable, List, NamedTuple, Optional, Tuple
 from gitmeta_client.exact.memory import Memory
 from gitmeta_client.exact.originals import Originals, file_name
 from gitmeta_client.exact.probe import Finding, probe
-from gitmeta_client.exact.recipes import PLAIN, TYPICAL_SPEED, Recipe, format_of, usual_recipes
+from gitmeta_client.exact.recipes import (
+    PLAIN,
+    SERVED,
+    TYPICAL_SPEED,
+    Recipe,
+    format_of,
+    usual_recipes,
+)
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import MIB, Limits
 from gitmeta_format.repomd import Record, Repomd
+from gitmeta_format.served import read_note
 from gitmeta_format.tree import VIEWS, can_open, in_view, view_for
 
 NOT_REPRODUCIBLE = "not reproducible"  # each lasting reason starts so
@@ -103,6 +111,8 @@ class Planner:
             return [answer.finding.recipe], answer.finding.speed
         if answer and answer.checksum == str(record.checksum):
             raise _Declined(NO_SETTINGS)
+        if format == "gzip" and read_note(self._repomd.raw) and not (answer and answer.misses > 1):
+            return list(SERVED), TYPICAL_SPEED[format]
         sample = self._sample(record.type, format)
         # After one miss the file that upstream has since sent may show new settings.
         if self._bandwidth and answer and (answer.misses > 1 or not sample):

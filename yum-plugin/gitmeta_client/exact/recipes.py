@@ -1,6 +1,7 @@
 """The compressor settings that turn a file's plain content into upstream's bytes."""
 
 import bz2
+import hashlib
 import lzma
 import os
 import re
@@ -11,8 +12,9 @@ import zlib
 from typing import Callable, Generator, Iterable, Iterator, List, NamedTuple, Optional
 
 from gitmeta_client.exact import gzipheader, zstdstream
-from gitmeta_format import zstd
+from gitmeta_format import frames, zstd
 from gitmeta_format.limits import CHUNK_BYTES
+from gitmeta_format.served import GZIP_LEVEL
 
 # Plain bytes a CPU second at the usual levels. It serves until this machine has been timed.
 TYPICAL_SPEED = {"plain": 500e6, "gzip": 40e6, "bzip2": 8e6, "xz": 2e6, "zstd": 30e6}
@@ -33,10 +35,11 @@ class Recipe(NamedTuple):
     is_threaded: bool = False  # zstd: it ran in worker threads, as the zstd command does
     is_command: bool = False  # gzip: by the gzip command, whose deflate is not zlib's
     is_flushed: bool = False  # gzip: flushed once more at the end, as Pulp and much Python do
+    is_sharded: bool = False  # gzip: a member for each shard, as on a gitmeta server's baseurl
 
 
 class Content(NamedTuple):
-    """A file's plain bytes, which can be read any number of times."""
+    """A file's plain bytes, shard by shard, which can be read any number of times."""
 
     read: Callable[[], Iterable[bytes]]
     stated_size: Optional[int] = None
@@ -47,6 +50,12 @@ class Content(NamedTuple):
 
 
 PLAIN = Recipe("plain")
+
+# What a gitmeta server's baseurl does: to most files, and to a primary that it has relocated.
+SERVED = (
+    Recipe("gzip", GZIP_LEVEL, is_sharded=True),
+    Recipe("gzip", GZIP_LEVEL, "1f8b08000000000000ff"),
+)
 
 # What createrepo_c, createrepo, Pulp and the compressors' own commands do, the commonest first.
 _USUAL = (
@@ -118,7 +127,11 @@ def cpu_seconds() -> float:
 
 def compress(recipe: Recipe, content: Content) -> Generator[bytes, None, None]:
     """Yield the compressed file piece by piece. A piece may be empty."""
-    if recipe.format == "gzip":
+    if recipe.is_sharded:
+        for shard in content.read():
+            blob_id = hashlib.sha1(b"blob %d\0%s" % (len(shard), shard)).hexdigest()
+            yield frames.make_member(blob_id, shard, recipe.level)
+    elif recipe.format == "gzip":
         yield bytes.fromhex(recipe.header)
         deflate = _by_gzip_command if recipe.is_command else _by_zlib
         yield from deflate(recipe, content.read())

@@ -48,7 +48,7 @@ def _write(record: Record, content: Content, recipe: Recipe, draft: Path) -> Opt
             file.write(piece)
     if digest.checksum == record.checksum:
         return recipe
-    if recipe.format != "gzip":
+    if recipe.format != "gzip" or recipe.is_sharded:
         return None
     written = bytes.fromhex(recipe.header)
     headers = other_headers(written, record, digest.size - len(written))

@@ -11,8 +11,9 @@ from typing import Callable, Iterator, List, NamedTuple
 
 from gitmeta_client.exact.make import Made, Maker
 from gitmeta_client.exact.originals import Originals
+from gitmeta_client.host.pins import Pins
 from gitmeta_client.host.repo import PinError, Repo
-from gitmeta_client.host.requests import machine_pin, request_for
+from gitmeta_client.host.requests import request_for
 from gitmeta_client.host.settings import Settings, read_settings
 from gitmeta_client.pull import LeftToDnf
 from gitmeta_client.source import parse_source, source_at
@@ -65,9 +66,8 @@ def guarded(repo_id: str, manager: str, work: Callable[[], None]) -> int:
 def checked_settings(paths: List[Path], repo: Repo, manager: str) -> Settings:
     """Read gitmeta.conf, and raise PinError if a pin applies to the repository."""
     settings = read_settings(paths, lambda warning: print(printable(warning), file=sys.stderr))
-    pin = machine_pin(repo, settings)
-    if settings.enabled and (repo.is_pinned or pin):
-        line = "the pin= line of gitmeta.conf" if pin else "its gitmeta= line"
+    if settings.enabled and Pins(settings).holds(repo):
+        line = "its gitmeta= line" if repo.is_pinned else "the pin= line of gitmeta.conf"
         raise PinError(
             f"gitmeta: {repo.id} is pinned, and {manager} cannot hold a pin. Remove {line}, "
             f"and set baseurl={_time_travel_baseurl(repo, settings)}"
@@ -90,13 +90,14 @@ def fill(repo: Repo, settings: Settings, order: Order) -> Made:
 
 def _time_travel_baseurl(repo: Repo, settings: Settings) -> str:
     """Return the URL of the pinned snapshot as an ordinary repository, as far as it is known."""
-    server, name = settings.server or "https://HOST", ChannelName("RELEASE", "CHANNEL")
-    source = source_at(server, name, settings.pin or "PIN")
+    release = next(iter(settings.pins), "RELEASE")
+    name, tag = ChannelName(release, "CHANNEL"), settings.tag_for(release)
+    source = source_at(settings.server or "https://HOST", name, tag or "PIN")
     for url in reversed(split_list(repo.gitmeta)):
         with contextlib.suppress(UsageError):
             named = parse_source(url)
-            if named.pin or settings.pin:
-                source = named._replace(pin=named.pin or settings.pin)
+            pin = named.pin or settings.tag_for(named.name.release)
+            source = named._replace(pin=pin) if pin else source
     return redact(source.baseurl(source.pin))
 
 

@@ -1,9 +1,9 @@
-"""A run's pulls, side by side and over shared connections."""
+"""A run's pulls and lookups, side by side and over shared connections."""
 
 import contextlib
 import signal
 import threading
-from typing import Dict, List, Union
+from typing import Callable, Dict, List, TypeVar, Union
 
 from gitmeta_client.pull import Result, pull
 from gitmeta_client.request import Request
@@ -13,29 +13,38 @@ from gitmeta_client.transport.finder import Down
 _MOST_AT_ONCE = 16
 
 Ending = Union[Result, Exception]
+Task = TypeVar("Task")
+Done = TypeVar("Done")
 
 
 def pull_all(requests: List[Request]) -> List[Ending]:
     """Return each pull's result, or what it raised."""
-    endings: Dict[int, Ending] = {}
-    waiting = iter(list(enumerate(requests)))
     down: Down = {}
+    return side_by_side(requests, lambda request, connections: pull(request, down, connections))
+
+
+def side_by_side(
+    tasks: List[Task], do: Callable[[Task, Connections], Done]
+) -> List[Union[Done, Exception]]:
+    """Return what `do` gives or raises for each task."""
+    endings: Dict[int, Union[Done, Exception]] = {}
+    waiting = iter(list(enumerate(tasks)))
 
     def work(connections: Connections) -> None:
         # dnf lets SIGPIPE end it, which a write to a closed connection would raise.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
-        for number, request in waiting:
+        for number, task in waiting:
             try:
-                endings[number] = pull(request, down, connections)
+                endings[number] = do(task, connections)
             except Exception as error:
                 endings[number] = error
 
     with contextlib.closing(Connections()) as shared:
         # Daemon threads, unlike a pool's, let Ctrl-C end dnf at once. A pull may stop anywhere.
-        count = min(len(requests), _MOST_AT_ONCE)
+        count = min(len(tasks), _MOST_AT_ONCE)
         threads = [threading.Thread(target=work, args=[shared], daemon=True) for _ in range(count)]
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
-    return [endings[number] for number in range(len(requests))]
+    return [endings[number] for number in range(len(tasks))]

@@ -1,24 +1,30 @@
 """Turning a repository's settings and gitmeta.conf into a request."""
 
-from gitmeta_client.host.repo import Repo
+import fnmatch
+from typing import Optional, Tuple
+
+from gitmeta_client.host.bindings import Binding
+from gitmeta_client.host.repo import Repo, Unbound
 from gitmeta_client.host.settings import Settings
 from gitmeta_client.network import Network
 from gitmeta_client.request import Request
-from gitmeta_client.source import parse_source
+from gitmeta_client.source import Source, parse_source, source_at
+from gitmeta_format.names import LATEST, parse_channel
 from gitmeta_format.repofile import parse_flag, split_list
+from gitmeta_format.urls import redact
 
 
-def request_for(repo: Repo, settings: Settings) -> Request:
-    urls, pin = split_list(repo.gitmeta), machine_pin(repo, settings)
-    keys = repo.keys
-    if keys and (
-        pin or repo.is_pinned
-    ):  # a snapshot with holds or picks has the server's signature
-        keys = keys._replace(locations=(*keys.locations, *settings.gpgkey))
+def request_for(repo: Repo, settings: Settings, binding: Optional[Binding] = None) -> Request:
+    """Give the `binding` of a repository that the machine's pin covers."""
+    sources, keys = _sources(repo, settings, binding), repo.keys
+    if keys and any(source.pin for source in sources):
+        # A snapshot with holds or picks has the server's signature.
+        locations = (*keys.locations, *settings.gpgkey)
+        keys = keys._replace(locations=locations, accepted=settings.gpgkey)
     return Request(
         folder=repo.cache,
         store=repo.store,
-        sources=tuple(parse_source(f"{url}@{pin}" if pin else url) for url in urls),
+        sources=sources,
         types=repo.types,
         upstream=repo.upstream,
         trust=parse_flag(repo.gitmeta_trust) if repo.gitmeta_trust else settings.gitmeta_trust,
@@ -28,20 +34,44 @@ def request_for(repo: Repo, settings: Settings) -> Request:
         is_dnf_cache=True,
         solv=repo.solv if settings.patch_solv else None,
         discover=settings.discover,
-        server_pin="" if urls else pin,
         wait=settings.wait,
         on_miss=settings.on_miss,
         clone_below=settings.clone_below,
         may_crash=repo.may_crash,
+        origin=binding.origin if binding else "",
     )
 
 
-def machine_pin(repo: Repo, settings: Settings) -> str:
-    """Return the pin of gitmeta.conf, unless the repository has its own or no server has it."""
-    if repo.gitmeta:
-        has_own = repo.is_pinned or any(url.endswith("@latest") for url in split_list(repo.gitmeta))
-        return "" if has_own else settings.pin
-    return settings.pin if settings.server and repo.upstream.is_remote else ""
+def _sources(repo: Repo, settings: Settings, binding: Optional[Binding]) -> Tuple[Source, ...]:
+    if binding and binding.channel:
+        tag = settings.tag_for(binding.release)
+        return (source_at(settings.server, parse_channel(binding.channel), tag),)
+    sources = tuple(map(parse_source, split_list(repo.gitmeta)))
+    if not is_covered(repo, settings):
+        return sources
+    for release in (source.name.release for source in sources):
+        if not settings.tag_for(release):
+            raise Unbound(f"its gitmeta= line names {release}, which pin= does not list", "")
+    return tuple(source._replace(pin=settings.tag_for(source.name.release)) for source in sources)
+
+
+def is_covered(repo: Repo, settings: Settings) -> bool:
+    """Whether the pin of gitmeta.conf applies to a repository. One of its own comes first."""
+    has_latest = any(url.endswith(f"@{LATEST}") for url in split_list(repo.gitmeta))
+    if not settings.pin or repo.is_pinned or has_latest:
+        return False
+    if settings.line_for(repo.id):
+        return True
+    is_at_home = all(is_at_server(source, settings) for source in repo.upstream.served)
+    if repo.served_selector and is_at_home and not repo.gitmeta:
+        return False
+    return not any(fnmatch.fnmatchcase(repo.id, glob) for glob in settings.unpinned)
+
+
+def is_at_server(source: Source, settings: Settings) -> bool:
+    """Whether a source is at the server that gitmeta.conf names."""
+    there = settings.server and source_at(settings.server, source.name).url
+    return bool(there) and redact(there) == redact(source.url)
 
 
 def server_network(mirrors: Network, settings: Settings) -> Network:

@@ -5,20 +5,31 @@ import os
 import shutil
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Callable, Dict, List, Optional, Sequence, Set, Tuple, Union
+from typing import (
+    TYPE_CHECKING,
+    Callable,
+    Dict,
+    Iterator,
+    List,
+    Optional,
+    Sequence,
+    Set,
+    Tuple,
+    Union,
+)
 
 from gitmeta_client.cache.borrow import borrow
 from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import read_state
 from gitmeta_client.host import steps
-from gitmeta_client.host.repo import STORES, Need, PinError, Repo, Verdict
-from gitmeta_client.host.requests import machine_pin, request_for
+from gitmeta_client.host.pins import Pins
+from gitmeta_client.host.repo import Need, PinError, Repo, Unbound, Verdict
 from gitmeta_client.host.settings import Settings
 from gitmeta_client.host.verdicts import cache_verdict, is_usable
 from gitmeta_client.report import describe, staleness
 from gitmeta_client.request import Request
 from gitmeta_format import files
-from gitmeta_format.errors import GitmetaError, UsageError
+from gitmeta_format.errors import GitmetaError, Missing, UsageError
 from gitmeta_format.text import printable
 
 if TYPE_CHECKING:
@@ -51,6 +62,7 @@ class Session:
         self._warn = warn
         self._system_cachedir = system_cachedir
         self._warned: Set[str] = set()
+        self._pins = Pins(settings, system_cachedir)
 
     def prepare(self, repo: Repo, need: Need) -> Verdict:
         """Do as `prepare_all` for one repository, but raise its PinError."""
@@ -61,39 +73,60 @@ class Session:
 
     def prepare_all(self, needs: Sequence[Tuple[Repo, Need]]) -> List[Answer]:
         """Bring the caches up to date, side by side, and say for each what dnf must do."""
+        failures: Dict[Repo, Exception] = {}
+        for repo, need in needs:
+            with _noting(failures, repo):
+                self._borrow(repo, need)
+        failures.update(self._pins.settle([each for each in needs if each[0] not in failures]))
         answers: Dict[Repo, Answer] = {}
         due: Dict[Repo, Request] = {}
-        for repo, need in needs:
-            try:
+        for repo, need in [each for each in needs if each[0] not in failures]:
+            with _noting(failures, repo):
                 plan = self._plan(repo, need)
-            except Exception as error:  # not even a fault of gitmeta's own may stop an update
-                plan = self._failed(repo, error)
-            if isinstance(plan, Request):
-                due[repo] = plan
-            else:
-                answers[repo] = plan
-        answers.update(self._pull(due))
+                if isinstance(plan, Request):
+                    due[repo] = plan
+                else:
+                    answers[repo] = plan
+        answers.update(self._all_failed(failures))
+        pulled: Dict[Repo, bool] = {}
+
+        def pull(requests: Dict[Repo, Request]) -> None:
+            answers.update(self._pull(requests))
+            pulled.update({repo: _is_current(answers[repo]) for repo in requests})
 
         def pull_steps(wanted: Dict[Repo, str]) -> None:
-            requests = {r: self.request(r)._replace(step=step) for r, step in wanted.items()}
-            answers.update(self._pull(requests))
+            pull({repo: self.request(repo)._replace(step=step) for repo, step in wanted.items()})
 
-        pinned = [repo for repo, it in answers.items() if isinstance(it, Verdict) and it.pinned]
-        for group in steps.tag_groups(pinned):
+        pull(due)
+        for group in steps.tag_groups(self._tags(answers)):
             if all(need is not Need.CACHE_ONLY for repo, need in needs if repo in group):
-                steps.align(group, set(due), pull_steps)
+                steps.align(group, pulled, pull_steps)
             elif steps.is_mixed(group):
-                answers.update({repo: self._failed(repo, UsageError(_MIXED)) for repo in group})
-        return [answers[repo] for repo, _ in needs]
+                answers.update({repo: _pin_error(repo, _MIXED) for repo in group})
+        return [self._with_warning(repo, answers[repo]) for repo, _ in needs]
 
     def is_pinned(self, repo: Repo) -> bool:
         """Whether a pin holds for the repository, be it its own or the machine's."""
-        if repo.is_pinned or not machine_pin(repo, self._settings):
-            return repo.is_pinned
-        return bool(repo.gitmeta) or not read_state(self._nearest_store(repo)).server_lacks
+        return self._pins.holds(repo)
 
     def request(self, repo: Repo) -> Request:
-        return request_for(repo, self._settings)
+        return self._pins.request(repo)
+
+    def _tags(self, answers: Dict[Repo, Answer]) -> Dict[Repo, Set[str]]:
+        """Return the tags that each usable repository follows."""
+        tags = {}
+        for repo, answer in answers.items():
+            is_served = repo.served_selector and self._is_served(repo) and self.is_on(repo)
+            if isinstance(answer, Verdict) and (answer.pinned or is_served):
+                with contextlib.suppress(UsageError):  # its plan has named the mistake
+                    tags[repo] = steps.tags_of(self.request(repo))
+        return tags
+
+    def _with_warning(self, repo: Repo, answer: Answer) -> Answer:
+        warning = self._pins.warning(repo)
+        if isinstance(answer, PinError) or not warning:
+            return answer
+        return answer._replace(warning=printable(f"gitmeta: {warning}"))
 
     def export(self, repo: Repo, folder: Path) -> None:
         """Write every type of the snapshot that the repository's cache holds to FOLDER/repodata."""
@@ -111,32 +144,45 @@ class Session:
     def may_have_source(self, repo: Repo) -> bool:
         """Whether looking for a source is worth a request, judged from files alone."""
         settings, upstream = self._settings, repo.upstream
-        if repo.gitmeta or not upstream.is_remote:
-            return bool(repo.gitmeta)
+        if repo.gitmeta or self.is_pinned(repo) or self._is_served(repo):
+            return True
+        if not upstream.is_remote:
+            return False
         if settings.server or (settings.discover and read_state(repo.store).may_discover):
             return True
         saved_list = files.read_file(repo.cache / upstream.list_file)
         return bool(upstream.list_url) and (not saved_list or b"gitmeta" in saved_list)
 
-    def _nearest_store(self, repo: Repo) -> Path:
-        """Return this user's store or, if there is none yet, root's."""
-        if self._system_cachedir is None or os.path.isdir(str(repo.store)):
-            return repo.store
-        return self._system_cachedir / STORES / repo.cache.name
+    def _is_served(self, repo: Repo) -> bool:
+        """Whether its baseurl is a gitmeta server's, as far as its form and its cache tell."""
+        if not repo.upstream.served:
+            return False
+        cached = Output(repo.cache).upstream_repomd
+        return not cached or bool(repo.upstream.note_in(cached))
 
     def is_on(self, repo: Repo) -> bool:
-        """Whether gitmeta looks after the repository in this run. A pin needs no switch."""
-        if self._switched_on or repo.is_pinned or machine_pin(repo, self._settings):
+        """Whether gitmeta looks after the repository in this run.
+
+        A pin needs no switch, and nor does a server's own baseurl.
+        """
+        if self._switched_on or self.is_pinned(repo):
             return True
-        was_on = os.path.isdir(str(self._nearest_store(repo))) or Output(repo.cache).receipt
-        return self._settings.stay_on and bool(was_on)
+        has_store = os.path.isdir(str(repo.nearest_store(self._system_cachedir)))
+        return self._settings.stay_on and bool(
+            has_store or self._is_served(repo) or Output(repo.cache).receipt
+        )
+
+    def _borrow(self, repo: Repo, need: Need) -> None:
+        system = self._system_cachedir
+        is_set_up = system and (repo.gitmeta or self._settings.server or self.is_on(repo))
+        if system and is_set_up and need is not Need.CACHE_ONLY:
+            borrow(system / repo.cache.name, repo.cache, repo.id, bool(repo.keys))
 
     def _plan(self, repo: Repo, need: Need) -> Union[Answer, Request]:
         """Return the verdict, or the request if a pull must come first."""
+        if self._pins.needs_binding(repo) and self._pins.binding(repo) is None:
+            raise Unbound("its channel is not known yet, and -C forbids a lookup", "")
         is_on = self.is_on(repo)
-        is_set_up = is_on or repo.gitmeta or self._settings.server
-        if self._system_cachedir and is_set_up and need is not Need.CACHE_ONLY:
-            borrow(self._system_cachedir / repo.cache.name, repo.cache, repo.id, bool(repo.keys))
         output = Output(repo.cache)
         if not (is_on or output.receipt):
             return Verdict()
@@ -152,9 +198,6 @@ class Session:
             return cache_verdict(request, output) if output.receipt else Verdict()
         if is_pinned and need is Need.CACHE_ONLY:
             raise UsageError("the cache does not hold it, and -C forbids a download")
-        is_uncovered = self._settings.pin and not (self._settings.server or repo.gitmeta)
-        if is_uncovered and repo.upstream.is_remote and need is not Need.CACHE_ONLY:
-            self._warn(f"gitmeta: {repo.id}: without server=, the pin does not cover it")
         if need is not Need.CACHE_ONLY and is_on and self.may_have_source(repo):
             return request
         if is_on and need is not Need.CACHE_ONLY:
@@ -162,7 +205,7 @@ class Session:
                 os.utime(str(repo.store))  # what it remembers is still in use
         return Verdict(stale=output.receipt is not None)
 
-    def _pull(self, requests: Dict[Repo, Request]) -> Dict[Repo, Answer]:
+    def _pull(self, requests: Dict[Repo, Request], rebinds: bool = True) -> Dict[Repo, Answer]:
         if not requests:
             return {}
         from gitmeta_client.host.pulls import pull_all  # most runs need none of this
@@ -170,18 +213,26 @@ class Session:
         endings = pull_all(list(requests.values()))
         for stores in {repo.store.parent for repo in requests}:
             drop_unused_stores(stores, self._settings.keep_unused)
-        return {
-            repo: self._answer(repo, request, ending)
-            for (repo, request), ending in zip(requests.items(), endings)
-        }
+        ended = dict(zip(requests, endings))
+        lost = [r for r, end in ended.items() if isinstance(end, Missing) and self._pins.binding(r)]
+        answers = self._pull_rebound({repo: requests[repo] for repo in lost}) if rebinds else {}
+        for repo in (repo for repo in requests if repo not in answers):
+            answers[repo] = self._answer(repo, requests[repo], ended[repo])
+        return answers
+
+    def _pull_rebound(self, lost: Dict[Repo, Request]) -> Dict[Repo, Answer]:
+        """Follow the channels that are no longer at their names, or say why that cannot be done."""
+        lost = {repo: request for repo, request in lost.items() if self.is_pinned(repo)}
+        errors = self._pins.look_up(dict.fromkeys(lost, True)) if lost else {}
+        anew = {r: self.request(r)._replace(step=lost[r].step) for r in lost if r not in errors}
+        moved = {repo: request for repo, request in anew.items() if request != lost[repo]}
+        return {**self._all_failed(errors), **self._pull(moved, rebinds=False)}
 
     def _answer(self, repo: Repo, request: Request, ending: "Ending") -> Answer:
         from gitmeta_client.pull import KeptOutdated, LeftToDnf
         from gitmeta_client.solv.state import discard_untidy
 
         if isinstance(ending, LeftToDnf) and not self.is_pinned(repo):
-            if request.server_pin:
-                self._warn(f"gitmeta: {repo.id} is not on the server, so the pin does not cover it")
             return Verdict(stale=True)
         if isinstance(ending, KeptOutdated):
             self._warn(f"gitmeta: {repo.id}: {printable(ending)}")
@@ -196,14 +247,37 @@ class Session:
             self._warn(f"gitmeta: {repo.id}: {warning}")
         return cache_verdict(request, Output(repo.cache))
 
-    def _failed(self, repo: Repo, error: Exception) -> Answer:
+    def _all_failed(self, errors: Dict[Repo, Exception]) -> Dict[Repo, Answer]:
+        unbound = [repo.id for repo, error in errors.items() if isinstance(error, Unbound)]
+        return {repo: self._failed(repo, error, unbound) for repo, error in errors.items()}
+
+    def _failed(self, repo: Repo, error: Exception, unbound: Sequence[str] = ()) -> Answer:
         cause = printable(error if isinstance(error, (GitmetaError, OSError)) else repr(error))
+        if isinstance(error, Unbound):
+            return _pin_error(repo, f"{cause}; {self._pins.advice(repo, error, unbound)}")
         if self.is_pinned(repo):
-            return PinError(f"gitmeta: {repo.id} is pinned, and cannot be had: {cause}")
+            return _pin_error(repo, cause)
         if cause not in self._warned and self.is_on(repo):
             self._warned.add(cause)
             self._warn(f"gitmeta: {repo.id}: {cause}; dnf downloads the metadata as usual")
         return Verdict(stale=True)
+
+
+@contextlib.contextmanager
+def _noting(failures: Dict[Repo, Exception], repo: Repo) -> Iterator[None]:
+    """Not even a fault of gitmeta's own may stop an update, unless a pin is at stake."""
+    try:
+        yield
+    except Exception as error:
+        failures[repo] = error
+
+
+def _pin_error(repo: Repo, cause: str) -> PinError:
+    return PinError(printable(f"gitmeta: {repo.id} is pinned, and cannot be had: {cause}"))
+
+
+def _is_current(answer: Answer) -> bool:
+    return isinstance(answer, Verdict) and answer.ready and not answer.outdated
 
 
 def drop_unused_stores(stores: Path, seconds: float) -> None:

@@ -7,14 +7,15 @@ from typing import Callable, Dict, Iterable, Iterator, NamedTuple, Optional, Tup
 from gitmeta_client.host.repo import PinError
 from gitmeta_client.network import NO_PROXY, Network
 from gitmeta_format.errors import UsageError
-from gitmeta_format.names import LATEST, check_selector
+from gitmeta_format.names import LATEST, check_name, check_selector, parse_channel
 from gitmeta_format.repofile import ini_line, parse_flag, read_ini, split_list
 from gitmeta_format.text import parse_seconds, read_text
 
 SETTINGS_FILE = "gitmeta.conf"
 
 _ON_MISS = ("auto", "download", "listed", "keep")
-_PIN_LINE = re.compile(r"^[^#;a-z]*pin\b(?![ \t]*=[ \t\r]*$)", re.MULTILINE | re.IGNORECASE)
+_PIN_KEYS = ("", "pin", "server", "bind", "unpinned")  # "" stands for the whole file
+_PIN_LINE = re.compile(r"^[^#;a-z]*pin\b", re.MULTILINE | re.IGNORECASE)
 
 
 class Settings(NamedTuple):
@@ -39,6 +40,26 @@ class Settings(NamedTuple):
     sslclientcert: str = ""
     sslclientkey: str = ""
     bandwidth: int = 0
+    unpinned: Tuple[str, ...] = ()  # globs of repository ids
+    bind: Tuple[Tuple[str, str], ...] = ()  # repository id, RELEASE/CHANNEL
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether the pin names its releases, so that no repository may escape it unnamed."""
+        return "/" in self.pin
+
+    @property
+    def pins(self) -> Dict[str, str]:
+        """The tag of each release that the pin names."""
+        return dict(each.partition("/")[::2] for each in split_list(self.pin) if "/" in each)
+
+    def tag_for(self, release: str) -> str:
+        """Return what the machine follows in a release; nothing if the pin does not list it."""
+        return self.pins.get(release, "") if self.is_closed else self.pin
+
+    def line_for(self, repo_id: str) -> str:
+        """Return the channel that bind= names for a repository, if any."""
+        return dict(self.bind).get(repo_id, "")
 
 
 def _parse_server(text: str) -> str:
@@ -68,7 +89,27 @@ def _parse_on_miss(text: str) -> str:
 
 
 def _parse_pin(text: str) -> str:
-    return "" if text in ("", LATEST) else check_selector(text)
+    if not text:
+        raise UsageError(f"it is empty; name RELEASE/TAG, or {LATEST} for no pin")
+    if "/" not in text:
+        return "" if text == LATEST else check_selector(text)
+    pairs = [each.partition("/") for each in split_list(text)]
+    for release, slash, tag in pairs:
+        if not slash:
+            raise UsageError(f"{release!r} is not RELEASE/TAG")
+        check_name(release, "release"), check_selector(tag)
+    if len({release for release, _, _ in pairs}) < len(set(pairs)):
+        raise UsageError("it names two tags of one release")
+    return " ".join(map("".join, pairs))
+
+
+def _parse_bind(text: str) -> Tuple[Tuple[str, str], ...]:
+    pairs = [each.partition("=")[::2] for each in split_list(re.sub(r"\s*=\s*", "=", text))]
+    for id, channel in pairs:
+        if not (id and channel):
+            raise UsageError(f"{id or channel!r} is not ID=RELEASE/CHANNEL")
+        parse_channel(channel)
+    return tuple(pairs)
 
 
 def parse_timeout(text: str) -> float:
@@ -87,9 +128,12 @@ _PARSERS: Dict[str, Callable[[str], object]] = {
     "timeout": parse_timeout,
     "on_miss": _parse_on_miss,
     "pin": _parse_pin,
-    "gpgkey": lambda text: tuple(split_list(text)),
+    "bind": _parse_bind,
+    **dict.fromkeys(("gpgkey", "unpinned"), lambda text: tuple(split_list(text))),
     "proxy": _parse_proxy,
 }
+_LISTS = ("gpgkey", "pin", "unpinned", "bind")  # these may go on over indented lines
+_SETTING_LINE = re.compile(rf"\n({'|'.join(_PARSERS)})\s*=")
 
 
 def read_settings(paths: Iterable[Path], warn: Optional[Callable[[str], None]] = None) -> Settings:
@@ -102,7 +146,7 @@ def read_settings(paths: Iterable[Path], warn: Optional[Callable[[str], None]] =
     for path in filter(Path.is_file, paths):
         for key, mistake in list(_read_into(values, path)):
             may_be_server = key not in _PARSERS and not values["server"]
-            if (key in ("", "pin", "server") or may_be_server) and _has_pin_line(path):
+            if (key in _PIN_KEYS or may_be_server) and _has_pin_line(path):
                 raise PinError(f"gitmeta: this machine is pinned, but {mistake}")
             if warn is None:
                 raise UsageError(mistake)
@@ -125,7 +169,7 @@ def _read_into(values: Dict[str, object], path: Path) -> Iterator[Tuple[str, str
         try:
             if key not in _PARSERS:
                 raise UsageError("unknown setting")
-            if "\n" in value and key != "gpgkey":
+            if "\n" in value and (key not in _LISTS or _SETTING_LINE.search(value)):
                 raise UsageError("the next line is indented, and so is read as part of this one")
             values[key] = _PARSERS[key](value)
         except UsageError as error:

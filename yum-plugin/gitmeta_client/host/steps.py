@@ -4,45 +4,60 @@ A step is one move of the tag. The tag may move between two pulls of one run, an
 cache may expire before another's. dnf must never see such a mix, in which dependencies break.
 """
 
-from typing import Callable, Dict, Iterable, List, Set, Tuple
+from typing import Callable, Dict, List, Mapping, Set, Tuple
 
 from gitmeta_client.cache.output import Output
+from gitmeta_client.cache.state import read_state
 from gitmeta_client.host.repo import Repo
+from gitmeta_client.request import Request
+from gitmeta_format.checksum import sha256
+from gitmeta_format.urls import redact
 
 # Pulls each repository to the given step; with an empty one, to where its tag is now.
 PullSteps = Callable[[Dict[Repo, str]], None]
 
 
-def tag_groups(pinned: Iterable[Repo]) -> List[List[Repo]]:
-    """Return the repositories that share a release and a pin, where that is a release-wide tag."""
-    groups: Dict[Tuple[str, str], List[Repo]] = {}
-    for repo in pinned:
-        receipt = Output(repo.cache).receipt
-        if receipt:
-            release = receipt.source.partition("#")[0].rstrip("/").rpartition("/")[2]
-            groups.setdefault((release, receipt.terms.pin), []).append(repo)
-    return [group for group in groups.values() if len(group) > 1 and _steps(group)]
+def tags_of(request: Request) -> Set[str]:
+    """Name the tag that a request follows, once for each server that it may ask."""
+    is_by_baseurl = request.upstream and request.terms.follows_upstream
+    sources = request.upstream.served if request.upstream and is_by_baseurl else request.sources
+    return {f"{redact(source.url).rstrip('/')}@{source.pin}" for source in sources if source.pin}
+
+
+def step_of(repo: Repo) -> str:
+    """Return the step that a repository's cache holds; nothing if that is not known."""
+    output = Output(repo.cache)
+    if output.receipt:
+        return output.receipt.step
+    state = read_state(repo.store)  # dnf's own download, from a tag's baseurl
+    return state.mirror_step if state.mirror_repomd == sha256(output.repomd) else ""
+
+
+def tag_groups(tags: Mapping[Repo, Set[str]]) -> List[List[Repo]]:
+    """Group the repositories that have a release-wide tag of one server in common."""
+    groups: List[Tuple[Set[str], List[Repo]]] = []
+    for repo, own in tags.items():
+        joined = [group for group in groups if group[0] & own]
+        groups = [group for group in groups if group not in joined]
+        members = [member for _, earlier in joined for member in earlier]
+        groups.append((own.union(*(names for names, _ in joined)), [*members, repo]))
+    return [group for _, group in groups if len(group) > 1 and any(map(step_of, group))]
 
 
 def is_mixed(group: List[Repo]) -> bool:
-    return len(set(_steps(group).values())) > 1
+    return len(set(map(step_of, group)) - {""}) > 1
 
 
-def align(group: List[Repo], fresh: Set[Repo], pull: PullSteps) -> None:
-    """Bring a group to one step. `fresh` has the repositories that this run has pulled."""
-    if fresh.isdisjoint(group) and not is_mixed(group):
+def align(group: List[Repo], pulled: Mapping[Repo, bool], pull: PullSteps) -> None:
+    """Bring a group to one step. `pulled` says of each pull in this run whether it worked."""
+
+    def fresh_step() -> str:
+        return next(filter(None, (step_of(repo) for repo in group if pulled.get(repo))), "")
+
+    if not any(repo in pulled for repo in group) and len(set(map(step_of, group))) == 1:
         return
-    # A cache with no step may be from before the tag was release-wide.
-    steps = _steps(group)
-    leader = next((repo for repo in steps if repo in fresh), next(iter(steps)))
-    pull(
-        {repo: "" for repo in group if repo not in fresh and (repo == leader or repo not in steps)}
-    )
-    steps = _steps(group)
-    wanted = steps.get(leader, "")
-    pull({repo: wanted for repo, step in steps.items() if step != wanted})
-
-
-def _steps(group: List[Repo]) -> Dict[Repo, str]:
-    receipts = ((repo, Output(repo.cache).receipt) for repo in group)
-    return {repo: receipt.step for repo, receipt in receipts if receipt and receipt.step}
+    if not fresh_step():
+        pull({repo: "" for repo in group if repo not in pulled})
+    wanted = fresh_step()
+    if wanted:
+        pull({repo: wanted for repo in group if pulled.get(repo, True) and step_of(repo) != wanted})

@@ -5,6 +5,7 @@ import time
 from gitmeta_client.cache.output import Output
 from gitmeta_client.host.repo import Need, Repo, Verdict
 from gitmeta_client.request import Request
+from gitmeta_format.locations import ladder
 from gitmeta_format.urls import redact, split_login
 
 
@@ -35,7 +36,7 @@ def cache_verdict(request: Request, output: Output) -> Verdict:
     if not (source and source.pin and receipt.packages):
         return verdict
     baseurl = source.baseurl(receipt.snapshot)
-    url, login = redact(baseurl), split_login(baseurl)[1]
+    url, login = redact(baseurl) + ladder(max(receipt.levels, 0)), split_login(baseurl)[1]
     mirrors = request.upstream.network if request.upstream else request.network
     # dnf has one set of options for all baseurls. Where the server needs others, it stands alone.
     for_mirrors_only = mirrors.login or mirrors.headers or mirrors.sslverifystatus

@@ -1,20 +1,19 @@
-"""Finding a repository's sources: in gitmeta=, in its mirror list, at server=, or on a mirror."""
+"""Finding a repository's sources: in its settings, its mirror list, at server=, or on a mirror."""
 
 import contextlib
 import time
-from typing import Dict, Iterator, List, NamedTuple, Optional
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence
 
 from gitmeta_client.cache.state import State
 from gitmeta_client.request import Request
 from gitmeta_client.source import Source, parse_source, source_at
 from gitmeta_client.transport.connections import Connections
-from gitmeta_client.transport.remote import read_patiently
+from gitmeta_client.transport.directory import look_up
 from gitmeta_client.transport.upstream import Upstream
 from gitmeta_client.transport.web import NotYet, Overloaded, Unreachable, Web
 from gitmeta_format.discovery import DISCOVERY_BYTES, DISCOVERY_FILE, discovered_source
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, UsageError
 from gitmeta_format.names import parse_channel
-from gitmeta_format.static import LOOKUP_FOLDER, POLL_HEADER
 from gitmeta_format.urls import join_url, origin
 
 _MOST_MIRRORS = 3  # that are searched for a discovery file in one pull
@@ -81,8 +80,12 @@ class Finder:
             return False
         return bool(self._state.discovery) or self._probe(upstream.mirrors(listing))
 
-    def sources(self, repomds: Iterator[str]) -> Iterator[Found]:
-        """Yield each source to try. `repomds` gives SHA-256s by which server= may know it."""
+    def sources(self, repomds: Iterator[str], served: Sequence[Source] = ()) -> Iterator[Found]:
+        """Yield each source to try. `repomds` gives SHA-256s by which server= may know it.
+
+        `served` are the servers of its baseurls, which take the repository's own login.
+        """
+        yield from (Found(source, self._mirror_web, self._request.transport) for source in served)
         request, upstream = self._request, self._upstream
         named = list(request.sources)
         yield from (Found(source, self._server_web, request.transport) for source in named)
@@ -94,6 +97,8 @@ class Finder:
                 if source not in named:
                     named.append(source)
                     yield Found(source, self._server_web, request.transport)
+        if served:
+            return
         if request.server and not request.sources:
             yield from self._at_server(repomds)
         elif upstream and request.discover and not named:
@@ -126,22 +131,12 @@ class Finder:
     def _look_up(self, repomd: str) -> str:
         """Return the RELEASE/CHANNEL that has had this repomd.xml; nothing if none has."""
         request, web = self._request, self._server_web
-        url = join_url(request.server, f"{LOOKUP_FOLDER}/{repomd}")
-        # Taking a repository for unmirrored lifts its pin, so the server first polls upstream.
-        headers = (
-            {POLL_HEADER: "1"} if request.server_pin and not self._state.server_lacks else None
-        )
         try:
-            with self.reaching(url, web):
-                raw = read_patiently(web, url, request.wait, headers)
-            return str(parse_channel(raw.decode("latin-1").strip()[:300]))
+            with self.reaching(request.server, web):
+                return look_up(web, request.server, repomd, request.wait)
         except NotYet:
             raise
-        except Missing:
-            return ""
-        except UsageError:  # a site that answers every path with its front page, or bad settings
-            if request.server_pin:
-                raise
+        except (Missing, BadData):  # some sites answer every path with their front page
             return ""
 
     def _probe(self, mirrors: List[str]) -> bool:

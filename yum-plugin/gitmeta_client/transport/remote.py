@@ -14,7 +14,7 @@ from gitmeta_format import static
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, NewerFormat
 from gitmeta_format.names import is_hash
 from gitmeta_format.static import Pointer
-from gitmeta_format.tree import Commit, read_commit, tag_ref, view_ref
+from gitmeta_format.tree import REPOMD_FILE, Commit, read_commit, tag_ref, view_ref
 from gitmeta_format.urls import join_url
 
 TRANSPORTS = ("auto", "static", "git")
@@ -82,6 +82,9 @@ class Remote:
         try:
             return Pointer(smart.find_ref(self._web, self._source.url, ref), 0, "")
         except (DownloadError, BadData) as error:
+            if pin and type(first_error) is Missing:
+                absent = f"the server has no {self._source.name} at {pin}"
+                raise Missing(f"{absent} ({first_error})") from None
             raise (first_error or error) from None
 
     def _url(self, path: str) -> str:
@@ -99,22 +102,26 @@ class Remote:
         return self._head
 
     def start_from(
-        self, seed: Seed, store: Store, types: Optional[Iterable[str]]
+        self, seed: Seed, repomd: str, store: Store, types: Optional[Iterable[str]]
     ) -> Optional[Commit]:
-        """Put the seed's snapshot into the store. Returns None if that cannot be done."""
+        """Put the seed's snapshot, which has this SHA-256, into the store. Else return None."""
         from gitmeta_client.cache.seed import plant  # slow to import, and seldom needed
 
         try:
-            commit_id = self._pointer(seed.repomd.sha256).commit
+            commit_id = self._pointer(repomd).commit
             apply_pack(
                 self._web, store, self._url(static.root_path(self._channel, self._view, commit_id))
             )
             commit = read_commit(store.objects.read, commit_id)
-            store.objects.write("blob", seed.repomd.raw)
+            if repomd == seed.repomd.sha256:
+                store.objects.write("blob", seed.repomd.raw)
+            else:  # the seed came from a server's baseurl, which has a repomd.xml of its own
+                blob, _ = store.objects.entries(commit.tree)[REPOMD_FILE]
+                smart.fetch_objects(self._web, self._source.url, store, [blob])
             plant(seed, store.objects, store.lacking(commit_id, types), self._web.limits)
         except Unreachable:
             raise
-        except (DownloadError, BadData):
+        except (DownloadError, BadData, KeyError):
             return None
         return commit
 
@@ -131,7 +138,7 @@ class Remote:
         with contextlib.suppress(DownloadError, BadData):
             lacking = store.lacking(commit, types)
             if lacking and self._smart:
-                smart.fetch_folders(self._web, self._source.url, store, list(lacking.values()))
+                smart.fetch_objects(self._web, self._source.url, store, list(lacking.values()))
                 lacking = store.lacking(commit, types)
             return not lacking
         return False

@@ -67,9 +67,9 @@ def fetch(web: Web, url: str, store: Store, commit: str, have: Optional[str]) ->
     _fetch(web, url, store, arguments)
 
 
-def fetch_folders(web: Web, url: str, store: Store, folder_ids: List[str]) -> None:
-    """Fetch single types of a snapshot, whole."""
-    _fetch(web, url, store, ["ofs-delta", "no-progress", *(f"want {id}" for id in folder_ids)])
+def fetch_objects(web: Web, url: str, store: Store, ids: List[str]) -> None:
+    """Fetch single files or types of a snapshot, whole."""
+    _fetch(web, url, store, ["ofs-delta", "no-progress", *(f"want {id}" for id in ids)])
 
 
 def _fetch(web: Web, url: str, store: Store, arguments: List[str]) -> None:

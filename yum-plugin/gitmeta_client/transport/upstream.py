@@ -1,5 +1,6 @@
 """Asking upstream what is current, with the same small requests that dnf makes."""
 
+import contextlib
 import time
 import zlib
 from pathlib import Path
@@ -13,11 +14,13 @@ from gitmeta_client.trust import UpstreamClaim
 from gitmeta_format import files
 from gitmeta_format.checksum import sha256
 from gitmeta_format.conditional import conditions
-from gitmeta_format.errors import BadData, DownloadError, GitmetaError
+from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing
 from gitmeta_format.limits import check_size
 from gitmeta_format.mirrorlist import MirrorList, parse_metalink, parse_mirrorlist
+from gitmeta_format.names import is_move
 from gitmeta_format.repofile import substitute
-from gitmeta_format.repomd import REPOMD_PATH, Repomd, parse_repomd
+from gitmeta_format.repomd import REPOMD_PATH, SIGNATURE_PATH, Repomd, parse_repomd
+from gitmeta_format.served import MOVE_HEADER
 from gitmeta_format.urls import join_url, redact
 
 _MOST_MIRRORS = 10
@@ -124,6 +127,12 @@ class Upstream:
         claim = self.claim()
         return claim.mirrored or next((c.mirrored for c in self._claims(claim.metalink, [])), None)
 
+    def signature(self) -> Optional[bytes]:
+        """Return the signature of the claim's repomd.xml, from the mirror that sent that."""
+        with contextlib.suppress(Missing):
+            return _retried(lambda: self.web.read(join_url(self.mirrors()[0], SIGNATURE_PATH)))
+        return None
+
     def _find_claim(self) -> UpstreamClaim:
         metalink = self.listing if self.config.has_metalink else None
         metalink_alone = metalink is not None and not self.config.baseurls
@@ -161,7 +170,9 @@ class Upstream:
         rank = metalink.rank(repomd.raw) if metalink else 0
         if metalink and rank and cached and repomd.timestamp < cached.timestamp:
             return None if metalink.rank(cached.raw) is None else UpstreamClaim(metalink, cached)
-        return None if rank is None else UpstreamClaim(metalink, repomd)
+        note = self.config.note_in(repomd.raw)
+        step = self._state.mirror_step if note else ""
+        return None if rank is None else UpstreamClaim(metalink, repomd, note, step)
 
     def _repomd_at(self, mirror: str) -> Repomd:
         state, cached = self._state, self._cached
@@ -169,9 +180,11 @@ class Upstream:
         headers = state.mirror_conditions if known else None
         url = join_url(mirror, REPOMD_PATH)
         with self.web.open(url, self.web.limits.repomd_bytes, headers) as reply:
-            if cached and reply.status == 304:
-                return cached
-            repomd = parse_repomd(b"".join(reply.chunks))
-        state.mirror, state.mirror_repomd = redact(mirror), repomd.sha256
-        state.mirror_conditions = conditions(reply.header)
+            is_same = reply.status == 304
+            repomd = cached if cached and is_same else parse_repomd(b"".join(reply.chunks))
+        step = reply.header(MOVE_HEADER) or ""
+        state.mirror_step = step if is_move(step) else ""
+        if not is_same:
+            state.mirror, state.mirror_repomd = redact(mirror), repomd.sha256
+            state.mirror_conditions = conditions(reply.header)
         return repomd

@@ -30,6 +30,10 @@ class Overloaded(DownloadError):
     """The server says that it cannot answer now: HTTP 429, or one of 500 and above."""
 
 
+class Forbidden(Missing):
+    """HTTP 403, with which object stores also answer for a file that they lack."""
+
+
 class NotYet(Missing):
     """The server lacks the file, but is looking for it and says to ask again."""
 
@@ -165,7 +169,9 @@ def _refusal(reply: Reply, shown: str) -> DownloadError:
         return NotYet(message)
     if reply.status == 429 or reply.status >= 500:
         return Overloaded(message)
-    return Missing(message) if reply.status in (403, 404, 410) else DownloadError(message)
+    if reply.status == 403:
+        return Forbidden(message)
+    return Missing(message) if reply.status in (404, 410) else DownloadError(message)
 
 
 def _guarded(chunks: Iterator[bytes], shown: str) -> Iterator[bytes]:

@@ -22,6 +22,7 @@ from gitmeta_mirror.repos import kept_packages
 from gitmeta_mirror.repos.package_files import kept_path, no_pruning
 from gitmeta_mirror.repos.signing import read_key, sign
 from gitmeta_mirror.rpm.changes import Package
+from gitmeta_mirror.static.directory import upstream_digests
 from gitmeta_mirror.store import taglog
 from gitmeta_mirror.store.curated import curated_ref, is_curated, snapshot_ids, upstream_of
 from gitmeta_mirror.store.gitcmd import git_output
@@ -67,6 +68,9 @@ def _create(
             private=private,
             lineage=describe_lineage(release),
             snapshots={name: snapshot.id for name, snapshot in snapshots.items()},
+            upstream_digests={
+                name: tuple(upstream_digests(data, release.channel(name))) for name in snapshots
+            },
             refs=refs,
             builds_on=builds_on,
             history_sha256=hashlib.file_digest(history, "sha256").hexdigest(),

@@ -26,6 +26,7 @@ MANIFEST, SIGNATURE, HISTORY = "manifest.json", "manifest.json.asc", "history.bu
 _MOST_MANIFEST_BYTES = 256 * MIB  # about two million packages
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]*"
 _Id = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+_Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 _Name = Annotated[str, Field(pattern=f"^{_NAME}$")]
 _REF_FOLDERS = "|".join(("refs/heads", "refs/curated", *taglog.REF_FOLDERS))
 _Ref = Annotated[str, Field(pattern=f"^({_REF_FOLDERS})(/{_NAME})+$")]
@@ -44,6 +45,7 @@ class Manifest(_Versioned):
     private: bool
     lineage: Lineage = Lineage()
     snapshots: dict[_Name, _Id]  # by channel
+    upstream_digests: dict[_Name, tuple[_Digest, ...]] = {}  # by channel, for the directory
     refs: dict[_Ref, _Id]
     builds_on: list[_Id]  # commits that an earlier bundle has brought
     history_sha256: str

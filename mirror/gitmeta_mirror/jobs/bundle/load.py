@@ -21,6 +21,7 @@ from gitmeta_mirror.repos.package_files import not_kept
 from gitmeta_mirror.store import taglog
 from gitmeta_mirror.store.facts import read_facts, update_facts
 from gitmeta_mirror.store.release import Channel, Release
+from gitmeta_mirror.store.status import update_status
 
 
 class Loaded(NamedTuple):
@@ -56,7 +57,7 @@ def load(
             unpack_history(release, bundle)
             intake = intake_of(release, manifest, progress)
             channels = channels_of(release, manifest)
-            _take_snapshots(data, release, intake, channels, progress)
+            _take_snapshots(data, release, intake, manifest, progress)
             _store_packages(release, bundle, progress)
             warnings += _take_tag(data, release, intake, manifest, allow_rollback)
     for channel in channels:
@@ -65,9 +66,14 @@ def load(
 
 
 def _take_snapshots(
-    data: Data, release: Release, intake: Intake, channels: list[Channel], progress: Progress
+    data: Data, release: Release, intake: Intake, manifest: Manifest, progress: Progress
 ) -> None:
+    channels = channels_of(release, manifest)
+    urls = {release.current_name(name): each for name, each in manifest.upstream_digests.items()}
+
     def take(channel: Channel) -> Outcome:
+        if channel.name.channel in urls:
+            update_status(channel, told_urls=urls[channel.name.channel])
         return Outcome("new" if intake.take_snapshots(channel) else "unchanged", channel.latest)
 
     loaded = {*read_facts(release).loaded, *(channel.name.channel for channel in channels)}

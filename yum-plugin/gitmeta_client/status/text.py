@@ -1,66 +1,43 @@
-"""`gitmeta-client status`: what gitmeta has done for each repository, from files alone."""
+"""The report for people: what gitmeta has done for each repository."""
 
-import glob
-import re
 import time
-from pathlib import Path
-from typing import Dict, Iterator, List, Optional, Tuple
+from typing import Iterator, Optional, Tuple
 
 from gitmeta_client.cache.output import Output, Receipt
 from gitmeta_client.cache.state import State, read_state
-from gitmeta_client.host.repo import STORES, SWITCH, Repo
-from gitmeta_client.host.repofiles import DNF_CONF, PLUGIN_CONF_DIR, RepoFiles, read_sections, under
-from gitmeta_client.host.requests import machine_pin
+from gitmeta_client.host.repo import Repo
 from gitmeta_client.host.session import Session
-from gitmeta_client.host.settings import SETTINGS_FILE, Settings, read_settings
-from gitmeta_client.request import SolvFiles, UpstreamConfig
+from gitmeta_client.host.settings import SETTINGS_FILE, Settings
 from gitmeta_client.solv import state as solv_state
 from gitmeta_client.source import parse_source
+from gitmeta_client.status.facts import BASEURL, RepoFacts, gather
+from gitmeta_client.status.machine import Configured, Machine
 from gitmeta_format.errors import UsageError
-from gitmeta_format.repofile import parse_flag, split_list, substitute
+from gitmeta_format.repofile import split_list
 from gitmeta_format.repomd import parse_repomd
 from gitmeta_format.text import human_age, human_bytes, printable
-
-_REPOSDIRS = "/etc/yum.repos.d /etc/yum/repos.d /etc/distro.repos.d /usr/share/dnf5/repos.d"
-_CACHEDIRS = ("/var/cache/dnf", "/var/cache/libdnf5")
-_VARIABLE = re.compile(r"\$\{?(\w+)")
 
 Row = Tuple[str, str]
 
 
-def status(root: Path) -> Iterator[str]:
-    """The lines of the report on the system under `root`."""
-    if not root.is_dir():
-        raise UsageError(f"{root} is not a folder")
-    dnf_conf = under(root, DNF_CONF)
-    main = read_sections(dnf_conf).get("main", {})
-    reposdirs = [under(root, path) for path in split_list(main.get("reposdir", _REPOSDIRS))]
-    chosen = [main[key] for key in ("cachedir", "system_cachedir") if key in main]
-    cachedirs = [under(root, path) for path in chosen or _CACHEDIRS]
-    mistakes: List[str] = []
-    settings = read_settings([under(root, PLUGIN_CONF_DIR) / SETTINGS_FILE], mistakes.append)
-    sections = RepoFiles(dnf_conf, reposdirs, root).read({})
-    switch = sections.pop(SWITCH, None)
-    if switch and _is_enabled(switch.options):
-        settings = settings._replace(always=True)
-
-    yield _mode(settings)
-    yield from map(printable, mistakes)
-    if not sections:
+def status(machine: Machine) -> Iterator[str]:
+    """Yield the lines of the report."""
+    facts = gather(machine)
+    yield _mode(machine.settings)
+    yield from map(printable, facts.warnings)
+    if facts.bypassing_programs:
+        yield (
+            f"These programs load no gitmeta plugin, and take upstream's newest in spite of a pin: "
+            f"{', '.join(facts.bypassing_programs)}. A tag's baseurl holds for them too."
+        )
+    if not machine.has_repos:
         yield "No repository is configured."
-    for id, (_, options) in sorted(sections.items()):
-        if "gitmeta" in options or _is_enabled(options):
-            yield ""
-            yield printable(id)
-            for label, text in _rows(_repo(id, options, cachedirs), options, settings):
-                yield f"  {label + ':':<12}{printable(text)}"
-
-
-def _is_enabled(options: Dict[str, str]) -> bool:
-    try:
-        return parse_flag(options.get("enabled", "1"))
-    except UsageError:  # dnf keeps the default
-        return True
+    by_id = {each.id: each for each in facts.repositories}
+    for configured in machine.repos:
+        yield ""
+        yield printable(configured.name)
+        for label, text in _rows(configured, by_id.get(configured.repo.id), machine.settings):
+            yield f"  {label + ':':<12}{printable(text)}"
 
 
 def _mode(settings: Settings) -> str:
@@ -72,42 +49,12 @@ def _mode(settings: Settings) -> str:
     return f"gitmeta is on in {runs}{stays}.{pinned}"
 
 
-def _repo(id: str, options: Dict[str, str], cachedirs: List[Path]) -> Repo:
-    """A cache's name depends on dnf's variables, so take the one of this id that was used last."""
-    name = substitute(glob.escape(id), dict.fromkeys(_VARIABLE.findall(id), "*"))
-    pattern = f"{name}-{'[0-9a-f]' * 16}"
-    caches = [
-        cachedir / path.name
-        for cachedir in cachedirs
-        for folder in (cachedir, cachedir / STORES)
-        for path in folder.glob(pattern)
-    ]
-    cache = max(caches, key=_last_use, default=cachedirs[0] / "none")
-    upstream = UpstreamConfig(
-        tuple(split_list(options.get("baseurl", ""))),
-        options.get("mirrorlist", ""),
-        options.get("metalink", ""),
-    )
-    return Repo(id, cache, upstream, None, options.get("gitmeta", ""), solv=_solv_files(cache))
-
-
-def _solv_files(cache: Path) -> SolvFiles:
-    id = cache.name.rpartition("-")[0]
-    return (
-        SolvFiles.of_dnf5(cache, id)
-        if (cache / "solv").is_dir()
-        else SolvFiles.of_dnf4(cache.parent, id)
-    )
-
-
-def _last_use(cache: Path) -> float:
-    store = cache.parent / STORES / cache.name
-    return max(Output(cache).checked, store.stat().st_mtime if store.exists() else 0)
-
-
-def _rows(repo: Repo, options: Dict[str, str], settings: Settings) -> Iterator[Row]:
+def _rows(configured: Configured, facts: Optional[RepoFacts], settings: Settings) -> Iterator[Row]:
+    repo = configured.repo
     output, state = Output(repo.cache), read_state(repo.store)
-    obstacle = _obstacle(repo, options, settings)
+    if facts and facts.pinned_by:
+        yield "pinned", _pin(facts)
+    obstacle = _obstacle(configured, settings)
     if obstacle:
         yield "not in use", obstacle
     elif output.receipt:
@@ -118,11 +65,15 @@ def _rows(repo: Repo, options: Dict[str, str], settings: Settings) -> Iterator[R
             yield "last error", state.error
     else:
         yield "not in use", _why_idle(repo, settings, output, state)
-    if not settings.enabled and (repo.is_pinned or machine_pin(repo, settings)):
-        yield "warning", "its pin does not hold, and dnf takes upstream's newest"
-    elif settings.pin and state.server_lacks:
-        yield "warning", "it is not on the server, so the machine's pin does not cover it"
+    yield from (("warning", warning) for warning in (facts.warnings if facts else ()))
     yield from _account_rows(state)
+
+
+def _pin(facts: RepoFacts) -> str:
+    where = f"{facts.release}/{facts.channel} at {facts.tag}" if facts.tag else "to no channel yet"
+    how = "by its baseurl" if facts.pinned_by == BASEURL else "by the plugin"
+    bound = facts.bound_by and f"bound by {facts.bound_by}"
+    return ", ".join(filter(None, [where, facts.move, how, bound]))
 
 
 def _account_rows(state: State) -> Iterator[Row]:
@@ -146,11 +97,12 @@ def _snapshot_rows(receipt: Receipt, checked: float) -> Iterator[Row]:
     yield "age", ", ".join(ages)
 
 
-def _obstacle(repo: Repo, options: Dict[str, str], settings: Settings) -> Optional[str]:
+def _obstacle(configured: Configured, settings: Settings) -> Optional[str]:
     """What in the settings keeps gitmeta from this repository."""
+    repo = configured.repo
     if not settings.enabled:
         return "gitmeta is off"
-    if not _is_enabled(options):
+    if not configured.is_enabled:
         return "the repository is disabled"
     try:
         for url in split_list(repo.gitmeta):

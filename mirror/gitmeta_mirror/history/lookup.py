@@ -1,0 +1,42 @@
+"""The part of the directory that answers one machine's question."""
+
+import contextlib
+from collections.abc import Collection, Iterable
+
+from gitmeta_format.directory import Listing
+from gitmeta_format.errors import Damaged, NotFound
+from gitmeta_format.names import is_sha256
+from gitmeta_mirror.data import Data
+from gitmeta_mirror.history.selectors import resolve
+from gitmeta_mirror.static.directory import listings
+from gitmeta_mirror.static.publish import has_left
+from gitmeta_mirror.store.release import Channel
+
+
+def look_up(
+    data: Data, releases: Iterable[str], urls: Collection[str], states: Collection[str]
+) -> list[Listing]:
+    """List the releases' channels, each with those of `urls` and `states` that are its own.
+
+    Without `urls`, all of a channel's are listed. Damage raises, since a machine would take an
+    absent channel to mean that its repository is not mirrored.
+    """
+    channels = []
+    for name in releases:
+        with contextlib.suppress(NotFound):  # its first sync has yet to end
+            channels += [c for c in data.release(name).channels() if not has_left(data, c.name)]
+    for damage in filter(None, (channel.damage for channel in channels)):
+        raise Damaged(damage)
+    return [
+        listing._replace(
+            urls=[url for url in listing.urls if url in urls or not urls],
+            states=[state for state in states if _has_had(channel, state)],
+        )
+        for channel, listing in zip(channels, listings(data, channels), strict=True)
+    ]
+
+
+def _has_had(channel: Channel, repomd: str) -> bool:
+    with contextlib.suppress(NotFound):
+        return is_sha256(repomd) and bool(resolve(channel, repomd))
+    return False
