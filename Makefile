@@ -11,7 +11,7 @@ LOWEST_TESTS = tests/mirror tests/service tests/cli tests/bench/test_command.py 
 
 # dnf installs only as root, even into a scratch root. A user namespace serves for that, but a
 # chroot and some containers allow none. sudo is the last resort, and writes nothing here.
-SUDO = sudo --preserve-env=GITMETA_CORPUS PYTHONDONTWRITEBYTECODE=1
+SUDO = sudo --preserve-env=GITMETA_CORPUS,GITMETA_ALL_PINS PYTHONDONTWRITEBYTECODE=1
 FOR_DNF = $(if $(shell [ $$(id -u) = 0 ] || unshare -r true 2>/dev/null || echo no),$(SUDO))
 PYTEST = $(FOR_DNF) $(VENV)/bin/pytest -q -p no:cacheprovider --numprocesses=auto --dist=worksteal
 
@@ -20,7 +20,7 @@ DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper \
 	chromium libatomic1 rsync libsolv-tools
 
-.PHONY: demo test test-more ci-tests test-python311 test-python36 test-slow test-model test-lowest test-packages bytecode lint \
+.PHONY: demo test test-more ci-tests test-python311 test-python36 test-slow test-model test-pins test-lowest test-packages bytecode lint \
 	ci ci-builds ci-clients ci-server test-budgets soak setup clean
 
 demo: setup
@@ -84,6 +84,10 @@ test-slow: test-packages bytecode
 # 200 runs of 100 operations, and runs with a fault put back, which must fail.
 test-model: test-packages bytecode
 	GITMETA_MODEL_SEEDS=0:200 $(PYTEST) tests/model
+
+# Every cell of the table of pins. For dnf5, give test-dnf5 the same variable.
+test-pins: test-packages bytecode
+	GITMETA_ALL_PINS=1 $(PYTEST) tests/dnf/test_pin_table.py
 
 # The server's tests, with every library at the lowest version that setup.cfg allows.
 test-lowest: test-packages $(VENV_LOWEST)/installed

@@ -50,6 +50,15 @@ def test_a_mistake_is_named_with_its_line(tmp_path, raw, message):
         read(tmp_path, raw)
 
 
+@pytest.mark.parametrize("between", [" ", ",", ", ", "\n  ", ",\r\n\t"])
+def test_lists_take_any_separator(tmp_path, between):
+    lines = "pin=el-9/prod|epel-9/2026-03-01", "unpinned=copr:*|local", "bind=a:b = el-9/x|c=el-9/y"
+    settings = read(tmp_path, "\n".join(["[main]", *lines]).replace("|", between).encode())
+    assert settings.pins == {"el-9": "prod", "epel-9": "2026-03-01"}
+    assert settings.unpinned == ("copr:*", "local")
+    assert dict(settings.bind) == {"a:b": "el-9/x", "c": "el-9/y"}
+
+
 def test_in_a_run_of_dnf_a_mistake_costs_only_its_own_line(tmp_path):
     warnings = []
     raw = b"[main]\nallways=1\nclone_below=1.5k\ntimeout=soon\nalways=1\n"
@@ -65,6 +74,16 @@ def test_in_a_run_of_dnf_a_mistake_costs_only_its_own_line(tmp_path):
     [
         b"[main]\npin=prod # ours\n",
         b"[main]\npin prod\n",
+        b"[main]\npin=\n",
+        b'[main]\npin=""\n',
+        b"[main]\npin=/prod\n",
+        b"[main]\npin=el-9/\n",
+        b"[main]\npin=el-9/prod epel-9\n",
+        b"[main]\npin=el-9/prod el-9/staging\n",
+        b"[main]\npin=el-9/baseos/prod\n",
+        b"[main]\npin=el-9/prod\nbind=baseos\n",
+        b"[main]\npin=el-9/prod\nbind=baseos=el-9\n",
+        b"[main]\nunpinned=a\n  pin=el-9/prod\n",
         b"[main]\npin=prod\nsever=http://host\n",
         b"[main]\npin=prod\nserver=host\n",
         b"[gitmeta]\npin=prod\n",

@@ -1,7 +1,10 @@
 """`gitmeta-client status`, on caches that real pulls filled."""
 
+import json
 import os
+import re
 import shutil
+import urllib.request
 
 import pytest
 
@@ -33,8 +36,8 @@ class Machine:
         Session(Settings(), True, len, len).prepare(repo._replace(gitmeta=source), Need.NOW)
         return repo.cache
 
-    def status(self):
-        assert main(["status", "--installroot", str(self.root)]) == 0
+    def status(self, *args):
+        assert main(["status", "--installroot", str(self.root), *args]) == 0
         return self._capsys.readouterr().out
 
 
@@ -132,6 +135,79 @@ def test_it_follows_dnf_conf_and_overrides_and_escapes_what_it_prints(machine):
     machine.write("etc/dnf/repos.override.d/a.repo", "[of*]\nenabled=0\n")
     headings = [line for line in machine.status().splitlines() if line[:1].strip()]
     assert headings == ["gitmeta is on in every run.", "a\\x1b", "inline"]
+
+
+class TestPins:
+    @pytest.fixture
+    def pinned(self, machine, server, tmp_path):
+        """updates is pinned by the plugin and extra by its baseurl, both at prod's first move."""
+        folder = repos.write_repo(tmp_path / "upstream", repos.on_day(0, 5))
+        server.run("sync", "r/c", "--from", folder)
+        server.run("tag", "r", "prod", "latest")
+        urls = {"updates": folder.as_uri(), "extra": f"{server.start().url}/repos/r/c/prod/"}
+        settings = Settings(server=server.url, pin="r/prod", gitmeta_trust=True)
+        for id, url in urls.items():
+            name = f"{id}-0123456789abcdef"
+            repo = Repo(id, machine.root / "var/cache/dnf" / name, UpstreamConfig((url,)), None)
+            repo = repo._replace(persistdir=machine.root / "var/lib/dnf/repos" / name)
+            Session(settings, False, len, len).prepare(repo, Need.NOW)
+            machine.write(f"etc/yum.repos.d/{id}.repo", f"[{id}]\nbaseurl={url}\n")
+        machine.write("etc/dnf/plugins/gitmeta.conf", f"[main]\nserver={server.url}\npin=r/prod\n")
+        return server.run("tag", "r", "prod", "--moves").stdout.split("move-")[1][:16]
+
+    def test_it_says_what_is_at_which_move(self, machine, pinned):
+        report = machine.status()
+        assert f"pinned:     r/c at prod, move-{pinned}, by its baseurl\n" in report
+        assert (
+            f"pinned:     r/c at prod, move-{pinned}, by the plugin, bound by its URL\n" in report
+        )
+        extra, updates = json.loads(machine.status("--json"))["repositories"]
+        assert (extra["pinned_by"], updates["pinned_by"]) == ("baseurl", "plugin")
+        assert extra["move"] == updates["move"] == f"move-{pinned}"
+
+    def test_a_cache_from_under_another_pin_is_at_no_move(self, machine, server, pinned):
+        machine.write("etc/dnf/plugins/gitmeta.conf", f"[main]\nserver={server.url}\npin=r/qa\n")
+        _, updates = json.loads(machine.status("--json"))["repositories"]
+        assert (updates["tag"], updates["move"]) == ("qa", None)
+
+    def test_its_metrics_join_with_the_servers(self, machine, server, pinned, tmp_path):
+        def moves(text, name):
+            lines = (line for line in text.splitlines() if line.startswith(f"{name}{{"))
+            return {tuple(sorted(re.findall('(?:release|tag|move)="[^"]*"', x))) for x in lines}
+
+        def lagging():
+            assert machine.status("--prometheus", str(tmp_path / "gitmeta.prom")) == ""
+            own = moves((tmp_path / "gitmeta.prom").read_text(), "gitmeta_client_pinned")
+            with urllib.request.urlopen(f"{server.url}/metrics") as reply:
+                return own - moves(reply.read().decode(), "gitmeta_tag_moved_timestamp_seconds")
+
+        assert lagging() == set()
+        server.run("hold", "r", "prod", "pkg*")
+        assert lagging() == {(f'move="move-{pinned}"', 'release="r"', 'tag="prod"')}
+
+    def test_it_names_the_programs_that_bypass_the_plugin(self, machine, pinned):
+        for path in (
+            "libexec/packagekitd",
+            "share/cockpit/packagekit/a",
+            "bin/rhsmcertd",
+            "bin/dnf5",
+        ):
+            machine.write(f"usr/{path}", "")
+        (machine.root / "usr/bin/microdnf").symlink_to("dnf5")
+        assert "a pin: PackageKit, Cockpit, rhsmcertd, dnf5. " in machine.status()
+        machine.write("etc/dnf/libdnf5-plugins/gitmeta.conf", "")
+        machine.write("usr/lib64/packagekit-backend/libpk_backend_dnf5.so", "")
+        assert json.loads(machine.status("--json"))["bypassing_programs"] == ["rhsmcertd"]
+        (machine.root / "etc/yum.repos.d/updates.repo").unlink()
+        assert "rhsmcertd" not in machine.status("--prometheus")
+
+    def test_it_warns_of_a_short_expiry_and_of_what_is_unbound(self, machine, pinned):
+        assert "warning" not in machine.status()
+        machine.write("etc/dnf/dnf.conf", "[main]\nmetadata_expire=1\n")
+        machine.write("etc/yum.repos.d/new.repo", '[n"e\\w]\nbaseurl=file:///new\n')
+        assert machine.status().count("warning:    metadata_expire is only 1 seconds") == 2
+        assert "warning:    it is not bound to a channel yet" in machine.status()
+        assert 'gitmeta_client_warnings{repo="n\\"e\\\\w"} 1\n' in machine.status("--prometheus")
 
 
 def test_a_root_that_does_not_exist_is_an_error(tmp_path, capsys):

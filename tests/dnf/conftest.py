@@ -11,6 +11,7 @@ from gitmeta_bench.rpms import build_rpm, createrepo
 from gitmeta_format.names import parse_channel
 from gitmeta_mirror.data import open_data
 from gitmeta_mirror.sync import SyncOptions, sync
+from tests.support.fleet import Fleet
 from tests.support.server import Server, run
 
 EXTRAS = {
@@ -37,6 +38,7 @@ data:
 ...
 """,
 }
+LABELS = "--qf=%{name}-%{version} "
 _numbers = itertools.count()
 
 
@@ -112,3 +114,31 @@ class World:
 @pytest.fixture
 def world(shared_server, upstream, repodata, tmp_path):
     return World(shared_server, upstream, DnfRoot(tmp_path / "dnf"), repodata)
+
+
+@pytest.fixture
+def make_machine(tmp_path):
+    """The tests that use this also run on dnf5, whose conftest.py has its own."""
+    return lambda: DnfRoot(tmp_path / f"machine{next(_numbers)}")
+
+
+@pytest.fixture
+def machine(make_machine):
+    return make_machine()
+
+
+@pytest.fixture
+def fleet(server, upstream):
+    return Fleet(server, upstream.folder, static=True)
+
+
+def listed(machine, *args, **options):
+    """NAME-VERSION of every package that dnf sees."""
+    return sorted(machine.run(*args, "repoquery", LABELS, **options).stdout.split())
+
+
+def refusal(machine, *args):
+    """What dnf says under -q as it stops."""
+    result = machine.run("-q", *args, "repoquery", LABELS, check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    return result.stderr

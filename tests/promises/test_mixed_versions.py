@@ -71,6 +71,36 @@ def test_a_replica_follows(released, stored, todays, programs, tmp_path, stages)
     assert re.findall(r"^(?:error: (?!.* lock-)|Traceback).*", report.stderr, re.MULTILINE) == []
 
 
+@pytest.mark.parametrize("server_version", ["old", "new"])
+def test_a_machine_that_a_released_client_pinned_stays_so(
+    fleet, released, programs, upstream, tmp_path, server_version
+):
+    server, dnf = programs[server_version](tmp_path / "data"), DnfRoot(tmp_path / "dnf")
+
+    def publish(name, version):
+        repos.write_repo(upstream.folder / name, repos.metadata({name: version}), version)
+        dnf.add_repo(f"{name}-repo", baseurl=f"{upstream.url}/{name}")
+
+    def seen(*args):
+        result = dnf.run(*args, "repoquery", "--qf=%{name}-%{version}")
+        return result.stdout.split()[-2:], "third-repo is not on the server" in result.stderr
+
+    publish("os", 1)
+    publish("third", 1)
+    server.run("sync", "r/os", "--from", f"{upstream.url}/os")
+    server.run("tag", "r", "prod", "latest")
+    dnf.set_plugin(server=server.url, pin="prod", gitmeta_trust=1)
+    released.install(dnf)
+    with serving(server):
+        assert seen() == (["os-1", "third-1"], True)
+    dnf = DnfRoot(dnf.folder)
+    dnf.set_plugin(server=server.url, pin="prod", gitmeta_trust=1)
+    assert seen("-C") == (["os-1", "third-1"], True)
+    publish("os", 2)
+    with serving(server):
+        assert seen("--refresh") == (["os-1", "third-1"], True)
+
+
 def test_released_pinned_clients_follow_todays_moves(released, stored, server, make_site, tmp_path):
     mirror, dnf = make_site(tmp_path / "upstream"), DnfRoot(tmp_path / "dnf")
     released.install(dnf)

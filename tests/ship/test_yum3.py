@@ -13,6 +13,7 @@ import pytest
 from gitmeta_client.yum3.status import PLUGIN
 from gitmeta_format import files
 from tests.client.exacthelpers import write_odd_repo
+from tests.promises.story import get
 from tests.support import repos
 from tests.support.server import Server, run
 from tests.support.web import dead_url
@@ -135,3 +136,20 @@ def test_a_pin_stops_yum(yum, days, source, switch):
         assert seen["downloads"] == []
     assert yum(days[0], switch, path="/nowhere", gitmeta=f"{source}@prod")["exit"]
     assert yum(days[0], switch, gitmeta=f"{source}@latest")["exit"] is None
+    assert "pin: it is empty" in yum(days[0], switch, {"pin": ""})["exit"]
+    assert yum(days[0], switch, {"pin": "r/prod"}, path="/nowhere")["exit"]
+
+
+@pytest.mark.parametrize("kind", ["repos", "yum3"])
+def test_a_servers_baseurl_gets_deltas(yum, days, server, tmp_path, kind):
+    server.start("--workers=1")
+    baseurl = f"{server.url}/{kind}/r/c/prod/"
+    for day in days[:2]:
+        server.run("sync", "r/c", "--from", day)
+        server.run("tag", "r", "prod", "latest")
+        copy = tmp_path / "copy" / day.name  # the stand-in downloads from a folder
+        files.write_file(copy / "repodata/repomd.xml", get(f"{baseurl}repodata/repomd.xml"))
+        seen = yum(copy, gitmeta="", baseurl=[baseurl])
+        assert (seen["downloads"], seen["errors"]) == ([], [])
+        href = repos.read_repomd(copy).records["primary"].href
+        assert Path(seen["files"][0]).read_bytes() == get(baseurl + href)

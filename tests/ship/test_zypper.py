@@ -1,7 +1,10 @@
 """Real zypper with the built RPMs, in Debian sid. `make test-zypper` runs these."""
 
+from urllib.parse import urlsplit
+
 import pytest
 
+from gitmeta_bench.link import Link
 from tests.dnf.conftest import World, repodata, shared_server  # noqa: F401
 from tests.ship.packages import unpack
 from tests.ship.sid import SidMachine
@@ -101,6 +104,19 @@ def test_a_dead_server_gives_an_ordinary_run(world):
     assert "zypper downloads the metadata as usual" in world.dnf.zypper("refresh").stdout
     assert any("primary" in name for name in world.metadata_requests())
     assert world.dnf.versions() == ["2"]
+
+
+def test_a_tags_baseurl_gets_deltas(world):
+    with Link(urlsplit(world.server.url).port) as link:
+        world.add_repo(
+            gitmeta=None, baseurl=f"{link.url}/repos/{world.name}/prod/", repo_gpgcheck=0
+        )
+        for version in (1, 2):
+            world.publish(version)
+            world.server.run("tag", world.name, "prod", "latest")
+            assert "gitmeta: main-repo: " in world.dnf.zypper("refresh").stdout
+            assert world.dnf.versions() == [str(version)]
+            assert not any("primary" in path for path in link.take().paths)
 
 
 def test_a_pin_is_refused_and_the_baseurl_that_is_named_holds_it(world):

@@ -29,10 +29,10 @@ def scenes(upstreams=UPSTREAMS):
     return list(itertools.islice(zip(itertools.cycle(upstreams), servers), count))
 
 
-def expected(way, upstream, server):
+def expected(way, machine, upstream, server):
     if server in ("down", "refusing"):
         return ERROR
-    names_channel = way in ("baseurl", "line")
+    names_channel = way in ("baseurl", "line") or (upstream, machine) == ("rpms", "new")
     return ERROR if server == "renamed" and names_channel else PINNED
 
 
@@ -40,7 +40,7 @@ class Scene:
     """A private release r that keeps its packages, and one kind of upstream for it."""
 
     def __init__(self, server, make_site, repodata, upstream):
-        self.server, self._repodata, self._upstream = server, repodata, upstream
+        self.server, self._repodata, self.upstream = server, repodata, upstream
         self._site, self._other = make_site(), make_site()
         self._folder = self._site.folder / (_INSIDE if upstream == "blobstore" else "os")
         url = f"{self._site.url}/{self._folder.relative_to(self._site.folder)}"
@@ -78,9 +78,9 @@ class Scene:
         repomd = (self._folder / "repodata/repomd.xml").read_bytes()
         (self._other.folder / "metalink").write_bytes(repos.metalink([self._url], repomd))
         (self._other.folder / "list").write_text(f"{self._other.url}/os\n{self._url}\n")
-        if self._upstream == "rpms":
+        if self.upstream == "rpms":
             shutil.rmtree(self._folder / "repodata")
-        if self._upstream == "blobstore":
+        if self.upstream == "blobstore":
             self._move_rpms_out(version)
 
     def _move_rpms_out(self, version):
@@ -94,7 +94,7 @@ class Scene:
 
     def _add_repo(self, machine, **options):
         """Only where nothing else can tell is the id that of the channel."""
-        by_id = self._upstream in ("other mirror", "mirrorlist")
+        by_id = self.upstream in ("other mirror", "mirrorlist")
         options["skip_if_unavailable"] = int("username" not in options)
         machine.add_repo("base" if by_id else "vendor", **options)
 
@@ -111,7 +111,7 @@ class Scene:
             machine.set_plugin(server=server, pin=pin, gitmeta_trust=1)
 
     def _run(self, machine, *args, **options):
-        if hasattr(machine, "sid") and self._upstream == "folder":  # a chroot needs its own copy
+        if hasattr(machine, "sid") and self.upstream == "folder":  # a chroot needs its own copy
             inside = machine.root / self._folder.relative_to("/")
             shutil.rmtree(inside, ignore_errors=True)
             shutil.copytree(self._folder, inside)
@@ -160,11 +160,10 @@ class Scene:
         return f"hello-{version.read_text().strip()}", result.stderr
 
 
-def check(scene, make_machine, upstream, server):
-    results = scene.play(make_machine, server)
-    wrong = {
-        cell: result
-        for cell, result in results.items()
-        if result[0] != expected(cell[0], upstream, server)
-    }
-    assert not wrong, "\n".join(f"{cell}: {result}" for cell, result in wrong.items())
+def check(scene, make_machine, server):
+    wrong = [
+        f"{cell}: {result}"
+        for cell, result in scene.play(make_machine, server).items()
+        if result[0] != expected(*cell, scene.upstream, server)
+    ]
+    assert not wrong, "\n".join(wrong)

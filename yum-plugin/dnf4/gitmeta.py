@@ -29,7 +29,7 @@ _BASE_HOOKS = ("_download_remote_payloads",)
 _REPO_HOOKS = (
     *("load", "remote_location", "_metadata_expire_in", "_pubring_dir", "_repo.downloadMetadata"),
     *("_repo.loadCache", "_repo.expire", "_repo.getCachedir", "_repo.getTimestamp"),
-    *("_repo.getSyncStrategy", "_repo.setSyncStrategy", "_repo.isLocal"),
+    *("_repo.getSyncStrategy", "_repo.setSyncStrategy", "_repo.isLocal", "_repo.downloadUrl"),
 )
 
 
@@ -141,6 +141,7 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
                 _wrap(repo, "remote_location", self._locate, repo)
                 _wrap(repo._repo, "downloadMetadata", self._copy_metadata, repo)
                 _wrap(repo._repo, "isLocal", self._is_local, repo)
+                _wrap(repo._repo, "downloadUrl", self._download_key, repo)
             self._packages[repo.id] = Packages(repo, request, answer)
         return answer
 
@@ -191,6 +192,12 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
     def _is_local(self, is_local: Callable[[], bool], repo: Any) -> bool:
         """dnf downloads nothing for a file:// baseurl, and would never ask for kept packages."""
         return is_local() and not self._packages[repo.id].are_kept
+
+    def _download_key(
+        self, by_dnf: Callable[[str, int], None], repo: Any, url: str, fd: int
+    ) -> None:
+        with _as_error(RuntimeError):  # which is what dnf expects here
+            self._packages[repo.id].download_key(url, fd, by_dnf)
 
     def _copy_metadata(self, _from_upstream: object, repo: Any, folder: str) -> None:
         """reposync must get the metadata of the snapshot whose packages it copies."""

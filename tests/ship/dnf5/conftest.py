@@ -1,8 +1,10 @@
 """The fixtures and helpers that the tests with real dnf5 share."""
 
+import itertools
+
 import pytest
 
-from tests.dnf.conftest import World, repodata, shared_server  # noqa: F401
+from tests.dnf.conftest import World, fleet, machine, repodata, shared_server  # noqa: F401
 from tests.ship.dnf5.machine import Dnf5Root
 
 RPM = "hello-2-1.noarch.rpm"
@@ -12,6 +14,12 @@ CACHE = "/var/cache/libdnf5/main-repo-*"
 @pytest.fixture
 def world(shared_server, upstream, repodata, tmp_path):  # noqa: F811
     return World(shared_server, upstream, Dnf5Root(tmp_path / "machine"), repodata)
+
+
+@pytest.fixture
+def make_machine(tmp_path):
+    numbers = itertools.count()
+    return lambda: Dnf5Root(tmp_path / f"machine{next(numbers)}")
 
 
 @pytest.fixture

@@ -36,6 +36,17 @@ class Packages:
         self._repo.pkgdir = self._repo.pkgdir
         return with_options(self._repo, download_options(self._request, verdict))
 
+    def download_key(self, url: str, descriptor: int, by_dnf: Callable[[str, int], None]) -> None:
+        """dnf keeps the options of its first download, and would send a key's host their login."""
+        if self._verdict.packages_login is None or url.startswith("file:"):
+            by_dnf(url, descriptor)
+            return
+        from gitmeta_client.transport.web import Web  # most runs need no HTTP
+
+        assert self._request.upstream
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(Web(self._request.upstream.network).read(url))
+
     def locate(self, location: str, by_dnf: Callable[[], Optional[str]]) -> Optional[str]:
         """Return a package's URL, also where dnf has no copy of upstream's mirror list."""
         base = self._verdict.packages
