@@ -205,9 +205,9 @@ class TestPins:
         assert "warning" not in machine.status()
         machine.write("etc/dnf/dnf.conf", "[main]\nmetadata_expire=1\n")
         machine.write("etc/yum.repos.d/new.repo", '[n"e\\w]\nbaseurl=file:///new\n')
-        assert machine.status().count("warning:    metadata_expire is only 1 seconds") == 2
+        assert machine.status().count("warning:    metadata_expire is only 1 seconds") == 3
         assert "warning:    it is not bound to a channel yet" in machine.status()
-        assert 'gitmeta_client_warnings{repo="n\\"e\\\\w"} 1\n' in machine.status("--prometheus")
+        assert 'gitmeta_client_warnings{repo="n\\"e\\\\w"} 2\n' in machine.status("--prometheus")
 
 
 def test_a_root_that_does_not_exist_is_an_error(tmp_path, capsys):

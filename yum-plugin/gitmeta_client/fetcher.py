@@ -19,7 +19,7 @@ from gitmeta_client.trust import Action, Candidate, Holdings, UpstreamClaim
 from gitmeta_format import files
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing
 from gitmeta_format.repomd import Repomd
-from gitmeta_format.served import ServedTree
+from gitmeta_format.servedtree import ServedTree
 from gitmeta_format.static import Pointer
 from gitmeta_format.tree import VIEWS, Commit, SnapshotTree, read_commit, view_for
 

@@ -67,11 +67,11 @@ class Binder:
         self._states = [config.snapshot_sha256(cached)] if cached else []
 
     def bind(self) -> Binding:
-        if self._repo.served_selector and not self._line and self._upstream.claim().note:
+        listings = self._directory() if self._settings.server else None
+        if self._has_own_pin(listings or []):
             return OWN_BASEURL
         if not self._settings.server:
             raise Unbound("gitmeta.conf has no server= line to find its channel with")
-        listings = self._directory()
         if listings is None:
             return self._without_directory()
         self._require_releases(listings)
@@ -87,6 +87,11 @@ class Binder:
             pin = self._settings.pin
             raise UsageError(f"the server shows no channel at {pin}; {_CHECK_SETTINGS}")
         return bound or self._unmirrored()
+
+    def _has_own_pin(self, listings: List[Listing]) -> bool:
+        """Whether its baseurl names a tag or a snapshot at another gitmeta server."""
+        is_known = self._line or any(map(self._has_url, listings))
+        return bool(self._repo.served_selector and not is_known and self._upstream.claim().note)
 
     def _directory(self) -> Optional[List[Listing]]:
         asked = self._web, self._settings.server, self._urls, self._states
@@ -229,7 +234,8 @@ class Binder:
         id, arch = self._repo.id, dict(self._repo.upstream.variables).get("basearch", "")
         names = map(parse_channel, listing.names)
         forms = {form for release, name in names for form in (name, f"{release}-{name}")}
-        return bool(forms & {id, f"{id}-{arch}"})
+        # Another server's .repo file has the same ids as ours, for other content.
+        return bool(forms & {id, f"{id}-{arch}"}) and not self._repo.upstream.served
 
     def _listed_as(self, listing: Listing) -> str:
         """Return the name by which the pin covers a channel's release; nothing if it does not."""

@@ -5,7 +5,6 @@ import time
 from gitmeta_client.cache.output import Output
 from gitmeta_client.host.repo import Need, Repo, Verdict
 from gitmeta_client.request import Request
-from gitmeta_format.locations import ladder
 from gitmeta_format.urls import redact, split_login
 
 
@@ -35,6 +34,8 @@ def cache_verdict(request: Request, output: Output) -> Verdict:
     source = request.source_named(receipt.source)
     if not (source and source.pin and receipt.packages):
         return verdict
+    from gitmeta_format.locations import ladder  # most runs need none of that module
+
     baseurl = source.baseurl(receipt.snapshot)
     url, login = redact(baseurl) + ladder(max(receipt.levels, 0)), split_login(baseurl)[1]
     mirrors = request.upstream.network if request.upstream else request.network

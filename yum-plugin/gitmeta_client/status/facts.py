@@ -63,7 +63,8 @@ def _repo_facts(configured: Configured, machine: Machine) -> RepoFacts:
         is_held, warnings = False, ["its pin does not hold, and dnf takes upstream's newest"]
     elif pins.needs_binding(repo) and binding is None:
         warnings = ["it is not bound to a channel yet; dnf stops unless its next run finds one"]
-    if output.receipt and 0 <= repo.metadata_expire < _TIMER_SECONDS:
+    is_in_use = is_held or repo.gitmeta or settings.server or repo.store.exists()
+    if settings.enabled and is_in_use and 0 <= repo.metadata_expire < _TIMER_SECONDS:
         warnings.append(
             f"metadata_expire is only {repo.metadata_expire:g} seconds, so a program without "
             "plugins, such as rhsmcertd, downloads all of the metadata again; see dnf-gitmeta(8)"
