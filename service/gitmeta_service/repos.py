@@ -35,6 +35,12 @@ def repo_file(release: str, selector: str) -> Response:
     return Response(text, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
 
 
+@routes.get("/keys/<file>")
+def public_key(file: str) -> Response:
+    body = keys.read_public_key(data(), file)
+    return Response(body, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
+
+
 @routes.get(f"{_BASEURL}/")
 def root(kind: str, release: str, channel: str, selector: str) -> BaseResponse:
     """For a person who opens the baseurl."""
@@ -62,12 +68,6 @@ def index_file(kind: str, release: str, channel: str, selector: str, name: str) 
     response.set_etag(sha256(body))
     response.make_conditional(request)
     return response
-
-
-@routes.get(f"{_BASEURL}/repodata/{keys.PACKAGE_KEY_FILE}")
-def package_keys(kind: str, release: str, channel: str, selector: str) -> Response:
-    body = keys.read_package_keys(data(), open_channel(release, channel).name)
-    return Response(body, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
 
 
 @routes.get(f"{_BASEURL}/repodata/<name>")

@@ -60,8 +60,11 @@ def test_the_repo_file_has_one_section_for_all_architectures(fleet):
 def test_a_key_in_a_file_is_passed_on_without_its_secret_part(fleet, key, other_key):
     keys = f'["{key.secret}", "{other_key.public}"]'
     fleet.server.configure(f"[releases.r.defaults]\npackage_gpgkey = {keys}")
-    url = read_ini(get(fleet, "/repos/r/prod.repo").text, "")["r-tools"]["gpgkey"]
-    assert get(fleet, url).text == key.public.read_text() + other_key.public.read_text()
+    urls = read_ini(get(fleet, "/repos/r/prod.repo").text, "")["r-tools"]["gpgkey"].split()
+    assert [get(fleet, url).text for url in urls] == [
+        k.public.read_text() for k in (key, other_key)
+    ]
+    assert get(fleet, "/keys/repomd.xml.key").status_code == 404
 
 
 def test_a_baseurl_opened_in_a_browser_shows_its_packages(fleet):

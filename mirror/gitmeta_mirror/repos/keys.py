@@ -1,53 +1,70 @@
-"""The public keys that a machine on a baseurl needs: the server's, and those of the packages."""
+"""The public keys that a machine on a baseurl needs: the server's, and those of the packages.
 
+Their URLs name no release and need no login, since dnf5 sends none when it imports a key.
+"""
+
+import functools
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import BadData, DownloadError, NotFound, UsageError
-from gitmeta_format.names import LATEST, ChannelName
+from gitmeta_format.names import ChannelName
 from gitmeta_format.signature import run_gpg
 from gitmeta_format.urls import redact
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fetch.download import Downloader, as_url
 from gitmeta_mirror.repos.generate import KEY_FILE
+from gitmeta_mirror.repos.signing import read_key
 from gitmeta_mirror.repos.waiting import waiting_for
-from gitmeta_mirror.settings import ChannelSettings
-
-PACKAGE_KEY_FILE = "packages.key"
+from gitmeta_mirror.settings import ChannelDefaults, ChannelSettings
 
 
-def server_key_url(data: Data, name: ChannelName, root: str) -> str | None:
+def server_key_url(data: Data, root: str) -> str | None:
     """Return where the key that signs the baseurls is, if there is one."""
-    return _url(root, name, KEY_FILE) if data.settings.server.signing_key else None
+    return f"{root}/keys/{KEY_FILE}" if data.settings.server.signing_key else None
 
 
 def package_key_urls(data: Data, name: ChannelName, root: str) -> list[str]:
     """Return where a machine gets the keys of a channel's packages.
 
     The server passes on those that a machine cannot reach. For a private release it passes on all,
-    because dnf sends a repository's login to the host of each key.
+    because dnf 4 sends a repository's login to the host of each key.
     """
-    keys = _package_keys(data, name)
-    if all(map(_is_public, keys)) and not (keys and data.is_private(name.release)):
-        return list(keys)
-    return [_url(root, name, PACKAGE_KEY_FILE)]
+    is_private = data.is_private(name.release)
+    return [
+        key if _is_public(key) and not is_private else f"{root}/keys/{_file(key)}"
+        for key in _package_keys(data.settings.channel_or_defaults(name))
+    ]
 
 
-def read_package_keys(data: Data, name: ChannelName) -> bytes:
-    """Return the public part of those keys, each in armor of its own, as rpm imports them."""
-    if not (keys := _package_keys(data, name)):
-        raise NotFound(f"the settings of {name} have no package_gpgkey")
-    settings = data.settings.channel(name) or ChannelSettings(baseurl=keys).with_defaults(
-        data.settings.release(name.release).defaults
-    )
-    with waiting_for("the keys"), Downloader(settings, data.settings.limits.value) as downloader:
-        try:
-            return b"".join(_public_part(downloader.read(as_url(key))) for key in keys)
-        except (DownloadError, UsageError) as error:
-            raise BadData(f"a key of {name} cannot be read: {error}") from None
+def read_public_key(data: Data, file: str) -> bytes:
+    """Return what one of those URLs leads to. Only the public part of a key ever leaves."""
+    if file == KEY_FILE and (path := data.settings.server.signing_key):
+        return _public_part(read_key(path))
+    for key, settings in _configured(data):
+        if _file(key) == file:
+            with waiting_for("the key"), Downloader(settings, data.settings.limits.value) as source:
+                try:
+                    return _public_part(source.read(as_url(key)))
+                except (DownloadError, UsageError) as error:
+                    raise BadData(f"a package key cannot be read: {error}") from None
+    raise NotFound("the settings name no such key")
 
 
+def _configured(data: Data) -> Iterator[tuple[str, ChannelSettings]]:
+    """Yield each package key, with the settings under which it is downloaded."""
+    for channel in data.settings.channels.values():
+        yield from ((key, channel) for key in _package_keys(channel))
+    for release in data.settings.releases.values():
+        for key in _package_keys(release.defaults):
+            yield key, ChannelSettings(baseurl=(key,)).with_defaults(release.defaults)
+
+
+@functools.lru_cache(maxsize=64)
 def _public_part(keys: bytes) -> bytes:
+    """Give each key in a file an armor of its own, as rpm imports them."""
     with tempfile.TemporaryDirectory(prefix="gitmeta-") as folder:
         home = Path(folder)
         run_gpg(home, "--import", stdin=keys)
@@ -58,13 +75,13 @@ def _public_part(keys: bytes) -> bytes:
         return b"".join(run_gpg(home, "--armor", "--export", id).stdout for id in ids)
 
 
-def _package_keys(data: Data, name: ChannelName) -> tuple[str, ...]:
-    settings = data.settings.channel_or_defaults(name)
+def _package_keys(settings: ChannelDefaults) -> tuple[str, ...]:
     return settings.package_gpgkey or settings.gpgkey
 
 
-def _url(root: str, name: ChannelName, file: str) -> str:
-    return f"{root}/repos/{name}/{LATEST}/repodata/{file}"
+def _file(key: str) -> str:
+    """Name a key's file, so that it shows neither a path nor a secret."""
+    return f"{sha256(redact(key).encode())[:32]}.key"
 
 
 def _is_public(url: str) -> bool:

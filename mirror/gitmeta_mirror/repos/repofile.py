@@ -47,7 +47,7 @@ def _section(
     login: tuple[str, str] | None,
 ) -> str:
     release = names[0].release
-    server_key = server_key_url(data, names[0], root)
+    server_key = server_key_url(data, root)
     package_keys = dict.fromkeys(url for n in names for url in package_key_urls(data, n, root))
     options = {
         "name": f"{release}/{channel} at {selector}",

@@ -21,7 +21,7 @@ class Paste:
     choices: list[str]  # what else the reader may pin to
     root: str  # the server's URL; for a private release, with a login whose secret is left out
     secret: str | None  # the word that stands for the secret; None for a public release
-    server_key: str | None  # its URL, with the same login
+    server_key: str | None  # its URL
     repo_file: str
 
 
@@ -36,7 +36,7 @@ def paste_lines(release: str, tags: Mapping[str, Iterable[str]], otherwise: str)
     channels = [ChannelName(release, name) for name in sorted(tags[pin])]
     root, login = request.url_root.rstrip("/"), access.login_to_fill_in(release)
     repo_file = repofile.render(data(), channels, pin, root, login).rstrip()
+    server_key = server_key_url(data(), root)
     if login:
         root = with_login(root, *login)
-    server_key = server_key_url(data(), channels[0], root) if channels else None
     return Paste(pin, choices, root, login[1] if login else None, server_key, repo_file)
