@@ -16,6 +16,8 @@ from gitmeta_format.static import LOOKUP_FOLDER
 from gitmeta_format.tree import FORMAT_VERSION, check_format
 
 DIRECTORY_PATH = f"{LOOKUP_FOLDER}/channels"
+# Set if a release that this login may not read has one of the URLs or states that were asked for.
+WITHHELD_HEADER = "Gitmeta-Withheld"
 
 # These arguments of a mirror list describe the machine that asks, and not the repository.
 _ABOUT_THE_MACHINE = ("cc", "content", "countme", "country", "infra", "protocol")
@@ -29,7 +31,9 @@ class Listing(NamedTuple):
     tags: Sequence[str]  # without locks
     urls: Sequence[str]  # digests of its upstream's URLs
     states: Sequence[str]  # SHA-256s of repomd.xml that it has had
-    upstream: Sequence[str]  # channels that have one of these in common mirror the same thing
+    # The digest of its main URL, and the start of its newest state. Two channels that have one of
+    # these in common mirror the same upstream.
+    upstream: Sequence[str]
 
 
 def url_digest(url: str, is_list: bool = False) -> str:

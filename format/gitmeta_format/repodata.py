@@ -20,8 +20,9 @@ from typing import (
     Union,
 )
 
-from gitmeta_format import files, frames, zstd
+from gitmeta_format import files
 from gitmeta_format.checksum import Checksum, Digest
+from gitmeta_format.compression import frames, zstd
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import MAX_OBJECT_BYTES, capped, check_size
 from gitmeta_format.repomd import Record, render_repomd

@@ -107,6 +107,10 @@ class ChannelSettings(ChannelDefaults):
         taken = {key: getattr(defaults, key) for key in keys}
         return self.model_copy(update=taken | {"variables": defaults.variables | self.variables})
 
+    def without_login(self) -> Self:
+        """Return the settings for a host that is not upstream's."""
+        return self.model_copy(update=dict.fromkeys(("username", "sslclientcert", "sslclientkey")))
+
     @model_validator(mode="after")
     def _has_upstream(self) -> Self:
         if not (self.baseurl or self.mirrorlist or self.metalink):

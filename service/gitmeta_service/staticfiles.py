@@ -3,11 +3,11 @@
 from flask import Blueprint, Response, abort, request, send_from_directory
 
 from gitmeta_format import files
-from gitmeta_format.directory import DIRECTORY_PATH, render_directory
+from gitmeta_format.directory import DIRECTORY_PATH, WITHHELD_HEADER, render_directory
 from gitmeta_format.names import ChannelName, check_selector, is_sha256
 from gitmeta_format.static import LOOKUP_FOLDER, POLL_HEADER, head_path, pointer_path
 from gitmeta_format.tree import VIEWS
-from gitmeta_mirror.history.lookup import look_up
+from gitmeta_mirror.history.lookup import is_mirrored, look_up
 from gitmeta_mirror.history.pointers import read_pointer
 from gitmeta_mirror.jobs.ondemand import Pending, find_or_poll, poll_all_for
 from gitmeta_mirror.static.publish import channels_with
@@ -62,7 +62,10 @@ def directory() -> Response:
     if visible != releases and (named or (request.authorization and not logins.current())):
         access.ask_for_login()
     body = render_directory(look_up(data(), visible, urls, states))
-    return Response(body, content_type="application/json", headers={"Cache-Control": "no-cache"})
+    headers = {"Cache-Control": "no-cache"}
+    if any(is_mirrored(data(), name, urls, states) for name in {*releases} - {*visible}):
+        headers[WITHHELD_HEADER] = "1"
+    return Response(body, content_type="application/json", headers=headers)
 
 
 @routes.get(f"/{LOOKUP_FOLDER}/<repomd>")

@@ -9,7 +9,7 @@ import pytest
 
 from gitmeta_client.cache.objects import LARGE_BYTES, LooseObjects
 from gitmeta_client.cache.pack import unpack
-from gitmeta_format import zstd
+from gitmeta_format.compression import zstd
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import GIB, MIB
 

@@ -7,8 +7,11 @@ import pytest
 
 from gitmeta_client.cache.output import Output
 from gitmeta_client.host.repo import Need, PinError, Verdict
+from gitmeta_client.pull import pull
+from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.source import may_be_pinned
 from gitmeta_format.directory import DIRECTORY_PATH, parse_directory, render_directory
+from gitmeta_format.errors import BadData
 from gitmeta_format.static import parse_pointer, render_pointer
 from tests.support import repos
 from tests.support.web import dead_url
@@ -71,7 +74,7 @@ class TestMachinePin:
     def test_it_replaces_a_fresh_download(self, host, history, upstream_on, pinned):
         repo = host.repo(upstream_on(4))
         host.download(repo, history.days[4])
-        with pytest.raises(PinError, match="-C forbids"):
+        with pytest.raises(PinError, match="run dnf once without -C"):
             host.run(repo, Need.CACHE_ONLY, **pinned)
         host.run(repo, Need.FRESH, **pinned)
         assert host.holds(repo, history.files(2))
@@ -89,9 +92,22 @@ class TestMachinePin:
         mirror.answer("lookup", 404)
         assert host.run(repo, **pinned).pinned
 
-    def test_without_a_server_it_says_what_it_does_not_cover(self, host, upstream_on):
-        verdict = host.run(host.repo(upstream_on(4)), pin="prod")
-        assert verdict.warning == "gitmeta: r: without server=, the pin does not cover it"
+    def test_it_holds_for_a_program_that_gives_server_pin(
+        self, history, mirror, upstream_on, upstream, tmp_path, pinned
+    ):
+        request = Request(
+            *(tmp_path / "out", tmp_path / "store"),
+            upstream=UpstreamConfig((upstream_on(4),)),
+            server=mirror.url,
+            server_pin="prod",
+            types=("primary", "filelists"),
+            trust=True,
+        )
+        assert pull(request).snapshot == history.ids[2]
+        assert [r.headers["Gitmeta-Poll"] for r in mirror.log if "lookup" in r.path] == ["1"]
+        mirror.answer("lookup", 200, b"<html>")
+        with pytest.raises(BadData, match="does not name a channel"):
+            pull(request._replace(store=tmp_path / "another"))
 
     def test_what_the_server_lacks_is_left_to_dnf_with_a_warning(self, host, upstream, pinned):
         repo, down = host.repo(upstream.url), dict(pinned, server=dead_url())
@@ -113,7 +129,7 @@ class TestMachinePin:
         ("change", "cause"),
         [
             ({"server": dead_url()}, "Connection refused"),
-            ({"pin": "absent"}, "r/c, which has no tag absent"),
+            ({"pin": "absent"}, "no tag absent .it shows: prod"),
             ({"gitmeta_trust": False}, "nothing vouches"),
         ],
     )

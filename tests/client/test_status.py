@@ -169,6 +169,12 @@ class TestPins:
         machine.write("etc/dnf/plugins/gitmeta.conf", f"[main]\nserver={server.url}\npin=r/qa\n")
         _, updates = json.loads(machine.status("--json"))["repositories"]
         assert (updates["tag"], updates["move"]) == ("qa", None)
+        assert "does not hold the pin" in updates["warnings"][0]
+
+    def test_a_mistake_that_stops_dnf_shows_in_the_metrics(self, machine, pinned):
+        machine.write("etc/dnf/plugins/gitmeta.conf", "[main]\npin=\n")
+        assert 'gitmeta_client_failing{repo="updates"} 1' in machine.status("--prometheus")
+        assert "pin: it is empty" in json.loads(machine.status("--json"))["warnings"][0]
 
     def test_its_metrics_join_with_the_servers(self, machine, server, pinned, tmp_path):
         def moves(text, name):

@@ -63,6 +63,16 @@ def promote(fleet, version, *channels, **options):
     fleet.tag()
 
 
+def test_on_miss_keeps_no_earlier_move(fleet, front, machine):
+    subscribe(machine, front, "a", "b")
+    machine.set_plugin(on_miss="keep")
+    promote(fleet, 1, "a", "b")
+    machine.run("makecache")
+    promote(fleet, 2, "a", "b")
+    front.site.answer("static/a/|upload-pack", 404)
+    assert listed(machine, "--refresh") == ["a-2", "b-2", "liba-2", "libb-2"]
+
+
 @pytest.mark.parametrize("options", [{}, {"kind": "sha1"}, {"opened": False}, {"suffix": ""}])
 def test_each_move_is_a_delta_forwards_and_back(fleet, front, machine, options):
     subscribe(machine, front, "a")

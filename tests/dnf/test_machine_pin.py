@@ -83,7 +83,7 @@ def test_two_releases_of_one_upstream_are_told_apart_or_refused(site, machine):
     site.sync("team-b/os", "os")
     site.server.run("tag", "team-b", "prod", "latest")
     site.pin("prod")
-    assert "mirrored as r/os and team-b/os" in refusal(machine)
+    assert "r/os and team-b/os; to name its release, set pin=RELEASE/prod" in refusal(machine)
     for pin, label in (("team-b/prod", "kernel-2"), ("r/prod", "kernel-1")):
         site.pin(pin)
         assert listed(machine) == [label]
@@ -122,7 +122,10 @@ def test_what_escapes_a_bare_pin_is_named_in_every_run_until_the_server_has_it(s
     ("change", "cause"),
     [
         ({"pin": ""}, "pin: it is empty"),
-        ({"pin": "prdo"}, "has no tag prdo"),
+        ({"pin": "prdo"}, "no tag prdo (it shows: prod); check pin="),
+        ({"pin": "r/prdo"}, "no tag prdo in r (it shows: prod); check pin="),
+        ({"pin": "r/prod", "pins": "r/qa"}, "pins: unknown setting"),
+        ({"pin": "prod", "server": ""}, "has no server= line"),
         ({"pin": "el9/prod"}, "shows no release el9"),
         ({"pin": "r/prod", "server": ""}, "has no server= line"),
         ({"pin": "prod", "server": "{upstream}"}, "has no directory"),
@@ -143,6 +146,95 @@ def test_a_missing_or_mistyped_token_stops_dnf(site, machine):
     assert "check pin=, and the login in server=" in refusal(machine)
     site.pin("prod", server=site.server.url.replace("://", "://me:secret@"))
     assert "HTTP 401" in refusal(machine)
+    site.publish("open", "open", 1, "public/all")
+    site.server.run("tag", "public", "prod", "latest")
+    site.pin("prod")
+    assert "only a private release mirrors it" in refusal(machine)
+
+
+def test_without_a_server_a_bare_pin_covers_the_gitmeta_lines_and_frees_nothing(site, machine):
+    site.pin("prod")
+    assert listed(machine) == ["kernel-1"]
+    machine.add_repo("line", baseurl=site.upstream.url, gitmeta=site.server.source("r/os"))
+    site.pin("prod", server="")
+    assert "vendor is pinned, and cannot be had: gitmeta.conf has no server=" in refusal(machine)
+    site.publish("third", "tool", 1)
+    site.add("third", "third")
+    result = machine.run("-q", "--disablerepo=vendor", "repoquery", LABELS)
+    assert sorted(result.stdout.split()) == ["kernel-1", "tool-1"]
+    assert "third: without server=, the pin does not cover it" in result.stderr
+
+
+def test_an_id_binds_only_where_the_release_is_named_and_a_url_corrects_it(site, machine):
+    site.publish("el10", "ten", 1)
+    site.add("os", "el10")
+    site.pin("prod", unpinned="vendor")
+    assert "only its id suggests r/os" in refusal(machine)
+    site.pin("r/prod")
+    assert set(listed(machine)) == {"kernel-1"}
+    site.sync("el10/os", "el10")
+    assert "to pin it, add el10/TAG there" in refusal(machine, "--refresh")
+    site.server.run("tag", "el10", "prod", "latest")
+    site.pin("r/prod el10/prod")
+    assert listed(machine, "--refresh") == ["kernel-1", "ten-1"]
+
+
+def test_a_wrong_bind_line_leaves_no_trace(site, machine):
+    site.publish("third", "tool", 1)
+    site.add("third", "third")
+    site.pin("r/prod", bind="third=r/os")
+    assert set(listed(machine)) == {"kernel-1"}
+    site.pin("r/prod")
+    assert "third is pinned, and cannot be had" in refusal(machine)
+
+
+def test_a_retired_channel_has_no_successor_in_another_release(site, machine):
+    site.publish("apps", "web", 1, "r/apps")
+    site.pin("prod")
+    assert listed(machine) == ["kernel-1"]
+    site.sync("team-b/os", "os")
+    site.server.run("tag", "team-b", "prod", "latest")
+    site.server.run("retire", "r/os")
+    assert "bound to r/os, and only team-b/os mirrors it now" in refusal(machine, "--refresh")
+
+
+def test_the_servers_key_gets_no_login_and_may_change(site, machine, make_site, key, other_key):
+    keys, upstream = make_site(), site.upstream
+    login = {"username": "me", "password": "vendor's", "repo_gpgcheck": 1}
+    machine.add_repo("vendor", baseurl=f"{upstream.url}/os", gpgkey=f"{upstream.url}/k", **login)
+    site.pin("r/prod", gpgkey=f"{keys.url}/k")
+    for version, signer in ((3, key), (4, other_key)):
+        shutil.copy(signer.public, keys.folder / "k")
+        site.publish("os", "kernel", version)
+        signer.sign(upstream.folder / "os")
+        site.sync("r/os", "os")
+        site.server.run("tag", "r", "prod", "latest")
+        assert listed(machine, "--refresh") == [f"kernel-{version}"]
+    assert [request.headers["Authorization"] for request in keys.log] == [None, None]
+
+
+def test_a_pinned_line_on_a_servers_baseurl_may_have_upstreams_key(site, machine, key):
+    site.publish("os", "kernel", 3)
+    key.sign(site.upstream.folder / "os")
+    site.sync("r/os", "os")
+    site.server.run("tag", "r", "prod", "latest")
+    machine.add_repo(
+        "vendor",
+        baseurl=f"{site.server.url}/repos/r/os/prod/",
+        gitmeta=site.server.source("r/os") + "@prod",
+        repo_gpgcheck=1,
+        gpgkey=f"{site.upstream.url}/k",
+    )
+    shutil.copy(key.public, site.upstream.folder / "k")
+    assert listed(machine) == ["kernel-3"]
+
+
+@pytest.mark.parametrize("switch", [False, True])
+def test_a_leftover_line_does_not_lift_a_baseurls_pin(site, machine, switch):
+    site.sync("r/os", "os")
+    baseurl = f"{site.server.url}/repos/r/os/prod/"
+    machine.add_repo("vendor", baseurl=baseurl, gitmeta=site.server.source("r/os"), gitmeta_trust=1)
+    assert listed(machine, gitmeta=switch) == listed(machine, "--refresh") == ["kernel-1"]
 
 
 def test_a_binding_outlives_the_cache_and_is_not_misled_by_a_reused_name(site, machine):

@@ -1,6 +1,6 @@
 import pytest
 
-from gitmeta_format import frames
+from gitmeta_format.compression import frames
 from gitmeta_format.errors import BadData
 from gitmeta_format.outline import Outline, outline
 from gitmeta_format.repodata import RepodataWriter

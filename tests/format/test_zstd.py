@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from gitmeta_format import zstd
+from gitmeta_format.compression import zstd
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import CHUNK_BYTES
 

@@ -67,5 +67,29 @@ def test_a_key_in_a_file_is_passed_on_without_its_secret_part(fleet, key, other_
     assert get(fleet, "/keys/repomd.xml.key").status_code == 404
 
 
+def test_keys_are_downloaded_once_and_without_upstreams_login(fleet, make_site, key, other_key):
+    host, texts = make_site(), {"A": key.public.read_text(), "B": other_key.public.read_text()}
+    host.on("", lambda handler: handler.reply(200, texts[handler.path[-1]].encode()))
+    fleet.server.configure(
+        '[releases.r]\ntokens = "t"\n'
+        '[channels."r/tools"]\nbaseurl = "http://127.0.0.1:9/os"\nusername = "me"\npassword = "x"\n'
+        f'package_gpgkey = ["{host.url}/key?A", "{host.url}/key?B"]'
+    )
+    text = get(fleet, "/repos/r/prod.repo", auth=("", "t")).text
+    urls = read_ini(text, "")["r-tools"]["gpgkey"].split()
+    assert [get(fleet, url).text for url in urls * 2] == [*texts.values()] * 2
+    assert [request.headers["Authorization"] for request in host.log] == [None, None]
+
+
+def test_damage_keeps_only_its_own_entries_in_a_published_directory(fleet, tmp_path):
+    fleet.server.run("sync", "secret/os", "--from", fleet.folder / "tools")
+    fleet.server.run("publish", tmp_path / "site")
+    fleet.server.configure('[releases.secret]\ntokens = "t"')
+    (fleet.server.git_dir() / "refs/heads/tools").write_text("garbled")
+    assert fleet.server.run("publish", tmp_path / "site", check=False).returncode == 1
+    listings = parse_directory((tmp_path / "site/lookup/channels").read_bytes())
+    assert sorted(each.names[0] for each in listings) == ["r/os-aarch64", "r/os-x86_64", "r/tools"]
+
+
 def test_a_baseurl_opened_in_a_browser_shows_its_packages(fleet):
     assert "tools" in get(fleet, "/repos/r/tools/prod/", follow_redirects=True).text

@@ -50,7 +50,7 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
         self._setopts: Setopts = getattr(options, "repo_setopts", {})
         with _as_error(dnf.exceptions.Error):
             paths = (Path(path, SETTINGS_FILE) for path in base.conf.pluginconfpath)
-            settings = read_settings(paths, _say(logging.WARNING))
+            settings = read_settings(paths, _say(logging.ERROR))  # -q hides anything less
         if not self._has_hooks(repos, settings):
             return
         system = Path(base.conf.system_cachedir) if os.geteuid() else None

@@ -123,6 +123,11 @@ class Fetcher:
         """After a failed run, return the reason to go on with the outdated cache, if any."""
         if on_miss == "download" or not self._cached:
             return ""
+        is_served = self._config.note_in(self._cached.repomd.raw) or (
+            self.claim and self.claim.note
+        )
+        if is_served and any(source.pin for source in self._config.served):
+            return ""  # a baseurl's pin holds or fails, like any other
         decision = trust.decide_on_miss(
             self._policy, self.claim, self._checked(self._cached), on_miss
         )
@@ -186,17 +191,23 @@ class Fetcher:
         return held._replace(cached=self._candidate(cached.repomd, cached.signature, snapshot))
 
     def _candidate(self, repomd: Repomd, signature: Optional[bytes], snapshot: str) -> Candidate:
-        keys, fault = self._request.keys, ""
-        if keys:
-            from gitmeta_format.signature import verify_signature
+        return Candidate(repomd, snapshot, self._signature_fault(repomd, signature))
 
-            with _not_the_sources_fault():
-                loaded = keys.load(self._request.store / "keys", self._web.read)
-            try:
-                verify_signature(repomd.raw, signature, loaded)
-            except BadData as error:
-                fault = str(error)
-        return Candidate(repomd, snapshot, fault)
+    def _signature_fault(self, repomd: Repomd, signature: Optional[bytes]) -> str:
+        keys = self._request.keys
+        if not keys:
+            return ""
+
+        def download(url: str) -> bytes:
+            """A key that gitmeta.conf names must not get the mirrors' login."""
+            assert keys
+            return (self.finder.server_web if url in keys.accepted else self._web).read(url)
+
+        with _not_the_sources_fault():
+            fault = keys.fault(repomd.raw, signature, self._request.store / "keys", download)
+        if fault and signature and self._policy.pin and self._request.is_dnf_cache:
+            fault += "; a tag with holds or picks needs the server's key as gpgkey= in gitmeta.conf"
+        return fault
 
     def _fetch_from(self, found: Found, use: Callable[[Fetched], None]) -> Outcome:
         request, cached = self._request, self._cached
@@ -259,6 +270,8 @@ class Fetcher:
             if not (upstream and claim and claim.note and claim.mirrored):
                 return SnapshotTree(*opened)
             signature = upstream.signature() if request.keys else None
+        if self._policy.pin and self._signature_fault(claim.mirrored, signature):
+            return SnapshotTree(*opened)  # the repository's keys may be upstream's
         return ServedTree(*opened, claim.mirrored, signature)
 
     def _stored(self) -> Tuple[Optional[Commit], Optional[Repomd]]:

@@ -1,12 +1,14 @@
 """The keys that may sign a repository's repomd.xml."""
 
 from pathlib import Path
-from typing import Callable, List, NamedTuple, Optional, Tuple
+from typing import Callable, List, NamedTuple, Optional, Sequence, Tuple
 from urllib.parse import unquote, urlsplit
 
 from gitmeta_format import files
 from gitmeta_format.checksum import sha256
-from gitmeta_format.errors import DownloadError, UsageError
+from gitmeta_format.errors import BadData, DownloadError, UsageError
+
+Download = Callable[[str], bytes]
 
 
 class Keys(NamedTuple):
@@ -34,14 +36,33 @@ class Keys(NamedTuple):
         held = (path for folder in (kept, self.pubring) if folder for path in folder.glob("*"))
         return not (self.assume_yes or self.accepted or self.local_paths or any(held))
 
-    def load(self, kept: Path, download: Callable[[str], bytes]) -> List[bytes]:
+    def fault(
+        self, repomd: bytes, signature: Optional[bytes], kept: Path, download: Download
+    ) -> str:
+        """Return why these keys do not vouch for a repomd.xml; nothing if they do.
+
+        Before it says no, it downloads the `accepted` keys again: the server may have a new one.
+        """
+        from gitmeta_format.signature import verify_signature
+
+        held = [url for url in self.accepted if _copy_of(url, kept).exists()]
+        for renewed in [[], held] if held and signature else [[]]:
+            keys = self.load(kept, download, renewed)
+            try:
+                verify_signature(repomd, signature, keys)
+                return ""
+            except BadData as error:
+                fault = str(error)
+        return fault
+
+    def load(self, kept: Path, download: Download, renewed: Sequence[str] = ()) -> List[bytes]:
         """A key that cannot be downloaded is passed over, as long as there is another."""
         keys = [_read_local(key) for key in self.locations if _is_local(key)]
         remote = [key for key in self.locations if not _is_local(key)]
         failures = []
         for url in remote:
-            copy = kept / sha256(url.encode())
-            if (self.assume_yes or url in self.accepted) and not copy.exists():
+            copy = _copy_of(url, kept)
+            if url in renewed or ((self.assume_yes or url in self.accepted) and not copy.exists()):
                 try:
                     files.write_file(copy, download(url))
                 except DownloadError as error:
@@ -54,6 +75,10 @@ class Keys(NamedTuple):
         if not any(keys):
             raise UsageError("repo_gpgcheck is on, but no gpgkey has been accepted yet")
         return keys
+
+
+def _copy_of(url: str, kept: Path) -> Path:
+    return kept / sha256(url.encode())
 
 
 def _is_local(location: str) -> bool:

@@ -97,7 +97,7 @@ class Primary(contextlib.AbstractContextManager["Primary"]):
     def upstream_digests(self, name: ChannelName) -> tuple[str, ...]:
         """What pinned machines know the channel by. An older primary tells of nothing."""
         url = f"{join_url(self._url, DIRECTORY_PATH)}?release={name.release}"
-        with contextlib.suppress(DownloadError):
+        with contextlib.suppress(DownloadError, BadData):
             listed = parse_directory(self._downloader.read(url))
             return tuple(url for each in listed if str(name) in each.names for url in each.urls)
         return ()

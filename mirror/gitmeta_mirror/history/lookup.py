@@ -5,12 +5,20 @@ from collections.abc import Collection, Iterable
 
 from gitmeta_format.directory import Listing
 from gitmeta_format.errors import Damaged, NotFound
-from gitmeta_format.names import is_sha256
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.history.selectors import resolve
-from gitmeta_mirror.static.directory import listings
+from gitmeta_mirror.history.selectors import known_repomds
+from gitmeta_mirror.static.directory import listings, upstream_digests
 from gitmeta_mirror.static.publish import has_left
-from gitmeta_mirror.store.release import Channel
+
+
+def is_mirrored(data: Data, release: str, urls: Collection[str], states: Collection[str]) -> bool:
+    """Whether a readable channel of the release has one of these URLs or states."""
+    with contextlib.suppress(NotFound, Damaged):
+        return any(
+            {*urls} & {*upstream_digests(data, channel)} or known_repomds(channel, states)
+            for channel in data.release(release).readable_channels()
+        )
+    return False
 
 
 def look_up(
@@ -30,13 +38,7 @@ def look_up(
     return [
         listing._replace(
             urls=[url for url in listing.urls if url in urls or not urls],
-            states=[state for state in states if _has_had(channel, state)],
+            states=sorted(known_repomds(channel, states)),
         )
         for channel, listing in zip(channels, listings(data, channels), strict=True)
     ]
-
-
-def _has_had(channel: Channel, repomd: str) -> bool:
-    with contextlib.suppress(NotFound):
-        return is_sha256(repomd) and bool(resolve(channel, repomd))
-    return False

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import LATEST, is_date, is_hash, is_move, split_earlier
@@ -64,6 +64,17 @@ def resolve_move(
     if name == LATEST or is_date(name) or is_hash(name):
         return None
     return next(itertools.islice(places(release, name, channel, alone), back, None), None)
+
+
+def known_repomds(channel: Channel, sha256s: Collection[str]) -> set[str]:
+    """Return those of the SHA-256s of repomd.xml that one of the channel's snapshots has."""
+    if not sha256s:
+        return set()
+    upstream = _search(
+        channel, lambda s: s.repomd in sha256s, lambda i: map(i.with_repomd, sha256s)
+    )
+    snapshots = itertools.chain(upstream, curated_snapshots(channel))
+    return {snapshot.repomd for snapshot in snapshots}.intersection(sha256s)
 
 
 def _matches(channel: Channel, selector: str) -> Iterable[Snapshot | None]:

@@ -124,9 +124,9 @@ def _take(
         warning = "the primary is behind this replica, which keeps its newer snapshots"
         return Outcome("behind", channel.latest, (warning, *warnings), problem=warning)
     status = read_status(channel)
-    is_due = new or not status.told_urls or mirrors != status.mirrors
+    is_due = new or not status.url_digests or mirrors != status.mirrors
     urls = primary.upstream_digests(there) if is_due else ()
-    update_status(channel, mirrors=mirrors, told_urls=urls or status.told_urls)
+    update_status(channel, mirrors=mirrors, url_digests=urls or status.url_digests)
     if head and head.checked and head.sequence <= channel.latest.sequence:
         update_status(channel, checked=head.checked)
     problem = next(iter(warnings), None)

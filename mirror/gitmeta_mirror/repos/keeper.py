@@ -24,7 +24,6 @@ from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.status import read_status
 
 _DOWNLOADS_AT_ONCE = 4
-_LOGIN = ("username", "sslclientcert", "sslclientkey")
 
 
 def _sources(data: Data, channel: Channel) -> ChannelSettings:
@@ -51,7 +50,7 @@ class Keeper(contextlib.AbstractContextManager["Keeper"]):
         self._release = channel.release
         self._stack = contextlib.ExitStack()
         self._upstream = self._open(settings)
-        self._anonymous = self._open(settings.model_copy(update=dict.fromkeys(_LOGIN)))
+        self._anonymous = self._open(settings.without_login())
 
     def __exit__(self, *_error: object) -> None:
         self._stack.close()

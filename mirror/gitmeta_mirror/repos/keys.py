@@ -5,6 +5,7 @@ Their URLs name no release and need no login, since dnf5 sends none when it impo
 
 import functools
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,13 +13,16 @@ from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import BadData, DownloadError, NotFound, UsageError
 from gitmeta_format.names import ChannelName
 from gitmeta_format.signature import run_gpg
-from gitmeta_format.urls import redact
+from gitmeta_format.urls import origin, redact, split_login
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.fetch.download import Downloader, as_url
+from gitmeta_mirror.fetch.download import Downloader, as_url, local_path
 from gitmeta_mirror.repos.generate import KEY_FILE
 from gitmeta_mirror.repos.signing import read_key
 from gitmeta_mirror.repos.waiting import waiting_for
 from gitmeta_mirror.settings import ChannelDefaults, ChannelSettings
+
+_REMEMBERED_SECONDS = 600
+_downloaded: dict[str, tuple[float, bytes]] = {}  # by URL: until when it counts, and the content
 
 
 def server_key_url(data: Data, root: str) -> str | None:
@@ -45,12 +49,25 @@ def read_public_key(data: Data, file: str) -> bytes:
         return _public_part(read_key(path))
     for key, settings in _configured(data):
         if _file(key) == file:
-            with waiting_for("the key"), Downloader(settings, data.settings.limits.value) as source:
-                try:
-                    return _public_part(source.read(as_url(key)))
-                except (DownloadError, UsageError) as error:
-                    raise BadData(f"a package key cannot be read: {error}") from None
+            try:
+                return _public_part(_download(data, as_url(key), settings))
+            except (DownloadError, UsageError) as error:
+                raise BadData(f"a package key cannot be read: {error}") from None
     raise NotFound("the settings name no such key")
+
+
+def _download(data: Data, url: str, settings: ChannelSettings) -> bytes:
+    """Anyone may ask, so a key is remembered for a time. Only upstream's hosts get the login."""
+    expiry, content = _downloaded.get(url, (0.0, b""))
+    if time.monotonic() < expiry and not local_path(url):
+        return content
+    upstreams = [*settings.baseurl, *settings.mirrors, settings.metalink, settings.mirrorlist]
+    if origin(url) not in map(origin, filter(None, upstreams)):
+        settings = settings.without_login()
+    with waiting_for("the key"), Downloader(settings, data.settings.limits.value) as source:
+        content = source.read(url)
+    _downloaded[url] = time.monotonic() + _REMEMBERED_SECONDS, content
+    return content
 
 
 def _configured(data: Data) -> Iterator[tuple[str, ChannelSettings]]:
@@ -59,7 +76,8 @@ def _configured(data: Data) -> Iterator[tuple[str, ChannelSettings]]:
         yield from ((key, channel) for key in _package_keys(channel))
     for release in data.settings.releases.values():
         for key in _package_keys(release.defaults):
-            yield key, ChannelSettings(baseurl=(key,)).with_defaults(release.defaults)
+            settings = ChannelSettings(baseurl=(key,)).with_defaults(release.defaults)
+            yield key, settings.without_login()
 
 
 @functools.lru_cache(maxsize=64)
@@ -81,7 +99,7 @@ def _package_keys(settings: ChannelDefaults) -> tuple[str, ...]:
 
 def _file(key: str) -> str:
     """Name a key's file, so that it shows neither a path nor a secret."""
-    return f"{sha256(redact(key).encode())[:32]}.key"
+    return f"{sha256(split_login(key)[0].encode())[:32]}.key"
 
 
 def _is_public(url: str) -> bool:

@@ -54,6 +54,7 @@ def _section(
         "baseurl": f"{root}/repos/{release}/{channel}/{quote(selector, safe=':')}/",
         "enabled": "1",
         "skip_if_unavailable": "0",
+        "metadata_expire": "6h",  # dnf's own default would leave a move unseen for two days
         "gpgcheck": "1",
         "repo_gpgcheck": server_key and "1",
         "gpgkey": " ".join(filter(None, [server_key, *package_keys])),

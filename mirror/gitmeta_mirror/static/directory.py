@@ -43,7 +43,7 @@ def upstream_digests(data: Data, channel: Channel) -> list[str]:
     baseurls += [*status.mirrors, *filter(None, [status.folder])]
     digests = [
         *(url_digest(_as_url(location), is_list=True) for location in lists),
-        *status.told_urls,
+        *status.url_digests,
         *(url_digest(_as_url(location)) for location in baseurls),
     ]
     return list(dict.fromkeys(digests))

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gitmeta_format import files
-from gitmeta_format.directory import DIRECTORY_PATH, render_directory
-from gitmeta_format.errors import Damaged, UsageError
+from gitmeta_format.directory import DIRECTORY_PATH, parse_directory, render_directory
+from gitmeta_format.errors import BadData, Damaged, UsageError
 from gitmeta_format.names import ChannelName, is_hash, is_sha256
 from gitmeta_format.static import LOOKUP_FOLDER, pointer_path
 from gitmeta_mirror.data import Data
@@ -81,7 +81,7 @@ def _publish(data: Data, site: Path, private: bool) -> Published:
                 writer.copy(channel, patterns)
         writer.write_lookups()
         if channels or damaged:
-            writer.write_directory(channels, is_whole=not damaged)
+            writer.write_directory(channels, spared=damaged)
         removed = writer.remove_the_rest(spared=damaged)
     if damaged:
         causes = "; ".join(damaged.values())
@@ -121,16 +121,19 @@ class _SiteWriter:
         for path, names in lookups.items():
             files.write_file(self._site / path, f"{names[0]}\n".encode())
 
-    def write_directory(self, channels: list[Channel], is_whole: bool) -> None:
-        """List the states that a lookup file cannot tell apart. Damage leaves the old directory."""
+    def write_directory(self, channels: list[Channel], spared: Collection[str]) -> None:
+        """List the states that a lookup file cannot tell apart. `spared` keep their old entries."""
         self._want([DIRECTORY_PATH])
         shared = {state: names for state, names in self._states.items() if len(names) > 1}
         listed = (
             listing._replace(states=[state for state in shared if channel.name in shared[state]])
             for channel, listing in zip(channels, listings(self._data, channels), strict=True)
         )
-        if is_whole:
-            files.write_file(self._site / DIRECTORY_PATH, render_directory(listed))
+        path, kept = self._site / DIRECTORY_PATH, []
+        with contextlib.suppress(BadData):
+            earlier = parse_directory(files.read_file(path))
+            kept = [each for each in earlier if self._names(each.names[0]).intersection(spared)]
+        files.write_file(path, render_directory([*listed, *kept]))
 
     def remove_the_rest(self, spared: Collection[str]) -> int:
         """`spared` names releases and channels whose files stay. Return how many files went."""
@@ -146,6 +149,9 @@ class _SiteWriter:
             channel = "/".join(match.groups())
         else:
             channel = files.read_file(self._site / name).decode(errors="replace").strip()
+        return self._names(channel)
+
+    def _names(self, channel: str) -> set[str]:
         channel = self._data.renames.current(channel)
         return {channel, channel.partition("/")[0]}
 

@@ -9,7 +9,8 @@ from ctypes import byref, c_bool, c_int, c_size_t, c_ssize_t, c_void_p
 from pathlib import Path
 from typing import Any, Callable, Dict, Iterator
 
-from gitmeta_format import files, zstd
+from gitmeta_format import files
+from gitmeta_format.compression import zstd
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import CHUNK_BYTES
 

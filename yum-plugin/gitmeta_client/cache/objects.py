@@ -10,7 +10,8 @@ import zlib
 from pathlib import Path
 from typing import Dict, Tuple
 
-from gitmeta_format import files, zstd
+from gitmeta_format import files
+from gitmeta_format.compression import zstd
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import MAX_OBJECT_BYTES
 

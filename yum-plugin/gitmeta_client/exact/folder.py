@@ -19,7 +19,6 @@ from gitmeta_format import files
 from gitmeta_format.checksum import Digest
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing
 from gitmeta_format.repomd import DNF_TYPES, Record, Repomd
-from gitmeta_format.signature import verify_signature
 from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE
 from gitmeta_format.urls import join_url
 
@@ -112,9 +111,10 @@ class _Copy:
     def _signature(self, upstream: Upstream, repomd: Repomd) -> Optional[bytes]:
         """Download the signature from the mirror that sent repomd.xml, and check it on demand."""
         signature, keys = upstream.signature(), self._request.keys
-        if keys:
-            accepted = keys.load(self._request.store / "keys", upstream.web.read)
-            verify_signature(repomd.raw, signature, accepted)
+        kept = self._request.store / "keys"
+        fault = keys and keys.fault(repomd.raw, signature, kept, upstream.web.read)
+        if fault:
+            raise BadData(fault)
         return signature
 
     def _wanted(self, repomd: Repomd) -> List[Record]:

@@ -12,7 +12,7 @@ import zlib
 from typing import Callable, Generator, Iterable, Iterator, List, NamedTuple, Optional
 
 from gitmeta_client.exact import gzipheader, zstdstream
-from gitmeta_format import frames, zstd
+from gitmeta_format.compression import frames, zstd
 from gitmeta_format.limits import CHUNK_BYTES
 from gitmeta_format.served import GZIP_LEVEL
 

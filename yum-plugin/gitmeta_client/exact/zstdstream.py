@@ -4,7 +4,7 @@ import ctypes
 from ctypes import byref, c_char_p, c_int, c_size_t, c_ulonglong, c_void_p
 from typing import Any, Iterable, Iterator, Optional
 
-from gitmeta_format import zstd
+from gitmeta_format.compression import zstd
 from gitmeta_format.limits import CHUNK_BYTES
 
 _LEVEL, _CHECKSUM, _WORKERS = 100, 201, 400  # ZSTD_cParameter

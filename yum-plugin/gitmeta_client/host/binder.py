@@ -3,10 +3,10 @@
 The first of these that leads to a channel decides:
 
 1. a bind= line
-2. the channel that the repository was bound to, under whatever name that has now
+2. the channel that it was bound to, under whatever name that has now; 3 may correct a binding by id
 3. its configured URLs, and the state that its cache holds
 4. upstream's mirrors and current state, if upstream can be reached
-5. its id
+5. its id; under a pin that names no release, only an id that names one
 """
 
 import contextlib
@@ -16,6 +16,7 @@ from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import State
 from gitmeta_client.host.bindings import (
     EARLIER_RUN,
+    ITS_ID,
     OWN_BASEURL,
     UNMIRRORED,
     Binding,
@@ -37,7 +38,7 @@ _CHECK_SETTINGS = "check pin=, and the login in server="
 
 
 class NoDirectory(Unbound):
-    """The server does not know the repository, but may not be a gitmeta server at all."""
+    """No gitmeta server has answered. That is no error if the pin holds for other repositories."""
 
 
 class Binder:
@@ -61,32 +62,54 @@ class Binder:
         mirrors = Web(config.network._replace(timeout=settings.timeout), connections=connections)
         self._upstream = Upstream(config, mirrors, None, State())
         self._upstream_error = ""
+        self._is_withheld = False
         lists = filter(None, [config.metalink, config.mirrorlist])
         self._urls = [*(url_digest(url, True) for url in lists), *map(url_digest, config.baseurls)]
-        cached = Output(repo.cache).upstream_repomd
-        self._states = [config.snapshot_sha256(cached)] if cached else []
+        output = Output(repo.cache)
+        # What a pin has put into the cache would only confirm that pin's own binding.
+        is_evidence = output.repomd and (
+            not output.receipt or output.receipt.terms.follows_upstream
+        )
+        self._states = [config.snapshot_sha256(output.upstream_repomd)] if is_evidence else []
 
     def bind(self) -> Binding:
         listings = self._directory() if self._settings.server else None
         if self._has_own_pin(listings or []):
             return OWN_BASEURL
         if not self._settings.server:
-            raise Unbound("gitmeta.conf has no server= line to find its channel with")
+            return self._without_server()
         if listings is None:
             return self._without_directory()
-        self._require_releases(listings)
+        self._require_tags(listings)
         if self._line:
             return self._by_line(listings)
-        bound = self._by_origin(listings) or self._by_upstream(listings)
+        if self._known and self._known.by == ITS_ID:
+            bound = self._by_upstream(listings) or self._by_origin(listings)
+        else:
+            bound = self._by_origin(listings) or self._by_upstream(listings)
         if not bound and self._learn_from_upstream():
             listings = self._directory() or []
             bound = self._by_upstream(listings)
-        bound = bound or self._by_lookup(listings) or self._by_id(listings)
-        # A mistyped tag or a missing login must not read as "nothing is mirrored".
-        if not (bound or self._settings.is_closed or any(map(self._has_tag, listings))):
-            pin = self._settings.pin
-            raise UsageError(f"the server shows no channel at {pin}; {_CHECK_SETTINGS}")
+        bound = bound or self._by_lookup(listings)
+        if not bound and self._is_withheld:
+            raise Unbound("only a private release mirrors it; check the login in server=", "")
+        bound = bound or self._by_id(listings)
+        if bound:
+            self._refuse_to_wander(bound, listings)
         return bound or self._unmirrored()
+
+    def _refuse_to_wander(self, bound: Binding, listings: List[Listing]) -> None:
+        """When a channel is gone, another release's channel of that upstream is no successor."""
+        known = self._known
+        if not (known and known.channel) or bound.release == known.release:
+            return
+        is_gone = not any(
+            each.origin == known.origin if known.origin else known.channel in each.names
+            for each in listings
+        )
+        if is_gone:
+            cause = f"it was bound to {known.channel}, and only {bound.channel} mirrors it now"
+            raise Unbound(cause, bound.channel)
 
     def _has_own_pin(self, listings: List[Listing]) -> bool:
         """Whether its baseurl names a tag or a snapshot at another gitmeta server."""
@@ -96,16 +119,26 @@ class Binder:
     def _directory(self) -> Optional[List[Listing]]:
         asked = self._web, self._settings.server, self._urls, self._states
         try:
-            return read_directory(*asked)
+            directory = read_directory(*asked)
         except Overloaded:  # a release that the pin does not list may be damaged
             if not self._settings.is_closed:
                 raise
-            return read_directory(*asked, releases=self._settings.pins)
+            directory = read_directory(*asked, releases=self._settings.pins)
+        self._is_withheld = bool(directory and directory.is_withheld)
+        return directory.listings if directory else None
 
-    def _require_releases(self, listings: List[Listing]) -> None:
-        shown = {parse_channel(name).release for each in listings for name in each.names}
-        for release in sorted(set(self._settings.pins) - shown):
-            raise UsageError(f"the server shows no release {release}; {_CHECK_SETTINGS}")
+    def _require_tags(self, listings: List[Listing]) -> None:
+        """A mistyped pin or a missing login must not read as "nothing is mirrored"."""
+        settings = self._settings
+        for release, tag in (settings.pins or {"": settings.pin}).items():
+            own = [each for each in listings if not release or self._listed_as(each) == release]
+            if release and not any(release in _releases(each) for each in listings):
+                raise UsageError(f"the server shows no release {release}; {_CHECK_SETTINGS}")
+            if (own or not release) and not any(map(self._has_tag, own)):
+                tags = ", ".join(sorted({tag for each in own for tag in each.tags})) or "none"
+                wanted = f"{tag} in {release}" if release else tag
+                cause = f"the server shows no tag {wanted} (it shows: {tags})"
+                raise UsageError(f"{cause}; {_CHECK_SETTINGS}")
 
     def _by_line(self, listings: List[Listing]) -> Binding:
         bound = self._by_origin(listings)
@@ -124,27 +157,43 @@ class Binder:
 
     def _by_upstream(self, listings: List[Listing]) -> Optional[Binding]:
         found = [each for each in listings if self._has_url(each) or self._has_state(each)]
-        by = "its URL" if any(map(self._has_url, found)) else "its repomd.xml"
-        return self._choose(_with_twins(found, listings), by) if found else None
+        if not found:
+            return None
+        bound = self._choose(_with_twins(found, listings), "its repomd.xml")
+        is_by_url = any(bound.channel in each.names for each in filter(self._has_url, found))
+        return bound._replace(by="its URL") if is_by_url else bound
 
     def _by_lookup(self, listings: List[Listing]) -> Optional[Binding]:
-        """A static mirror has a file for each state, and a server may yet poll for one."""
-        is_last_chance = not (self._known or any(map(self._has_id, listings)))
+        """Ask for each state by itself, as a static mirror needs, or take the cache's channel.
+
+        Where no id could bind the repository, the server first polls its upstreams.
+        """
+        should_poll = not (self._known or any(map(self._binds_by_id, listings)))
         name, by = "", "its repomd.xml"
         with contextlib.suppress(Forbidden):  # as object stores answer for an absent file
-            name = self._look_up(poll=is_last_chance)
+            name = self._look_up(should_poll)
         if not name and self._known and self._known.by == EARLIER_RUN:
             name, by = self._known.channel, "its cache"
         found = [each for each in listings if name in each.names]
         return self._choose(_with_twins(found, listings), by) if found else None
 
     def _by_id(self, listings: List[Listing]) -> Optional[Binding]:
-        """An id such as "updates" says nothing of the release, so the pin must leave only one."""
-        found = [each for each in listings if self._has_id(each) and self._listed_as(each)]
-        releases = {_release(each) for each in listings if self._has_tag(each)}
-        if found and not self._settings.is_closed and len(releases) > 1:
-            raise Unbound(f"only its id suggests {_names(found)}", found[0].names[0])
-        return self._choose(found, "its id") if found else None
+        found = list(filter(self._binds_by_id, listings))
+        if found:
+            return self._choose(found, ITS_ID)
+        suggested = [each for each in listings if self._has_id(each) and self._listed_as(each)]
+        if suggested:
+            raise Unbound(f"only its id suggests {_names(suggested)}", suggested[0].names[0])
+        return None
+
+    def _without_server(self) -> Binding:
+        """A pin that names no release may be meant for the gitmeta= lines alone."""
+        cause = "gitmeta.conf has no server= line to find its channel with"
+        if self._settings.is_closed or channels_of_namesakes(self._repo):
+            raise Unbound(cause, "")
+        if self._known != UNMIRRORED:
+            raise NoDirectory(cause, "")
+        return UNMIRRORED
 
     def _without_directory(self) -> Binding:
         """Earlier releases of the server can only name one channel that has a given state."""
@@ -181,14 +230,18 @@ class Binder:
         best = [each for group in groups for each in _narrowed(group, tests)]
         listed = list(filter(self._listed_as, best))
         if not listed:
-            raise Unbound(f"it is mirrored as {_names(best)}, whose release pin= does not list")
+            cause = f"it is mirrored as {_names(best)}, whose release pin= does not list"
+            raise Unbound(f"{cause}; to pin it, add {_release(best[0])}/TAG there", "")
         tagged = list(filter(self._has_tag, listed))
         if not tagged:
             tag = self._settings.tag_for(self._listed_as(listed[0]))
             raise Unbound(f"it is mirrored as {_names(listed)}, which has no tag {tag}", "")
         chosen, *others = _narrowed(tagged, tests[:1] if self._settings.is_closed else [])
         if others:
-            raise Unbound(f"it is mirrored as {_names([chosen, *others])}", chosen.names[0])
+            cause = f"it is mirrored as {_names([chosen, *others])}"
+            if not self._settings.is_closed and {*map(_release, others)} != {_release(chosen)}:
+                cause += f"; to name its release, set pin=RELEASE/{self._settings.pin}"
+            raise Unbound(cause)
         return Binding(chosen.names[0], self._listed_as(chosen), chosen.origin, by, self._line)
 
     def _learn_from_upstream(self) -> bool:
@@ -230,17 +283,23 @@ class Binder:
     def _has_state(self, listing: Listing) -> bool:
         return bool({*self._states} & {*listing.states})
 
-    def _has_id(self, listing: Listing) -> bool:
+    def _has_id(self, listing: Listing, with_release: bool = False) -> bool:
+        """Whether the repository's id is RELEASE-CHANNEL or, unless `with_release`, CHANNEL."""
         id, arch = self._repo.id, dict(self._repo.upstream.variables).get("basearch", "")
-        names = map(parse_channel, listing.names)
-        forms = {form for release, name in names for form in (name, f"{release}-{name}")}
+        names = list(map(parse_channel, listing.names))
+        forms = {f"{release}-{channel}" for release, channel in names}
+        forms.update(() if with_release else (channel for _, channel in names))
         # Another server's .repo file has the same ids as ours, for other content.
         return bool(forms & {id, f"{id}-{arch}"}) and not self._repo.upstream.served
 
+    def _binds_by_id(self, listing: Listing) -> bool:
+        """Every distribution has an "updates", so the pin or the id must name the release."""
+        with_release = not self._settings.is_closed
+        return bool(self._listed_as(listing)) and self._has_id(listing, with_release)
+
     def _listed_as(self, listing: Listing) -> str:
         """Return the name by which the pin covers a channel's release; nothing if it does not."""
-        releases = (parse_channel(name).release for name in listing.names)
-        return next(filter(self._settings.tag_for, releases), "")
+        return next(filter(self._settings.tag_for, _releases(listing)), "")
 
     def _has_tag(self, listing: Listing) -> bool:
         """Whether the channel is in the pin's tag. Any channel may have a date or an id."""
@@ -262,8 +321,13 @@ def _narrowed(found: List[Listing], tests: Sequence[Callable[[Listing], bool]]) 
     return found
 
 
+def _releases(listing: Listing) -> List[str]:
+    """List the names of a channel's release: today's, and then the former ones."""
+    return [parse_channel(name).release for name in listing.names]
+
+
 def _release(listing: Listing) -> str:
-    return parse_channel(listing.names[0]).release
+    return _releases(listing)[0]
 
 
 def _names(listings: List[Listing]) -> str:

@@ -19,7 +19,7 @@ from gitmeta_format.errors import UsageError
 from gitmeta_format.names import parse_channel
 
 BINDING_FILE = "gitmeta.json"
-EARLIER_RUN = "an earlier run"
+EARLIER_RUN, ITS_ID = "an earlier run", "its id"
 
 
 class Binding(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Dict, Mapping, Optional, Sequence, Tuple
 from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import note_error
 from gitmeta_client.host.bindings import (
+    ITS_ID,
     OWN_BASEURL,
     UNMIRRORED,
     Binding,
@@ -29,9 +30,7 @@ class Pins:
 
     def needs_binding(self, repo: Repo) -> bool:
         """Whether the pin covers the repository, and only a lookup can tell its channel."""
-        settings = self._settings
-        can_look_up = bool(settings.server or settings.is_closed)
-        return can_look_up and not repo.gitmeta and is_covered(repo, settings)
+        return not repo.gitmeta and is_covered(repo, self._settings)
 
     def binding(self, repo: Repo) -> Optional[Binding]:
         """Return the repository's binding, if it has one that today's settings allow."""
@@ -47,7 +46,7 @@ class Pins:
         if binding.line != settings.line_for(repo.id):
             return False
         if binding.channel:
-            return bool(settings.tag_for(binding.release))
+            return bool(settings.server and settings.tag_for(binding.release))
         return binding == OWN_BASEURL or not settings.is_closed
 
     def holds(self, repo: Repo) -> bool:
@@ -100,9 +99,9 @@ class Pins:
         binding = self.binding(repo)
         if need is Need.CACHE_ONLY or not self.needs_binding(repo):
             return False
-        if binding is None or binding.origin or binding == OWN_BASEURL:
+        if binding is None or binding == OWN_BASEURL or (binding.origin and binding.by != ITS_ID):
             return binding is None
-        # At any time, the server may catch up with a repository that it did not know.
+        # At any time, the server may catch up with a repository whose URL it did not know.
         return self._is_due(repo, need) or not (binding.channel or need is Need.ANY)
 
     def _is_due(self, repo: Repo, need: Need) -> bool:
@@ -134,9 +133,12 @@ class Pins:
                 errors[repo] = ending
             else:
                 self._keep(repo, ending)
-        is_gitmeta = any(each and each.channel for each in map(self.binding, [*known, *company]))
+        if self._settings.server:
+            pin_works = any(each and each.channel for each in map(self.binding, [*known, *company]))
+        else:
+            pin_works = any(repo.gitmeta and self.holds(repo) for repo in company)
         for repo, error in list(errors.items()):
-            if is_gitmeta and isinstance(error, NoDirectory):
+            if pin_works and isinstance(error, NoDirectory):
                 self._keep(repo, UNMIRRORED)
                 del errors[repo]
             else:

@@ -11,7 +11,7 @@ from gitmeta_client.request import Request
 from gitmeta_client.source import Source, parse_source, source_at
 from gitmeta_format.names import LATEST, parse_channel
 from gitmeta_format.repofile import parse_flag, split_list
-from gitmeta_format.urls import redact
+from gitmeta_format.urls import origin, redact
 
 
 def request_for(repo: Repo, settings: Settings, binding: Optional[Binding] = None) -> Request:
@@ -21,13 +21,14 @@ def request_for(repo: Repo, settings: Settings, binding: Optional[Binding] = Non
         # A snapshot with holds or picks has the server's signature.
         locations = (*keys.locations, *settings.gpgkey)
         keys = keys._replace(locations=locations, accepted=settings.gpgkey)
+    trust = parse_flag(repo.gitmeta_trust) if repo.gitmeta_trust else settings.gitmeta_trust
     return Request(
         folder=repo.cache,
         store=repo.store,
         sources=sources,
         types=repo.types,
         upstream=repo.upstream,
-        trust=parse_flag(repo.gitmeta_trust) if repo.gitmeta_trust else settings.gitmeta_trust,
+        trust=trust and not _would_lift_baseurls_pin(repo, sources),
         keys=keys,
         server=settings.server,
         network=server_network(repo.upstream.network, settings),
@@ -40,6 +41,12 @@ def request_for(repo: Repo, settings: Settings, binding: Optional[Binding] = Non
         may_crash=repo.may_crash,
         origin=binding.origin if binding else "",
     )
+
+
+def _would_lift_baseurls_pin(repo: Repo, sources: Tuple[Source, ...]) -> bool:
+    """Whether an unpinned gitmeta= line names the server at which the baseurl has a tag."""
+    hosts = {origin(source.url) for source in repo.upstream.served if source.pin}
+    return any(not source.pin and origin(source.url) in hosts for source in sources)
 
 
 def _sources(repo: Repo, settings: Settings, binding: Optional[Binding]) -> Tuple[Source, ...]:
@@ -63,7 +70,7 @@ def is_covered(repo: Repo, settings: Settings) -> bool:
     if settings.line_for(repo.id):
         return True
     is_at_home = all(is_at_server(source, settings) for source in repo.upstream.served)
-    if repo.served_selector and is_at_home and not repo.gitmeta:
+    if repo.served_selector and is_at_home:
         return False
     return not any(fnmatch.fnmatchcase(repo.id, glob) for glob in settings.unpinned)
 

@@ -158,6 +158,8 @@ class Session:
         if not repo.upstream.served:
             return False
         cached = Output(repo.cache).upstream_repomd
+        if repo.gitmeta and not cached:  # that line may lead elsewhere, and needs the switch
+            return False
         return not cached or bool(repo.upstream.note_in(cached))
 
     def is_on(self, repo: Repo) -> bool:
@@ -181,7 +183,7 @@ class Session:
     def _plan(self, repo: Repo, need: Need) -> Union[Answer, Request]:
         """Return the verdict, or the request if a pull must come first."""
         if self._pins.needs_binding(repo) and self._pins.binding(repo) is None:
-            raise Unbound("its channel is not known yet, and -C forbids a lookup", "")
+            raise UsageError("its channel is not known yet; run dnf once without -C")
         is_on = self.is_on(repo)
         output = Output(repo.cache)
         if not (is_on or output.receipt):

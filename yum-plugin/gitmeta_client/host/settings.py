@@ -15,7 +15,7 @@ SETTINGS_FILE = "gitmeta.conf"
 
 _ON_MISS = ("auto", "download", "listed", "keep")
 _PIN_KEYS = ("", "pin", "server", "bind", "unpinned")  # "" stands for the whole file
-_PIN_LINE = re.compile(r"^[^#;a-z]*pin\b", re.MULTILINE | re.IGNORECASE)
+_PIN_LINE = re.compile(r"^[^#;a-z]*pin", re.MULTILINE | re.IGNORECASE)
 
 
 class Settings(NamedTuple):
@@ -174,7 +174,7 @@ def _read_into(values: Dict[str, object], path: Path) -> Iterator[Tuple[str, str
             values[key] = _PARSERS[key](value)
         except UsageError as error:
             yield (
-                "pin" if _PIN_LINE.search(value) else key,
+                "pin" if _PIN_LINE.search(f"{key}\n{value}") else key,
                 f"{path}, line {ini_line(text, '[main]', key)}: {key}: {error}",
             )
 

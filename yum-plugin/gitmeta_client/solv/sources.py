@@ -5,7 +5,7 @@ from typing import BinaryIO, Optional
 
 from gitmeta_client.solv.changes import Shards
 from gitmeta_client.solv.job import Allowed, Job, Unpatchable
-from gitmeta_format import frames
+from gitmeta_format.compression import frames
 from gitmeta_format.outline import outline
 
 

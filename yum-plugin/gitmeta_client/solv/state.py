@@ -38,7 +38,7 @@ def last(solv: SolvFiles) -> Patched:
 def describe(solv: SolvFiles) -> str:
     """Say whether a repository's caches are being patched."""
     from gitmeta_client.solv import library
-    from gitmeta_format import frames
+    from gitmeta_format.compression import frames
 
     try:
         library.version()

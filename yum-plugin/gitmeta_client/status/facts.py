@@ -60,7 +60,7 @@ def _repo_facts(configured: Configured, machine: Machine) -> RepoFacts:
     binding, is_held = pins.binding(repo), pins.holds(repo)
     warnings = [pins.warning(repo)] if settings.enabled else []
     if is_held and not (settings.enabled and machine.loads_plugins):
-        is_held, warnings = False, ["its pin does not hold, and dnf takes upstream's newest"]
+        is_held, warnings = False, ["its pin does not hold, since the plugin is off"]
     elif pins.needs_binding(repo) and binding is None:
         warnings = ["it is not bound to a channel yet; dnf stops unless its next run finds one"]
     is_in_use = is_held or repo.gitmeta or settings.server or repo.store.exists()
@@ -78,6 +78,10 @@ def _repo_facts(configured: Configured, machine: Machine) -> RepoFacts:
     # A cache from before the pin, or from under another one, is at no move of this one.
     is_current = not is_held or bool(held and wanted and held.pin == wanted.pin)
     source = held if held and is_current else wanted
+    if cached and not is_current:
+        warnings.append(
+            "its cache does not hold the pin; a program without the plugin may have run"
+        )
     return RepoFacts(
         id=repo.id,
         pinned_by=PLUGIN if is_held else BASEURL if is_served else None,
@@ -89,7 +93,7 @@ def _repo_facts(configured: Configured, machine: Machine) -> RepoFacts:
         snapshot=output.receipt.snapshot if output.receipt else None,
         published=_published(cached),
         checked=int(output.checked) or None,
-        error=read_state(repo.store).error or None,
+        error=machine.stopped_by or read_state(repo.store).error or None,
         warnings=list(filter(None, warnings)),
     )
 

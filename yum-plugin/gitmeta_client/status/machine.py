@@ -7,7 +7,7 @@ from typing import Dict, List, NamedTuple
 
 from gitmeta_client.cache.output import Output
 from gitmeta_client.host.bindings import BINDING_FILE
-from gitmeta_client.host.repo import STORES, SWITCH, Repo
+from gitmeta_client.host.repo import STORES, SWITCH, PinError, Repo
 from gitmeta_client.host.repofiles import DNF_CONF, PLUGIN_CONF_DIR, RepoFiles, read_sections, under
 from gitmeta_client.host.settings import SETTINGS_FILE, Settings, read_settings
 from gitmeta_client.request import SolvFiles, UpstreamConfig
@@ -36,6 +36,7 @@ class Machine(NamedTuple):
     loads_plugins: bool
     repos: List[Configured]  # those that are enabled or have a gitmeta= line
     has_repos: bool
+    stopped_by: str = ""  # a mistake in gitmeta.conf for which dnf stops
 
 
 def read_machine(root: Path) -> Machine:
@@ -45,7 +46,12 @@ def read_machine(root: Path) -> Machine:
     main = read_sections(dnf_conf).get("main", {})
     reposdirs = [under(root, path) for path in split_list(main.get("reposdir", _REPOSDIRS))]
     mistakes: List[str] = []
-    settings = read_settings([under(root, PLUGIN_CONF_DIR) / SETTINGS_FILE], mistakes.append)
+    settings, stopped_by = Settings(), ""
+    try:
+        settings = read_settings([under(root, PLUGIN_CONF_DIR) / SETTINGS_FILE], mistakes.append)
+    except PinError as error:
+        stopped_by = str(error)
+        mistakes.append(stopped_by)
     sections = RepoFiles(dnf_conf, reposdirs, root).read({})
     switch = sections.pop(SWITCH, None)
     if switch and _flag(switch.options, "enabled"):
@@ -55,7 +61,8 @@ def read_machine(root: Path) -> Machine:
         for name, (_, options) in sorted(sections.items())
         if "gitmeta" in options or _flag(options, "enabled")
     ]
-    return Machine(root, settings, mistakes, _flag(main, "plugins"), repos, bool(sections))
+    loads_plugins = _flag(main, "plugins")
+    return Machine(root, settings, mistakes, loads_plugins, repos, bool(sections), stopped_by)
 
 
 def _flag(options: Dict[str, str], key: str) -> bool:

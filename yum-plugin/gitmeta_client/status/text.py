@@ -5,7 +5,7 @@ from typing import Iterator, Optional, Tuple
 
 from gitmeta_client.cache.output import Output, Receipt
 from gitmeta_client.cache.state import State, read_state
-from gitmeta_client.host.repo import Repo
+from gitmeta_client.host.repo import PinError, Repo
 from gitmeta_client.host.session import Session
 from gitmeta_client.host.settings import SETTINGS_FILE, Settings
 from gitmeta_client.solv import state as solv_state
@@ -22,8 +22,10 @@ Row = Tuple[str, str]
 
 def status(machine: Machine) -> Iterator[str]:
     """Yield the lines of the report."""
+    if machine.stopped_by:
+        raise PinError(machine.stopped_by)
     facts = gather(machine)
-    yield _mode(machine.settings)
+    yield _mode(machine)
     yield from map(printable, facts.warnings)
     if facts.bypassing_programs:
         yield (
@@ -40,7 +42,10 @@ def status(machine: Machine) -> Iterator[str]:
             yield f"  {label + ':':<12}{printable(text)}"
 
 
-def _mode(settings: Settings) -> str:
+def _mode(machine: Machine) -> str:
+    settings = machine.settings
+    if not machine.loads_plugins:
+        return "gitmeta is off, and no pin holds: dnf.conf has plugins=0."
     if not settings.enabled:
         return f"gitmeta is off, and no pin holds: {SETTINGS_FILE} has enabled=0."
     runs = "every run" if settings.always else "runs with --enablerepo=gitmeta"

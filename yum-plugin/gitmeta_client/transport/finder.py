@@ -45,14 +45,14 @@ class Finder:
         self._state = state
         self._upstream = upstream
         self._down = down
-        self._server_web = Web(request.network, request.limits, connections)
+        self.server_web = Web(request.network, request.limits, connections)
         mirrors = request.upstream.network if request.upstream else request.network
         self._mirror_web = Web(mirrors, request.limits, connections)
         self.errors: List[GitmetaError] = []
 
     @property
     def wire_bytes(self) -> int:
-        return self._server_web.wire_bytes + self._mirror_web.wire_bytes
+        return self.server_web.wire_bytes + self._mirror_web.wire_bytes
 
     @contextlib.contextmanager
     def reaching(self, url: str, web: Web) -> Iterator[None]:
@@ -88,7 +88,7 @@ class Finder:
         yield from (Found(source, self._mirror_web, self._request.transport) for source in served)
         request, upstream = self._request, self._upstream
         named = list(request.sources)
-        yield from (Found(source, self._server_web, request.transport) for source in named)
+        yield from (Found(source, self.server_web, request.transport) for source in named)
         # Only the sources that the user named may speak for a pin or a trusted server.
         upstream = upstream if request.terms.follows_upstream else None
         for text in upstream.listing.sources if upstream else ():
@@ -96,7 +96,7 @@ class Finder:
                 source = parse_source(text)._replace(pin="")
                 if source not in named:
                     named.append(source)
-                    yield Found(source, self._server_web, request.transport)
+                    yield Found(source, self.server_web, request.transport)
         if served:
             return
         if request.server and not request.sources:
@@ -109,7 +109,7 @@ class Finder:
 
         def found(channel: str) -> Found:
             source = source_at(request.server, parse_channel(channel), request.server_pin)
-            return Found(source, self._server_web, request.transport)
+            return Found(source, self.server_web, request.transport)
 
         remembered = state.server_channel
         if remembered:
@@ -130,13 +130,19 @@ class Finder:
 
     def _look_up(self, repomd: str) -> str:
         """Return the RELEASE/CHANNEL that has had this repomd.xml; nothing if none has."""
-        request, web = self._request, self._server_web
+        request, web = self._request, self.server_web
+        # Taking a repository for unmirrored lifts a pin, so the server then polls upstream first.
+        poll = bool(request.server_pin) and not self._state.server_lacks
         try:
             with self.reaching(request.server, web):
-                return look_up(web, request.server, repomd, request.wait)
+                return look_up(web, request.server, repomd, request.wait, poll)
         except NotYet:
             raise
-        except (Missing, BadData):  # some sites answer every path with their front page
+        except Missing:
+            return ""
+        except BadData:  # some sites answer every path with their front page
+            if request.server_pin:
+                raise
             return ""
 
     def _probe(self, mirrors: List[str]) -> bool:

@@ -73,7 +73,7 @@ def _take_snapshots(
 
     def take(channel: Channel) -> Outcome:
         if channel.name.channel in urls:
-            update_status(channel, told_urls=urls[channel.name.channel])
+            update_status(channel, url_digests=urls[channel.name.channel])
         return Outcome("new" if intake.take_snapshots(channel) else "unchanged", channel.latest)
 
     loaded = {*read_facts(release).loaded, *(channel.name.channel for channel in channels)}

@@ -11,7 +11,7 @@ import struct
 import zlib
 from typing import BinaryIO, Dict, Iterator, NamedTuple, Tuple
 
-from gitmeta_format import zstd
+from gitmeta_format.compression import zstd
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import MAX_OBJECT_BYTES
 from gitmeta_format.outline import Outline, outline
