@@ -17,7 +17,13 @@ UPSTREAMS = ("baseurl", "other mirror", "metalink", "mirrorlist", "folder", "rpm
 SERVERS = ("current", "behind", "cut off", "down", "renamed", "refusing")
 
 PINNED, ERROR = "hello-1", "error"
-_ONLY_THE_ID = (("other mirror", "behind"), ("other mirror", "cut off"), ("mirrorlist", "cut off"))
+# Here the server knows neither the URL nor the state, and a tag alone may not rest on the id.
+_ONLY_THE_ID = (
+    ("new", "other mirror", "behind"),
+    ("unpinned so far", "other mirror", "behind"),
+    ("new", "other mirror", "cut off"),
+    ("new", "mirrorlist", "cut off"),
+)
 _INSIDE = "al/core/guids/1/x86_64"
 
 
@@ -33,7 +39,7 @@ def scenes(upstreams=UPSTREAMS):
 def expected(way, machine, upstream, server):
     if server in ("down", "refusing"):
         return ERROR
-    if way == "tag-pin" and machine != "pinned so far" and (upstream, server) in _ONLY_THE_ID:
+    if way == "tag-pin" and (machine, upstream, server) in _ONLY_THE_ID:
         return ERROR
     names_channel = way in ("baseurl", "line") or (upstream, machine) == ("rpms", "new")
     return ERROR if server == "renamed" and names_channel else PINNED
