@@ -11,7 +11,7 @@ SID_TESTS = test-dnf5 test-zypper
 IN_SID = GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin
 
 .PHONY: rpm test-rpm test-yum3 rpm-sid test-dnf5 test-zypper test-sid \
-	bench-dnf5-warm bench-dnf5-refresh
+	bench-dnf5-warm bench-dnf5-refresh bench-dnf5-real bench-dnf5-zchunk
 
 # Writes dist/rpm/. The spec has build requirements on Fedora and EL only.
 rpm:
@@ -47,8 +47,9 @@ test-zypper: setup rpm $(DNF5_ROOT)/.complete
 	$(IN_SID)/pytest -q --numprocesses=auto tests/ship/test_zypper.py
 
 # These time the packages that `make rpm-sid` built against plain dnf5.
-bench-dnf5-warm bench-dnf5-refresh: bench-dnf5-%: setup
-	scripts/install-packages strace
+bench-dnf5-zchunk: build/zchunk/.complete
+bench-dnf5-warm bench-dnf5-refresh bench-dnf5-real bench-dnf5-zchunk: bench-dnf5-%: setup
+	scripts/install-packages strace zchunk zstd
 	$(IN_SID)/python -m tests.ship.dnf5.race $*
 
 # What CI runs in the chroot. Sid changes daily, and on some days it cannot be installed.
@@ -56,13 +57,11 @@ test-sid:
 	if $(MAKE) $(DNF5_ROOT)/.complete; then $(MAKE) $(SID_TESTS); \
 	else echo "SKIPPED $(SID_TESTS): Debian sid cannot be installed."; fi
 
-# Only sid has dnf5 and a recent zypper. The mirror, proxy and date checks are the host's.
+# Only sid has dnf5 and a recent zypper.
 $(DNF5_ROOT)/.complete:
-	scripts/install-packages mmdebstrap
-	mkdir -p build
-	apt-config dump Acquire | grep -E '^Acquire::(https?::|Check-)' >build/dnf5-apt.conf || [ $$? = 1 ]
-	mmdebstrap --variant=apt --include='$(SID_PACKAGES)' --aptopt=build/dnf5-apt.conf \
-		--dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
-		--dpkgopt='path-exclude=/usr/share/locale/*' sid "$(DNF5_ROOT)" \
-		$$(apt-get indextargets --format '$$(REPO_URI)' 'Label: Debian' | head -n 1)
+	scripts/make-chroot "$(@D)" sid $(SID_PACKAGES)
+
+# Libraries that give the chroot's dnf5 real zchunk.
+build/zchunk/.complete: $(DNF5_ROOT)/.complete scripts/build-zchunk
+	$(IN_SID)/python -m tests.ship.dnf5.zchunk
 	touch "$@"

@@ -7,6 +7,7 @@ poll is brought on by restarting `gitmeta sync --watch`. On one day dnf asks bef
 
 import contextlib
 import time
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -90,14 +91,20 @@ class _Watcher(contextlib.ExitStack):
 
 
 def run_week(
-    series: Series, scratch: Path, mirrors: int, zchunk: list[int], progress: Progress = silent
+    series: Series,
+    scratch: Path,
+    mirrors: int,
+    zchunk: list[int],
+    progress: Progress = silent,
+    machine: Callable[[Path], DnfRoot] = DnfRoot,
 ) -> Week:
     """Live through the snapshots of a series, one a day.
 
     `mirrors` is the length of the metalink, and `zchunk` is the result of `zchunk_updates`.
+    `machine` may make another dnf that has the methods of DnfRoot.
     """
     first, *updates = series.snapshots
-    plain, ours = DnfRoot(scratch / "plain"), DnfRoot(scratch / "gitmeta")
+    plain, ours = machine(scratch / "plain"), machine(scratch / "gitmeta")
     progress("the first sync")
     product.sync(scratch / "data", first)
     with (

@@ -10,14 +10,38 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from gitmeta_bench.records import Piece, pieces, pkgid
+from gitmeta_bench.records import PACKAGE_TYPES, Piece, pieces, pkgid
+from gitmeta_bench.series import Snapshot
 from gitmeta_bench.tools import ToolError, run
 
 TOOLS = ("zckdl", "zck_gen_zdict", "zstd")
 
 _LEVEL = 10
+_FEWEST_CHUNKS_TO_TRAIN_ON = 32
 _COMP_DICT, _MANUAL_CHUNK, _ZSTD_COMP_LEVEL = 100, 101, 1000  # from zck.h
 _SOURCE_RPM = re.compile(rb"sourcerpm>([^<]+)<")
+
+
+class ZckWriter:
+    """Each dictionary is trained on the first snapshot and then kept, as it is for a release."""
+
+    def __init__(self) -> None:
+        self._dictionaries: dict[str, bytes] = {}
+
+    def write(self, snapshot: Snapshot, paths: dict[str, Path]) -> None:
+        """Write each of these types of a snapshot to its path."""
+        has_primary = "primary" in snapshot.repomd.records
+        sources = source_rpms(snapshot.read("primary") if has_primary else [])
+        for type, path in paths.items():
+            if type not in PACKAGE_TYPES:
+                write_zck(path, snapshot.read(type), cut=False)
+                continue
+            if type not in self._dictionaries:
+                count = write_zck(path, by_source_rpm(snapshot.read(type), sources), cut=True)
+                enough = count >= _FEWEST_CHUNKS_TO_TRAIN_ON
+                self._dictionaries[type] = train_dictionary(path) if enough else b""
+            chunks = by_source_rpm(snapshot.read(type), sources)
+            write_zck(path, chunks, cut=True, dictionary=self._dictionaries[type])
 
 
 @cache

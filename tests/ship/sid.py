@@ -17,11 +17,18 @@ exec unshare --root="$merged" --setuid="$user" --setgid="$user" "$@"
 """
 
 
-class SidMachine:
-    """`root` holds the files that the test or a command wrote. The chroot itself never changes."""
+def sid_root():
+    return Path(os.environ["GITMETA_DNF5_ROOT"])
 
-    def __init__(self, folder):
-        self.sid = Path(os.environ["GITMETA_DNF5_ROOT"])
+
+class SidMachine:
+    """`root` holds the files that the test or a command wrote. The chroot itself never changes.
+
+    `layers` are the folders under `root`, the uppermost first.
+    """
+
+    def __init__(self, folder, layers=()):
+        self._layers = ":".join(map(str, layers or [sid_root()]))
         self.root = folder / "root"
         for name in ("root/tmp", "work", "merged"):
             (folder / name).mkdir(parents=True)
@@ -38,7 +45,7 @@ class SidMachine:
     def command(self, *command, user=0):
         """Return the host's command that runs this one inside."""
         namespace = "unshare", "--mount", "--pid", "--fork", "--kill-child"
-        script = "sh", "-ec", _ENTER, "enter", self.sid, self.root.parent, str(user)
+        script = "sh", "-ec", _ENTER, "enter", self._layers, self.root.parent, str(user)
         env = "PATH=/usr/bin:/usr/sbin", f"HOME={'/tmp' if user else '/root'}", "LC_ALL=C.UTF-8"
         return ["env", "-i", *env, *namespace, *script, *command]
 

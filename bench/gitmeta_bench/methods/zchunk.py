@@ -5,13 +5,10 @@ from pathlib import Path
 
 from gitmeta_bench import tools, zck
 from gitmeta_bench.methods.base import Client, Method, WrongResult, keep_only
-from gitmeta_bench.records import PACKAGE_TYPES
 from gitmeta_bench.series import Series, Snapshot
 from gitmeta_bench.servers import Server
 from gitmeta_bench.tools import Command
 from gitmeta_format.repomd import Record
-
-_FEWEST_CHUNKS_TO_TRAIN_ON = 32
 
 
 def _name(record: Record) -> str:
@@ -19,11 +16,9 @@ def _name(record: Record) -> str:
 
 
 class Zchunk(Method):
-    """Each dictionary is trained on the first snapshot and then kept, as it is for a release."""
-
     def __init__(self, site: Path, server: Server, types: tuple[str, ...]) -> None:
         super().__init__(site, server, types)
-        self._dictionaries: dict[str, bytes] = {}
+        self._writer = zck.ZckWriter()
 
     @staticmethod
     def unavailable(series: Series) -> str | None:
@@ -31,21 +26,8 @@ class Zchunk(Method):
 
     def publish(self, snapshot: Snapshot) -> None:
         keep_only(self.site, set())
-        has_primary = "primary" in snapshot.repomd.records
-        sources = zck.source_rpms(snapshot.read("primary") if has_primary else [])
-        for type, name in self._names(snapshot).items():
-            path = self.site / name
-            if type not in PACKAGE_TYPES:
-                zck.write_zck(path, snapshot.read(type), cut=False)
-                continue
-            if type not in self._dictionaries:
-                count = zck.write_zck(
-                    path, zck.by_source_rpm(snapshot.read(type), sources), cut=True
-                )
-                enough = count >= _FEWEST_CHUNKS_TO_TRAIN_ON
-                self._dictionaries[type] = zck.train_dictionary(path) if enough else b""
-            chunks = zck.by_source_rpm(snapshot.read(type), sources)
-            zck.write_zck(path, chunks, cut=True, dictionary=self._dictionaries[type])
+        names = self._names(snapshot)
+        self._writer.write(snapshot, {type: self.site / name for type, name in names.items()})
 
     def commands(self, client: Client, snapshot: Snapshot) -> list[Command]:
         old = self._names(client.has) if client.has else {}

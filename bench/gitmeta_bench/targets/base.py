@@ -101,12 +101,13 @@ class Inputs:
     def synced(self, snapshot: Snapshot) -> Path:
         """Return a data folder that holds just this snapshot."""
         name = f"data-{snapshot.repomd.sha256[:12]}"
-        return self._made(name, lambda out: product.sync(out, snapshot))
+        return self.made(name, lambda out: product.sync(out, snapshot))
 
     def _series(self, name: str, types: tuple[str, ...], make: Callable[[Path], Series]) -> Series:
-        return read_folder(self._made(name, make), None, types)
+        return read_folder(self.made(name, make), None, types)
 
-    def _made(self, name: str, make: Callable[[Path], object]) -> Path:
+    def made(self, name: str, make: Callable[[Path], object]) -> Path:
+        """Return the kept folder of this name, which `make` fills if it is not there yet."""
         folder = self.kept / name
         if not folder.exists():
             draft = self.kept / f"{name}.draft"

@@ -16,13 +16,5 @@ test-libsolv-%: $(LIBSOLV_ROOTS)/%/.complete
 	unshare --root="$(<D)" --wd=/src env -i PATH=/usr/bin:/bin PYTHONPATH=format:yum-plugin \
 		python3 -m pytest -q -m "not slow" tests/client/solv tests/format/test_repodata.py
 
-# The mirror, proxy and date checks are the host's.
 $(LIBSOLV_ROOTS)/%/.complete:
-	scripts/install-packages mmdebstrap
-	rm -rf "$(@D)"
-	mkdir -p "$(LIBSOLV_ROOTS)"
-	apt-config dump Acquire | grep -E '^Acquire::(https?::|Check-)' >"$(@D).conf" || [ $$? = 1 ]
-	mmdebstrap --variant=essential --include=python3-pytest,libsolv-tools,zstd \
-		--aptopt="$(@D).conf" --dpkgopt=force-unsafe-io $* "$(@D)" \
-		$$(apt-get indextargets --format '$$(REPO_URI)' 'Label: Debian' | head -n 1)
-	touch "$@"
+	scripts/make-chroot "$(@D)" $* python3-pytest libsolv-tools zstd

@@ -27,8 +27,8 @@ dnf5daemon-client "$@"
 class Dnf5Root(SidMachine):
     """It has the methods of DnfRoot."""
 
-    def __init__(self, folder, packages=("client", "dnf5")):
-        super().__init__(folder)
+    def __init__(self, folder, packages=("client", "dnf5"), layers=()):
+        super().__init__(folder, layers)
         self.cachedir = self.root / "var/cache/libdnf5"
         unpack(self.root, *packages, folder=SID_RPMS)
         # Debian turns on every plugin. This one adds a repository, and needs createrepo_c.
