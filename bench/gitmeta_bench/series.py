@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
+from gitmeta_format.compression.reading import decompressed
 from gitmeta_format.errors import BadData, UsageError
 from gitmeta_format.repomd import REPOMD_PATH, Record, Repomd, parse_repomd
-from gitmeta_mirror.rpm.compression import decompressed
 
 Kind = Literal["folder", "channel", "replay", "generated", "copies"]
 

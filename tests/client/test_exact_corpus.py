@@ -4,11 +4,11 @@ import collections
 
 import pytest
 
-from gitmeta_client.cache.compression import decompressed
 from gitmeta_client.exact.probe import probe
 from gitmeta_client.exact.recipes import Content, format_of, usual_recipes
 from gitmeta_client.exact.remake import remake
 from gitmeta_format.checksum import Checksum, sha256
+from gitmeta_format.compression.reading import decompressed
 from gitmeta_format.errors import BadData
 from gitmeta_format.repomd import Record, parse_repomd
 

@@ -9,12 +9,12 @@ import zlib
 
 import pytest
 
-from gitmeta_client.exact import zstdstream
 from gitmeta_client.exact.originals import file_name
 from gitmeta_client.exact.probe import probe
 from gitmeta_client.exact.recipes import Content, usual_recipes
 from gitmeta_client.exact.remake import remake
 from gitmeta_format.checksum import Checksum, sha256
+from gitmeta_format.compression import zstd
 from gitmeta_format.repomd import Record
 from tests.client.exacthelpers import zlib_gzip
 from tests.support import repos
@@ -91,7 +91,7 @@ def remade(packed, recipes, path):
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "xz 1e")) for name in WRITERS]
 )
 def test_an_old_file_shows_how_to_make_the_new(name, tmp_path):
-    if name.startswith("zstd") and zstd_command_version() != zstdstream.version():
+    if name.startswith("zstd") and zstd_command_version() != zstd.version():
         pytest.skip("this Python has a libzstd of another release than the zstd command")
     (tmp_path / "old").write_bytes(WRITERS[name](OLD, 1000))
     packed = WRITERS[name](NEW, 4990)  # begun ten seconds before the time in repomd.xml

@@ -31,5 +31,5 @@ def test_data_that_is_cut_short_is_refused(keep):
     frame = zstd.compress(b"some text " * 100, 1)[:keep]
     with pytest.raises(BadData):
         zstd.decompress(frame, 1000)
-    with pytest.raises(BadData, match="cut short"):
+    with pytest.raises(EOFError, match="cut short"):
         list(zstd.decompress_stream([frame]))

@@ -171,7 +171,7 @@ def _renew_receipt(request: Request, outcome: Outcome, claim: Optional[UpstreamC
 
 def _levels_above(output: Output) -> int:
     """Count by how many folders an href leads out of the repository, at most."""
-    from gitmeta_client.cache.compression import decompressed  # only kept packages need this
+    from gitmeta_format.compression.reading import decompressed  # only kept packages need this
 
     primary = parse_repomd(output.repomd).records["primary"]
     return levels_above(decompressed(output.folder / primary.href))

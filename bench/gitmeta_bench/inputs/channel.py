@@ -6,11 +6,11 @@ from pathlib import Path
 from gitmeta_bench import repodata
 from gitmeta_bench.series import Series, Snapshot, downloads
 from gitmeta_format import files
+from gitmeta_format.compression.reading import decompressed
 from gitmeta_format.names import ChannelName
 from gitmeta_format.repodata import joined
 from gitmeta_format.tree import SnapshotTree
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.rpm.compression import decompressed
 
 
 def read_channel(

@@ -13,8 +13,12 @@ from gitmeta_format.errors import BadData
 from gitmeta_format.limits import CHUNK_BYTES
 
 MAGIC = b"\x28\xb5\x2f\xfd"
+# A file may also start with any of 16 kinds of skippable frame, as pzstd's and gitmeta's do.
+STARTS = (MAGIC, *(bytes([0x50 + kind]) + b"\x2a\x4d\x18" for kind in range(16)))
 
-_WINDOW_LOG_MAX = 100  # ZSTD_d_windowLogMax
+_WINDOW_LOG_MAX = 100  # ZSTD_dParameter
+_LEVEL, _CHECKSUM, _WORKERS = 100, 201, 400  # ZSTD_cParameter
+_CONTINUE, _END = 0, 2  # ZSTD_EndDirective
 
 # Python's way for C code to get a bytes object to fill. It saves clearing and copying a buffer.
 _new_bytes: Callable[[None, int], bytes] = ctypes.PYFUNCTYPE(
@@ -38,7 +42,13 @@ _SIGNATURES = {
     "ZSTD_createDCtx": (c_void_p, []),
     "ZSTD_freeDCtx": (c_size_t, [c_void_p]),
     "ZSTD_DCtx_setParameter": (c_size_t, [c_void_p, c_int, c_int]),
+    "ZSTD_DCtx_loadDictionary": (c_size_t, [c_void_p, c_char_p, c_size_t]),
     "ZSTD_decompressStream": (c_size_t, [c_void_p, c_void_p, c_void_p]),
+    "ZSTD_createCCtx": (c_void_p, []),
+    "ZSTD_freeCCtx": (c_size_t, [c_void_p]),
+    "ZSTD_CCtx_setParameter": (c_size_t, [c_void_p, c_int, c_int]),
+    "ZSTD_CCtx_setPledgedSrcSize": (c_size_t, [c_void_p, c_ulonglong]),
+    "ZSTD_compressStream2": (c_size_t, [c_void_p, c_void_p, c_void_p, c_int]),
 }
 
 
@@ -58,54 +68,91 @@ def available() -> bool:
     return _load() is not None
 
 
-def library() -> ctypes.CDLL:
-    """Return libzstd itself, for calls that this module does not wrap."""
+def version() -> int:
+    """Return libzstd's version number, or 0 if this machine lacks the library."""
+    return int(_library().ZSTD_versionNumber()) if available() else 0
+
+
+def _library() -> ctypes.CDLL:
     loaded = _load()
     if loaded is None:
         raise BadData("zstd data cannot be used: libzstd 1.4 or later is not installed")
     return loaded
 
 
-def checked(result: int) -> int:
+def _checked(result: int) -> int:
     """Return a size that libzstd returned, or raise the error that it stands for."""
-    if library().ZSTD_isError(result):
-        raise BadData(f"zstd: {library().ZSTD_getErrorName(result).decode()}")
+    if _library().ZSTD_isError(result):
+        raise BadData(f"zstd: {_library().ZSTD_getErrorName(result).decode()}")
     return result
 
 
 def compress(data: bytes, level: int) -> bytes:
     """Return one frame, which states the size of its content."""
-    room = _new_bytes(None, library().ZSTD_compressBound(len(data)))
-    return room[: checked(library().ZSTD_compress(room, len(room), data, len(data), level))]
+    room = _new_bytes(None, _library().ZSTD_compressBound(len(data)))
+    return room[: _checked(_library().ZSTD_compress(room, len(room), data, len(data), level))]
 
 
 def decompress(frame: bytes, limit: int) -> bytes:
     """Return the content of one frame that `compress` made, if it has at most `limit` bytes."""
-    size = library().ZSTD_getFrameContentSize(frame, len(frame))
+    size = _library().ZSTD_getFrameContentSize(frame, len(frame))
     if size > limit:  # the codes for "unknown" and "not a frame" are the largest numbers
         raise BadData(f"zstd: the frame is damaged, or holds more than {limit:,} bytes")
     content = _new_bytes(None, size)
-    return content[: checked(library().ZSTD_decompress(content, size, frame, len(frame)))]
+    return content[: _checked(_library().ZSTD_decompress(content, size, frame, len(frame)))]
 
 
-def decompress_stream(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Decompress a file of any number of frames, in pieces of at most CHUNK_BYTES."""
-    zstd = library()
+def compress_stream(
+    chunks: Iterable[bytes], size: Optional[int], level: int, has_checksum: bool, is_threaded: bool
+) -> Iterator[bytes]:
+    """Yield one frame, which states `size` if that is given. Its bytes differ from `compress`'s."""
+    zstd = _library()
+    context = zstd.ZSTD_createCCtx()
+
+    def feed(data: bytes, directive: int) -> Iterator[bytes]:
+        source, is_busy = _Buffer(data, len(data), 0), True
+        while is_busy:
+            room = _new_bytes(None, CHUNK_BYTES)
+            target = _Buffer(room, len(room), 0)
+            arguments = context, byref(target), byref(source), directive
+            held_back = _checked(zstd.ZSTD_compressStream2(*arguments))
+            is_busy = held_back > 0 if directive == _END else source.position < source.size
+            yield room[: target.position]
+
+    try:
+        for key, value in ((_LEVEL, level), (_CHECKSUM, has_checksum), (_WORKERS, is_threaded)):
+            zstd.ZSTD_CCtx_setParameter(context, key, value)  # a build may lack threads
+        if size is not None:
+            zstd.ZSTD_CCtx_setPledgedSrcSize(context, size)
+        for chunk in chunks:
+            yield from feed(chunk, _CONTINUE)
+        yield from feed(b"", _END)
+    finally:
+        zstd.ZSTD_freeCCtx(context)
+
+
+def decompress_stream(chunks: Iterable[bytes], dictionary: bytes = b"") -> Iterator[bytes]:
+    """Decompress a file of any number of frames, in pieces of at most CHUNK_BYTES.
+
+    Raises EOFError if it ends inside a frame, as the standard library's readers do.
+    """
+    zstd = _library()
     context = zstd.ZSTD_createDCtx()
     is_inside_frame = True
     try:
         zstd.ZSTD_DCtx_setParameter(context, _WINDOW_LOG_MAX, 31)  # as `zstd --long` needs
+        _checked(zstd.ZSTD_DCtx_loadDictionary(context, dictionary, len(dictionary)))
         for chunk in chunks:
             source = _Buffer(chunk, len(chunk), 0)
             is_full = False
             while source.position < source.size or (is_full and is_inside_frame):
                 room = _new_bytes(None, CHUNK_BYTES)
                 target = _Buffer(room, len(room), 0)
-                wanted = checked(zstd.ZSTD_decompressStream(context, byref(target), byref(source)))
+                wanted = _checked(zstd.ZSTD_decompressStream(context, byref(target), byref(source)))
                 is_inside_frame, is_full = wanted > 0, target.position == target.size
                 if target.position:
                     yield room[: target.position]
     finally:
         zstd.ZSTD_freeDCtx(context)
     if is_inside_frame:
-        raise BadData("zstd: the data is cut short")
+        raise EOFError("zstd: the data is cut short")

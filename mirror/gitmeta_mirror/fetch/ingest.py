@@ -9,13 +9,12 @@ from typing import Protocol
 from gitmeta_format import files
 from gitmeta_format import tree as layout
 from gitmeta_format.checksum import Checksum, Digest
+from gitmeta_format.compression.reading import decompressed, first_bytes, is_compressed
 from gitmeta_format.errors import BadData, DownloadError, Missing
 from gitmeta_format.limits import capped, check_size
 from gitmeta_format.repomd import DNF_TYPES, Record, Repomd
 from gitmeta_format.shards import split
 from gitmeta_mirror.progress import Progress
-from gitmeta_mirror.rpm import zchunk
-from gitmeta_mirror.rpm.compression import decompressed, first_bytes, is_compressed
 from gitmeta_mirror.store.release import Channel, Release
 
 _MOST_SHARDS = 100_000  # about three million package names
@@ -130,9 +129,7 @@ def _store_copy(release: Release, record: Record, path: Path, progress: Progress
     if record.open_checksum and record.open_checksum != expected and layout.can_open(record):
         encoding, expected = layout.OPEN, record.open_checksum
     bound = layout.open_size_bound(record, release.limits)
-    is_zchunk = first_bytes(path).startswith(zchunk.MAGIC)
-    content = zchunk.decompressed(path) if is_zchunk else decompressed(path)
-    chunks = _as_stated(_watched(release, record, content, progress), expected, bound)
+    chunks = _as_stated(_watched(release, record, decompressed(path), progress), expected, bound)
     return _store_shards(release, record.type, encoding, chunks)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gitmeta_format import files
 from gitmeta_format.checksum import Checksum, Digest
+from gitmeta_format.compression.reading import first_bytes
 from gitmeta_format.conditional import conditions
 from gitmeta_format.errors import BadData, DownloadError, Missing, UsageError
 from gitmeta_format.limits import CHUNK_BYTES, capped, check_size
@@ -23,7 +24,6 @@ from gitmeta_mirror.fetch.download import Downloader, as_url
 from gitmeta_mirror.fetch.failover import WrongFile, try_in_turn
 from gitmeta_mirror.fetch.variables import undefined_variable, with_derived
 from gitmeta_mirror.progress import Progress, no_progress
-from gitmeta_mirror.rpm.compression import first_bytes
 from gitmeta_mirror.store.status import Conditional
 
 _CONDITIONAL_SECONDS = 3600  # after this, ask without conditions once

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitmeta_format import shards
+from gitmeta_format.compression.reading import decompressed, is_compressed
 from gitmeta_format.tree import VERBATIM, SnapshotTree
-from gitmeta_mirror.rpm.compression import decompressed, is_compressed
 
 PACKAGE_TYPES = ("primary", "filelists", "filelists-ext", "other")  # one record for each package
 

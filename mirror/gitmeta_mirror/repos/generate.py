@@ -14,6 +14,7 @@ import createrepo_c
 
 from gitmeta_format import files, shards
 from gitmeta_format.checksum import Digest
+from gitmeta_format.compression.reading import decompressed
 from gitmeta_format.locations import relocate
 from gitmeta_format.repodata import RepodataWriter
 from gitmeta_format.repomd import Record, parse_repomd, render_repomd
@@ -21,7 +22,6 @@ from gitmeta_format.served import GZIP_LEVEL, Note, add_note
 from gitmeta_format.text import printable
 from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE, SnapshotTree, can_open
 from gitmeta_mirror.repos.signing import sign
-from gitmeta_mirror.rpm.compression import decompressed
 
 KEY_FILE = "repomd.xml.key"  # where zypper looks for it
 

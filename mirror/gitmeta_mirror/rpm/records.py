@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from gitmeta_format import shards
+from gitmeta_format.compression.reading import decompressed, is_compressed
 from gitmeta_format.limits import MIB
 from gitmeta_format.tree import VERBATIM, SnapshotTree
-from gitmeta_mirror.rpm.compression import decompressed, is_compressed
 
 _LONGEST_TAG = 16  # enough to hold a start tag's name that a piece ends in
 _LONGEST_RECORD = 64 * MIB  # a longer one is cut short, and so counts as unparsable

@@ -9,9 +9,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Dict, Iterable, Iterator, List
 
 from gitmeta_client.cache.cached import Seed
-from gitmeta_client.cache.compression import decompressed, is_compressed
 from gitmeta_client.cache.objects import LooseObjects
 from gitmeta_format import files
+from gitmeta_format.compression.reading import decompressed, first_bytes, is_compressed
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import Limits, capped
 from gitmeta_format.shards import split
@@ -37,7 +37,9 @@ def plant(seed: Seed, objects: LooseObjects, folders: Dict[str, str], limits: Li
 def _readings(seed: Seed, type: str) -> Iterator[Iterable[bytes]]:
     """Yield each stream that the server may have cut for this type, the likeliest first."""
     for path in seed.files_of(type):
-        readings = [decompressed(path), files.read_chunks(path)][: 1 + is_compressed(path)]
+        readings = [decompressed(path), files.read_chunks(path)][
+            : 1 + is_compressed(first_bytes(path))
+        ]
         record = seed.repomd.records.get(type)
         yield from readings if record and can_open(record) else reversed(readings)
 

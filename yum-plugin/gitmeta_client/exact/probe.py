@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 from typing import Iterator, NamedTuple, Optional
 
-from gitmeta_client.cache.compression import decompressed
 from gitmeta_client.exact.recipes import (
     TYPICAL_SPEED,
     Content,
@@ -14,6 +13,7 @@ from gitmeta_client.exact.recipes import (
     cpu_seconds,
     recipes_for,
 )
+from gitmeta_format.compression.reading import decompressed
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import MIB
 

@@ -11,7 +11,7 @@ import tempfile
 import zlib
 from typing import Callable, Generator, Iterable, Iterator, List, NamedTuple, Optional
 
-from gitmeta_client.exact import gzipheader, zstdstream
+from gitmeta_client.exact import gzipheader
 from gitmeta_format.compression import frames, zstd
 from gitmeta_format.limits import CHUNK_BYTES
 from gitmeta_format.served import GZIP_LEVEL
@@ -85,7 +85,7 @@ def format_of(href: str) -> Optional[str]:
 
 def library_versions() -> str:
     """Name the compressors whose output is known to change from one release to the next."""
-    return f"zlib {zlib.ZLIB_RUNTIME_VERSION}, zstd {zstdstream.version()}"
+    return f"zlib {zlib.ZLIB_RUNTIME_VERSION}, zstd {zstd.version()}"
 
 
 def usual_recipes(format: str) -> List[Recipe]:
@@ -138,7 +138,7 @@ def compress(recipe: Recipe, content: Content) -> Generator[bytes, None, None]:
     elif recipe.format == "zstd":
         size = content.size if recipe.is_sized else None
         settings = recipe.level, bool(recipe.check), recipe.is_threaded
-        yield from zstdstream.compress(content.read(), size, *settings)
+        yield from zstd.compress_stream(content.read(), size, *settings)
     elif recipe.format == "bzip2":
         bzip2 = bz2.BZ2Compressor(recipe.level)
         yield from map(bzip2.compress, content.read())

@@ -3,14 +3,12 @@
 The header's checksums are not verified here, since repomd.xml vouches for the file and its content.
 """
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Iterator
 
-import pyzstd
-
+from gitmeta_format.compression import zstd
 from gitmeta_format.errors import BadData
-from gitmeta_format.limits import CHUNK_BYTES, MIB
+from gitmeta_format.limits import CHUNK_BYTES, MIB, capped
 
 MAGIC = b"\0ZCK1"
 
@@ -20,16 +18,15 @@ _LARGEST_DICTIONARY_BYTES = 32 * MIB
 
 
 def decompressed(path: Path) -> Iterator[bytes]:
-    try:
-        with path.open("rb") as file:
+    with path.open("rb") as file:
+        try:
             dictionary = _read_to_content(file)
-            with pyzstd.ZstdFile(file, zstd_dict=dictionary) as content:
-                yield from iter(lambda: content.read(CHUNK_BYTES), b"")
-    except (EOFError, KeyError, ValueError, OverflowError, OSError, pyzstd.ZstdError) as error:
-        raise BadData(f"not a whole zchunk file: {error}") from None
+        except (KeyError, ValueError, OverflowError) as error:
+            raise BadData(f"the zchunk header is damaged: {error}") from None
+        yield from zstd.decompress_stream(iter(lambda: file.read(CHUNK_BYTES), b""), dictionary)
 
 
-def _read_to_content(file: BinaryIO) -> pyzstd.ZstdDict | None:
+def _read_to_content(file: BinaryIO) -> bytes:
     """Read past the header and the dictionary, and return the dictionary if there is one."""
     file.seek(len(MAGIC))
     checksum_bytes, header_bytes = _CHECKSUM_BYTES[_number(file)], _number(file)
@@ -45,10 +42,8 @@ def _read_to_content(file: BinaryIO) -> pyzstd.ZstdDict | None:
     file.seek(_CHECKSUM_BYTES[kind] * (2 if flags & _HAS_OPEN_CHECKSUMS else 1), 1)
     size = min(_number(file), _LARGEST_DICTIONARY_BYTES)
     file.seek(start)
-    if not size:
-        return None
-    content = pyzstd.ZstdDecompressor().decompress(file.read(size), _LARGEST_DICTIONARY_BYTES)
-    return pyzstd.ZstdDict(content, is_raw=True)
+    content = zstd.decompress_stream([file.read(size)]) if size else []
+    return b"".join(capped(content, _LARGEST_DICTIONARY_BYTES, "the dictionary"))
 
 
 def _number(file: BinaryIO) -> int:
