@@ -1,5 +1,6 @@
 """The client reads what real git packs, and refuses a damaged pack with its cause."""
 
+import lzma
 import random
 import struct
 import subprocess
@@ -136,6 +137,9 @@ DAMAGED = {
     "an object in the pack is larger": pack_of(entry(3, b"x", size=GIB)),
     "larger than the limit of 33,554,432": pack_of(BLOB, delta(GIB, b"\1x")),
     "unpacked, it is larger": pack_of(BLOB, delta(2 * MIB, b"\1x")),
+    "has a delta that": pack_of(BLOB, delta(1, bytes(99) + b"\1x")),
+    "that does not": pack_of(BLOB, entry(6, b"\x09\1\1x", base=bytes([len(BLOB)]))),
+    "too much work": pack_of(BLOB, delta(1, b"\x91\x0a" * 8 * MIB)),
     "does not fit": pack_of(BLOB, delta(11, b"\x90\x0b")),
     "fit its base": pack_of(BLOB, delta(15, b"\x90\x0a" * 9)),
 }
@@ -145,6 +149,20 @@ DAMAGED = {
 def test_damage_is_named(objects, cause):
     with pytest.raises(BadData, match=cause):
         unpack([DAMAGED[cause]], objects, MIB)
+
+
+def test_work_is_measured_against_the_size_in_which_a_pack_was_sent(objects):
+    pack = pack_of(*[BLOB] * 9000)
+    unpack([pack], objects, MIB)
+    with pytest.raises(BadData, match="too much work"):
+        unpack([pack], objects, MIB, sent=len(lzma.compress(pack)))
+
+
+def test_the_base_of_a_small_delta_counts_towards_the_size(objects):
+    base = bytes.fromhex(objects.write("blob", bytes(MIB)))
+    small = entry(7, number(MIB) + b"\1\1x", base=base)
+    with pytest.raises(BadData, match="unpacked, it is larger"):
+        unpack([pack_of(*[small] * 9)], objects, 8 * MIB)
 
 
 def test_random_damage_gives_bad_data_or_true_objects(source, objects):

@@ -8,11 +8,11 @@ import io
 import struct
 import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Deque, Dict, Iterable, Iterator, Optional, Union
+from typing import Deque, Dict, Iterable, Iterator, Optional, Tuple, Union
 
 from gitmeta_client.cache.objects import LooseObjects
 from gitmeta_format.errors import BadData
-from gitmeta_format.limits import MAX_OBJECT_BYTES, check_size
+from gitmeta_format.limits import MAX_OBJECT_BYTES, MIB, check_size
 
 _HEADER = struct.Struct(">8sI")
 _START = b"PACK\0\0\0\2"
@@ -28,14 +28,17 @@ _OBJECTS_AHEAD = 4
 _DELTAS_AHEAD = 32  # if they are small, as most are; one large result then holds up no others
 
 _MOST_OBJECTS = 500_000
+# Each object and each byte of a delta takes time, so their number must be earned by bytes sent.
+_FREE_WORK, _WORK_PER_BYTE_SENT, _WORK_PER_OBJECT = 4 * MIB, 200, 512
 _ABSENT = "0" * 40  # the id of an object whose base the store lacks
 
 _Id = Union[str, "Future[str]"]
 
 
-def unpack(pack: Iterable[bytes], objects: LooseObjects, most_bytes: int) -> None:
-    """Store the objects of a pack, which may come to `most_bytes` in all.
+def unpack(pack: Iterable[bytes], objects: LooseObjects, most_bytes: int, sent: int = 0) -> None:
+    """Store the objects of a pack, which with their bases may come to `most_bytes` in all.
 
+    If the pack was compressed once more on its way, `sent` is the size that it had then.
     A change to an object that the store lacks is passed over, since a store need not hold every
     type. The pack's checksum is not compared: ids are computed here, and vouch for nothing.
     """
@@ -53,7 +56,7 @@ def unpack(pack: Iterable[bytes], objects: LooseObjects, most_bytes: int) -> Non
             offset = running.popleft()
             ids[offset] = _known(ids[offset])
 
-    total = 0
+    total = work = 0
     with ThreadPoolExecutor(_THREADS) as pool:
         for _ in range(count):
             offset, first = stream.offset, stream.byte()
@@ -69,8 +72,11 @@ def unpack(pack: Iterable[bytes], objects: LooseObjects, most_bytes: int) -> Non
             if not (base or type in _KINDS):
                 raise BadData(f"the pack has a damaged entry at byte {offset}")
             data = stream.inflate(size)
-            total += _result_size(_Stream.of(data)) if base else size
+            total += sum(_sizes(_Stream.of(data))) if base else size
             check_size(total, most_bytes, "unpacked, it")
+            work += _WORK_PER_OBJECT + (size if base else 0)
+            if work > _FREE_WORK + _WORK_PER_BYTE_SENT * (sent or stream.offset):
+                raise BadData("it asks for too much work for a pack of its size")
             if base:
                 ids[offset] = pool.submit(_store_changed, objects, base, data)
             else:
@@ -95,18 +101,18 @@ def _store_changed(objects: LooseObjects, base: _Id, delta: bytes) -> str:
     return objects.write(kind, _apply(delta, memoryview(old)))
 
 
-def _result_size(delta: "_Stream") -> int:
-    delta.number()  # the size of the base
-    size = delta.number()
-    check_size(size, MAX_OBJECT_BYTES, "an object in the pack")
-    return size
+def _sizes(delta: "_Stream") -> Tuple[int, int]:
+    """Take the size of a delta's base, and that of its result."""
+    sizes = delta.number(), delta.number()
+    check_size(max(sizes), MAX_OBJECT_BYTES, "an object in the pack")
+    return sizes
 
 
 def _apply(delta: bytes, old: memoryview) -> bytes:
     """Follow a delta's steps. Each inserts bytes of its own, or copies a range of the base."""
-    sizes, new = _Stream.of(delta), io.BytesIO()
-    size, at = _result_size(sizes), sizes.offset
-    while at < len(delta) and new.tell() <= size:
+    start_of_delta, new = _Stream.of(delta), io.BytesIO()
+    (base_size, size), at = _sizes(start_of_delta), start_of_delta.offset
+    while at < len(delta) and delta[at] and new.tell() <= size:  # there is no step 0
         step, at = delta[at], at + 1
         if step < 128:
             new.write(delta[at : at + step])
@@ -117,7 +123,7 @@ def _apply(delta: bytes, old: memoryview) -> bytes:
             numbers |= byte << shift
         start, at = numbers & 0xFFFFFFFF, at + len(shifts)
         new.write(old[start : start + (numbers >> 32 or 0x10000)])
-    if new.tell() != size or at != len(delta):
+    if (len(old), new.tell(), at) != (base_size, size, len(delta)):
         raise BadData("the pack has a delta that does not fit its base")
     return new.getvalue()
 

@@ -27,7 +27,7 @@ class Store:
         """The last commit that was verified."""
         return files.read_file(self._git_dir / _REF).decode("latin-1").strip() or None
 
-    def unpack(self, pack: Iterable[bytes], most_bytes: int) -> None:
+    def unpack(self, pack: Iterable[bytes], most_bytes: int, sent: int = 0) -> None:
         """Add the objects of a pack. Nothing is trusted for being here."""
         from gitmeta_client.cache.pack import unpack  # a pull that finds no change needs none
 
@@ -35,7 +35,7 @@ class Store:
             (self._git_dir / name).mkdir(parents=True, exist_ok=True)
         files.write_file(self._git_dir / "HEAD", f"ref: {_REF}\n".encode())
         files.write_file(self._git_dir / "config", b"[core]\n\tbare = true\n")
-        unpack(pack, self.objects, most_bytes)
+        unpack(pack, self.objects, most_bytes, sent)
 
     def lacking(self, commit: str, types: Optional[Iterable[str]]) -> Dict[str, str]:
         """Return the folder id of each of these types that the commit has and the store lacks.

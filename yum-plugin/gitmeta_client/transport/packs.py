@@ -28,7 +28,7 @@ def apply_pack(web: Web, store: Store, url: str) -> str:
                 raise BadData("it does not start with a commit id")
             chunks = iter(lambda: pack.read(CHUNK_BYTES), b"")
             limit = web.limits.open_bytes
-            store.unpack(capped(chunks, limit, "decompressed, it"), limit)
+            store.unpack(capped(chunks, limit, "decompressed, it"), limit, path.stat().st_size)
     except (lzma.LZMAError, EOFError, BadData) as error:
         files.remove(path)
         raise BadData(f"{shown} is not a usable pack: {error}") from None
