@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import ssl
+import sys
 import threading
 import time
 
@@ -12,8 +12,8 @@ from gitmeta_client.host.repo import Need
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
 from gitmeta_client.pull import pull
-from gitmeta_client.transport import connections, countme
-from gitmeta_client.transport.web import Unreachable, Web
+from gitmeta_client.transport import countme, curl
+from gitmeta_client.transport.web import Overloaded, Unreachable, Web
 from gitmeta_format.errors import BadData, DownloadError, Missing, UsageError
 from gitmeta_format.limits import Limits
 from tests.support import web
@@ -21,8 +21,32 @@ from tests.support.keys import Certificate
 from tests.support.proxies import Tunnel
 from tests.support.repos import gzip_bytes, metalink
 
-BY_CURL = Network(ip_resolve="ipv4")
-both_ways = pytest.mark.parametrize("network", [Network(), BY_CURL], ids=["python", "curl"])
+
+@pytest.fixture(params=["curl", "plain"])
+def network(request, monkeypatch):
+    """The default settings, on a machine with libcurl and on one without."""
+    if request.param == "plain":
+        monkeypatch.setattr(curl, "library", lambda: None)
+    return Network()
+
+
+class Clock:
+    def __init__(self):
+        self.now, self.pauses = 1000, []
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+        self.pauses.append(seconds)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = Clock()
+    monkeypatch.setattr("gitmeta_client.transport.web.time", clock)
+    return clock
 
 
 @pytest.fixture
@@ -39,7 +63,6 @@ def secure(make_site, certificate):
     return site, Network("", certificate.cert, certificate.cert, certificate.key)
 
 
-@both_ways
 def test_a_clone_by_git_and_by_packs(history, client, network, tmp_path):
     assert (
         client.pull(history.server.source(), transport="git", network=network).fetched_bytes > 9000
@@ -48,7 +71,6 @@ def test_a_clone_by_git_and_by_packs(history, client, network, tmp_path):
     assert client.files == history.files(-2)
 
 
-@both_ways
 def test_errors_and_limits(upstream, network):
     upstream.answer("large", 200, bytes(2000), {"Content-Length": None})
     upstream.answer("short", 200, b"x", {"Content-Length": 9})
@@ -59,22 +81,86 @@ def test_errors_and_limits(upstream, network):
     assert {request.headers["User-Agent"] for request in upstream.log} == {"libdnf (Test)"}
 
 
-@both_ways
-def test_slow_redirects_share_one_timeout(upstream, network):
+def test_slow_redirects_share_one_timeout(upstream, network, clock):
     def dawdle(handler):
-        time.sleep(0.3)
+        clock.now += 6
         handler.reply(302, headers={"Location": "/again"})
 
     upstream.on("", dawdle)
-    with pytest.raises(DownloadError, match=r"slower than|timed out"):
-        Web(network._replace(timeout=0.5)).read(upstream.url)
-    assert len(upstream.log) <= 2
+    with pytest.raises(DownloadError, match="timed out"):
+        Web(network).read(upstream.url)
+    assert len(upstream.log) == 2
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after", "pauses"),
+    [
+        (429, "2", [0, 2, 2]),
+        (429, None, [0, 1, 1]),
+        (429, "60", [0]),
+        (429, "Fri, 01 Jan 2100 00:00:00 GMT", [0]),
+        (503, "3", [0, 3, 0]),
+        (503, None, [0, 0, 0]),
+    ],
+)
+def test_a_server_gets_the_pause_that_it_asks_for(upstream, clock, status, retry_after, pauses):
+    upstream.answer("", status, headers={"Retry-After": retry_after})
+    requests = Web(Network())
+    for name in ("a", "a", "b"):
+        with pytest.raises(Overloaded, match=f"HTTP {status}"):
+            requests.read(f"{upstream.url}/{name}")
+    assert (clock.pauses, len(upstream.log)) == (pauses, len(pauses))
+
+
+@pytest.mark.parametrize("busy", ["upstream", "mirror"])
+def test_a_pull_does_not_hammer_a_busy_server(host, mirror, upstream, upstream_on, busy):
+    repo = host.repo(upstream_on(3), gitmeta=mirror.source)
+    site = {"upstream": upstream, "mirror": mirror}[busy]
+    site.answer("", 429, headers={"Retry-After": 30})
+    assert host.run(repo).stale
+    assert len(site.log) == 1
+
+
+def test_the_proxy_variables_are_read_as_dnf_reads_them(upstream, monkeypatch):
+    upstream.answer("", 200, b"text")
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HTTP_PROXY", web.dead_url())
+    assert Web(Network()).read(upstream.url) == b"text"
+    monkeypatch.setenv("http_proxy", web.dead_url())
+    with pytest.raises(Unreachable, match="Connection refused"):
+        Web(Network()).read(upstream.url)
+    monkeypatch.setenv("no_proxy", "127.0.0.0/8")
+    assert Web(Network()).read(upstream.url) == b"text"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 8), reason="the test's server needs a newer ssl module")
+def test_a_client_certificate_may_be_asked_for_after_the_handshake(make_site, certificate):
+    def ask_late(handler):
+        handler.connection.verify_client_post_handshake()
+        handler.wfile.write(b"HTTP/1.0 ")
+        handler.connection.settimeout(0.05)
+        for _ in range(200):
+            with contextlib.suppress(OSError):
+                handler.connection.recv(1)  # which takes in the certificate
+            with contextlib.suppress(ValueError):
+                if handler.connection.getpeercert():
+                    handler.wfile.write(b"200 OK\r\nContent-Length: 4\r\n\r\ntext")
+                    return
+
+    tls = certificate.server_context()
+    tls.post_handshake_auth = True
+    site = make_site(tls=tls)
+    site.on("", ask_late)
+    network = Network("", certificate.cert, certificate.cert, certificate.key)
+    assert Web(network).read(site.url) == b"text"
 
 
 @pytest.mark.parametrize("scheme", ["socks5://", "http://p:q@"])
 def test_https_goes_through_a_proxy(secure, tunnel, scheme):
     site, network = secure
-    assert Web(network._replace(proxy=scheme + tunnel.address)).read(f"{site.url}/file") == b"text"
+    network = network._replace(proxy=scheme + tunnel.address, proxy_auth_method="basic")
+    assert Web(network).read(f"{site.url}/file") == b"text"
     assert tunnel.ports == [int(site.url.rpartition(":")[2])]
     assert (b"Proxy-Authorization: Basic cDpx\r\n" in tunnel.headers) == ("@" in scheme)
     assert site.log[0].headers["Proxy-Authorization"] is None
@@ -114,41 +200,30 @@ def test_an_https_proxy_has_its_own_certificates(secure):
 def test_ip_resolve_holds(upstream):
     upstream.answer("", 200, b"text")
     url = upstream.url.replace("127.0.0.1", "localhost")
-    assert Web(BY_CURL).read(url) == b"text"
+    assert Web(Network(ip_resolve="ipv4")).read(url) == b"text"
     with pytest.raises(Unreachable):
         Web(Network(ip_resolve="ipv6")).read(url)
 
 
-def test_a_ca_that_curl_accepts_works_where_python_is_strict(make_site, tmp_path, monkeypatch):
-    def strict(**options):  # as from Python 3.13 on
-        context = default(**options)
-        context.verify_flags |= ssl.VERIFY_X509_STRICT
-        return context
-
-    default = ssl.create_default_context
-    monkeypatch.setattr(ssl, "create_default_context", strict)
-    connections._tls_context.cache_clear()
-    certificate = Certificate(tmp_path).issue("server")
-    site = make_site(tls=certificate.server_context(demands_client=False))
-    site.answer("", 200, b"text")
-    assert Web(Network(sslcacert=certificate.issuer.cert)).read(site.url) == b"text"
-    assert not connections._tls_context(Network().route).verify_flags & ssl.VERIFY_X509_STRICT
+def test_a_private_ca_and_a_client_certificate_work(secure, network):
+    site, tls = secure
+    assert Web(tls).read(f"{site.url}/file") == b"text"
+    with pytest.raises(Unreachable, match=r"(?i)certificate"):
+        Web(tls._replace(sslcacert="")).read(f"{site.url}/file")
 
 
 def test_a_certificate_that_cannot_be_read_is_named(secure):
-    with pytest.raises(UsageError, match=r"the certificate /no/such\.pem: No such file"):
+    with pytest.raises(UsageError, match=r"cannot use a certificate: .*/no/such\.pem"):
         Web(Network(sslcacert="/no/such.pem")).read(secure[0].url)
 
 
-@both_ways
 def test_the_server_is_checked_against_the_systems_cas_too(
     host, history, make_site, upstream_on, secure, tmp_path, monkeypatch, network
 ):
     public = Certificate(tmp_path)
     monkeypatch.setenv("SSL_CERT_FILE", public.cert)
-    connections._tls_context.cache_clear()
     server = make_site(history.site, public.server_context(demands_client=False))
-    mirrors = network._replace(sslcacert=secure[1].sslcacert, sslverifystatus=True)
+    mirrors = network._replace(sslcacert=secure[1].sslcacert, sslverifystatus=bool(curl.library()))
     repo = host.repo(
         upstream_on(3), network=mirrors, gitmeta=history.server.source(root=server.url)
     )

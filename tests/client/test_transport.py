@@ -139,7 +139,7 @@ def test_a_server_that_drips_is_given_up(client, mirror):
             time.sleep(0.02)
 
     mirror.on("head", drip)
-    with pytest.raises(DownloadError, match="slower than 4,000 bytes a second"):
+    with pytest.raises(DownloadError, match="Less than 4000 bytes"):
         client.pull(mirror.source, network=Network(timeout=0.5))
 
 

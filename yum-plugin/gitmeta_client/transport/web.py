@@ -3,16 +3,17 @@
 No message made here holds a password or a query, and neither follows a redirect to another host.
 """
 
+import binascii
 import contextlib
-import http.client
-import os
+import math
+import time
 from pathlib import Path
 from typing import Dict, Iterator, Optional
 from urllib.parse import unquote, urljoin, urlsplit
 
-from gitmeta_client.network import NO_PROXY, Network
-from gitmeta_client.transport.connections import Connections, basic_login
-from gitmeta_client.transport.exchange import Exchange, Pace, Reply
+from gitmeta_client.network import Network
+from gitmeta_client.transport.connections import Connections, Pauses
+from gitmeta_client.transport.exchange import Exchange, Reply
 from gitmeta_format import files
 from gitmeta_format.errors import DownloadError, Missing
 from gitmeta_format.limits import DEFAULT_LIMITS, Limits, capped, check_size
@@ -20,6 +21,7 @@ from gitmeta_format.urls import origin, redact, split_login
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
+_LONGEST_PAUSE_SECONDS = 5  # a server that asks for a longer one gets no further request
 
 
 class Unreachable(DownloadError):
@@ -51,6 +53,7 @@ class Web:
         self.limits = limits
         self.wire_bytes = 0  # both ways, with HTTP's headers and without TLS's
         self._connections = connections
+        self._pauses = connections.pauses if connections else {}
 
     def read(self, url: str, headers: Optional[Dict[str, str]] = None) -> bytes:
         """Return a small file."""
@@ -73,17 +76,16 @@ class Web:
             yield Reply(200, lambda _: None, capped(files.read_chunks(path), limit, shown))
             return
         with contextlib.ExitStack() as stack:
-            connections = self._connections or stack.enter_context(
-                contextlib.closing(Connections())
-            )
+            shared = self._connections or stack.enter_context(contextlib.closing(Connections()))
+            _pause(self._pauses, url)
             with _errors(shown):
-                reply = self._follow(stack, connections, url, limit, headers, body)
+                reply = self._follow(stack, shared, url, limit, headers, body)
             if reply.status == 200 or (headers and reply.status in (206, 304)):
                 length = reply.header("Content-Length") or ""
                 check_size(int(length) if length.isdecimal() else 0, limit, shown)
                 yield reply._replace(chunks=capped(_guarded(reply.chunks, shown), limit, shown))
                 return
-        raise _refusal(reply, shown)
+        raise _refusal(reply, self._pauses, url)
 
     def _follow(
         self,
@@ -95,11 +97,13 @@ class Web:
         body: Optional[bytes],
     ) -> Reply:
         """Return the reply at the end of the redirects. It stays open as long as `stack`."""
-        network = self.network
+        network, started = self.network, time.monotonic()
         url, login = split_login(url)
         home, query, login = origin(url), urlsplit(url).query, login or network.login
-        private = dict(network.headers, **({"Authorization": basic_login(login)} if login else {}))
-        pace = Pace(network, self.limits, self._count)
+        private = dict(network.headers)
+        if login:
+            encoded = binascii.b2a_base64(":".join(login).encode(), newline=False)
+            private["Authorization"] = f"Basic {encoded.decode()}"
         for _ in range(_MOST_REDIRECTS + 1):
             parts, at_home = urlsplit(url), origin(url) == home
             if parts.scheme not in ("http", "https"):
@@ -107,13 +111,15 @@ class Web:
             if at_home:
                 url = parts._replace(query=parts.query or query).geturl()
             sent = {"User-Agent": network.user_agent, **(private if at_home else {}), **headers}
-            exchange = Exchange(url, sent, body, limit, _proxy_for(url, network), network, pace)
+            exchange = Exchange(url, sent, body, limit, self.limits.seconds, network, self._count)
             with contextlib.ExitStack() as hop:
-                reply = _send(hop, exchange, connections)
+                reply = hop.enter_context(connections.send(exchange))
                 location = reply.header("Location")
                 if reply.status not in _REDIRECTS or not location:
                     stack.enter_context(hop.pop_all())
                     return reply
+            if time.monotonic() - started > network.timeout:
+                raise OSError("timed out while it was being redirected")
             url = urljoin(url, location)
         raise OSError(f"more than {_MOST_REDIRECTS} redirects")
 
@@ -121,53 +127,27 @@ class Web:
         self.wire_bytes += size
 
 
-def _proxy_for(url: str, network: Network) -> str:
-    """Return the repository's proxy or the environment's, unless no_proxy exempts the host."""
-    is_named = network.proxy or any(name.lower().endswith("_proxy") for name in os.environ)
-    if not is_named or network.proxy == NO_PROXY:
-        return ""
-    import urllib.request  # slow to import, and most machines have no proxy
-
-    parts, named = urlsplit(url), urllib.request.getproxies()
-    proxy = network.proxy or named.get(parts.scheme) or named.get("all", "")
-    if not proxy or urllib.request.proxy_bypass(parts.netloc):
-        return ""
-    return proxy if "://" in proxy else f"http://{proxy}"
+def _pause(pauses: Pauses, url: str) -> None:
+    """Wait for as long as the server has asked, or fail at once if that is long."""
+    until, refusal = max(pauses.get(key, (0, "")) for key in (url, origin(url)))
+    if until - time.monotonic() > _LONGEST_PAUSE_SECONDS:
+        raise Overloaded(refusal)
+    time.sleep(max(0, until - time.monotonic()))
 
 
-def _send(stack: contextlib.ExitStack, exchange: Exchange, connections: Connections) -> Reply:
-    """Send by Python, or by libcurl where only that will do. The reply closes with `stack`."""
-    if not _needs_curl(exchange):
-        # Python knows only the Basic login. If a proxy refuses that, libcurl negotiates another.
-        may_negotiate = "@" in exchange.proxy and exchange.network.proxy_auth_method == "any"
-        try:
-            reply = stack.enter_context(connections.send(exchange))
-            if not (may_negotiate and reply.status == 407):
-                return reply
-        except OSError as error:
-            if not (may_negotiate and str(error).startswith("Tunnel connection failed: 407")):
-                raise
-    from gitmeta_client.transport import curl
+def _refusal(reply: Reply, pauses: Pauses, url: str) -> DownloadError:
+    """Return the error for a status. A 429 pauses all requests to the server, a 5xx this one."""
+    from http import HTTPStatus  # most pulls need none of it
 
-    return stack.enter_context(curl.send(exchange))
-
-
-def _needs_curl(exchange: Exchange) -> bool:
-    network, proxy = exchange.network, exchange.proxy
-    is_plain_proxy = proxy.startswith("http://") and network.proxy_auth_method in ("any", "basic")
-    return bool(
-        (proxy and not is_plain_proxy)
-        or (network.sslverifystatus and exchange.url.startswith("https:"))
-        or network.ip_resolve != "whatever"
-        or "pkcs11:" in network.sslclientcert + network.sslclientkey
-    )
-
-
-def _refusal(reply: Reply, shown: str) -> DownloadError:
-    message = f"{shown}: HTTP {reply.status} {http.client.responses.get(reply.status, '')}"
-    if reply.status == 404 and reply.header("Retry-After"):
+    phrase = next((status.phrase for status in HTTPStatus if status == reply.status), "")
+    message = f"{redact(url)}: HTTP {reply.status} {phrase}"
+    retry_after = reply.header("Retry-After")
+    if reply.status == 404 and retry_after:
         return NotYet(message)
     if reply.status == 429 or reply.status >= 500:
+        asked = retry_after or str(int(reply.status == 429))
+        until = time.monotonic() + (float(asked) if asked.isdecimal() else math.inf)  # or a date
+        pauses[origin(url) if reply.status == 429 else url] = until, message
         return Overloaded(message)
     if reply.status == 403:
         return Forbidden(message)
@@ -176,7 +156,7 @@ def _refusal(reply: Reply, shown: str) -> DownloadError:
 
 def _guarded(chunks: Iterator[bytes], shown: str) -> Iterator[bytes]:
     with _errors(shown):
-        yield from chunks
+        yield from filter(None, chunks)
 
 
 @contextlib.contextmanager
@@ -185,5 +165,5 @@ def _errors(shown: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise Unreachable(f"{shown}: {error.strerror or error}") from None
-    except (http.client.HTTPException, ValueError) as error:  # their text may quote the URL
+    except ValueError as error:  # its text may quote the URL
         raise Unreachable(f"{shown}: {type(error).__name__}") from None
