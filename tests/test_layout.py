@@ -35,13 +35,14 @@ LAYERS = {
     "yum-plugin/gitmeta_client": """
         __main__
         cli
-        dnf4 dnf5 zypper yum3 status
+        status
+        dnf4 dnf5 zypper yum3
         host
-        exact report
+        exact
         pull
-        writing
-        fetcher
+        checks writing accounts
         transport
+        outcome
         solv
         cache
         request

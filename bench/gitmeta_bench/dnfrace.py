@@ -18,8 +18,8 @@ from gitmeta_bench.series import Series, Snapshot
 from gitmeta_bench.servers import Server
 from gitmeta_bench.usage import Usage
 from gitmeta_bench.walk import Progress, silent
-from gitmeta_client.request import SolvFiles
-from gitmeta_client.solv import state
+from gitmeta_client.cache.state import read_state
+from gitmeta_client.host.repo import STORES
 from gitmeta_format import files
 from gitmeta_format.repomd import REPOMD_PATH
 
@@ -109,9 +109,8 @@ class Race:
 
     def patched_caches(self) -> tuple[str, ...]:
         """Return the types whose .solv cache gitmeta patched in its last update."""
-        solv = self.roots[True].cachedir / f"bench-{self._channels[0]}"
-        suffixes = ".solv", "-filenames.solvx", "-updateinfo.solvx"
-        return state.last(SolvFiles(*(Path(f"{solv}{suffix}") for suffix in suffixes))).types
+        (store,) = self.roots[True].cachedir.glob(f"{STORES}/bench-{self._channels[0]}-*")
+        return tuple(read_state(store).patched)
 
     def compare(self, args: tuple[str, ...], shape: Shape, repeats: int) -> DnfRun:
         """Run both in turns, so that a busy machine slows them alike."""

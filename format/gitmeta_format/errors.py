@@ -25,6 +25,10 @@ class DownloadError(GitmetaError):
     """Data did not arrive."""
 
 
+class Unreachable(DownloadError):
+    """The connection failed, broke or was too slow: another request would fare no better."""
+
+
 class Missing(DownloadError):
     """The server has no such file. Object stores say 403 for that, so 403 counts too."""
 

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import BinaryIO, Iterator
 
+from gitmeta_format.checksum import Checksum, Digest
 from gitmeta_format.limits import CHUNK_BYTES
 
 TEMPORARY_PREFIX = ".tmp-"
@@ -51,6 +52,14 @@ def read_file(path: Path) -> bytes:
 def read_chunks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def has_checksum(path: Path, checksum: Checksum) -> bool:
+    """Whether a file is there, with this checksum."""
+    digest = Digest(checksum.kind)
+    for chunk in read_chunks(path) if path.is_file() else ():
+        digest.update(chunk)
+    return path.is_file() and digest.checksum == checksum
 
 
 def remove(path: Path) -> None:

@@ -42,7 +42,6 @@ class VerifiedFile(NamedTuple):
 
     type: str
     draft: Path  # where it is until the writer finishes
-    final: Path
 
 
 def _voucher(tree: SnapshotTree, record: Record, encoding: str) -> Tuple[Checksum, int]:
@@ -106,10 +105,11 @@ class RepodataWriter:
 
     def add(
         self, types: Iterable[str], on_verified: Optional[Callable[[VerifiedFile], None]] = None
-    ) -> None:
-        """Write and verify these types. `on_verified` hears of each as soon as it is good.
+    ) -> Dict[str, int]:
+        """Write and verify these types, and return each file's size by its name.
 
-        A file is hashed on one core, so for libsolv a thread writes the others beside the largest.
+        `on_verified` hears of each as soon as it is good. A file is hashed on one core, so for
+        libsolv a thread writes the others beside the largest.
         """
         wanted, written = list(types), {}
 
@@ -118,7 +118,7 @@ class RepodataWriter:
                 record = written[type] = self._write(self._tree.repomd.records[type])
                 name = record.href.rpartition("/")[2]
                 if on_verified:
-                    on_verified(VerifiedFile(type, self._drafts[name], self._folder / name))
+                    on_verified(VerifiedFile(type, self._drafts[name]))
 
         by_size = sorted(wanted, key=lambda type: self._tree.repomd.records[type].open_size or 0)
         if self._zstd_types:
@@ -128,6 +128,11 @@ class RepodataWriter:
         else:
             write(wanted)
         self._records += [written[type] for type in wanted]
+        return {record.href.rpartition("/")[2]: record.size or 0 for record in written.values()}
+
+    def list_without_files(self, types: Iterable[str]) -> None:
+        """Have repomd.xml list these types as upstream does, like that of a partial download."""
+        self._records += [self._tree.repomd.records[type] for type in types]
 
     def attach(self, name: str, data: bytes) -> None:
         """Add a file that repomd.xml does not list."""

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from gitmeta_client.host.repo import Need, Repo
+from gitmeta_client.host.repo import Repo
 from gitmeta_client.host.session import Session
 from gitmeta_client.host.settings import Settings
 from gitmeta_client.pull import pull
 from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.source import parse_source
+from gitmeta_client.trust import Need
 from tests.support import repos
 from tests.support.liar import Liar
 from tests.support.server import Server, run
@@ -125,7 +126,10 @@ class Host:
         return self.session(**settings).prepare(repo, need)
 
     def holds(self, repo, files):
-        return repos.read_repo(repo.cache) == {type: files[type] for type in repo.types}
+        """Whether the cache has the wanted types alone, and lists the others as dnf's own does."""
+        wanted = {type: files[type] for type in repo.types}
+        is_listed = set(repos.read_repomd(repo.cache).stored) == set(files)
+        return is_listed and repos.read_repo(repo.cache, is_partial=True) == wanted
 
 
 @pytest.fixture

@@ -4,13 +4,16 @@ import pytest
 
 from gitmeta_client.trust import (
     Action,
+    CacheFacts,
     Candidate,
     Holdings,
+    Need,
     Policy,
     UpstreamClaim,
     decide,
     decide_on_miss,
-    is_another_channel,
+    decide_unasked,
+    newest_seen,
 )
 from gitmeta_format.errors import UsageError
 from gitmeta_format.mirrorlist import parse_metalink
@@ -130,6 +133,7 @@ def test_a_pin_that_nothing_vouches_for_is_an_error(pin):
         ("keep", SIGNED, mirror(NEW), has(forged(NOW), SIGNED), REFUSE),
         ("keep", PLAIN, mirror(NEW), has(NOW, TRUSTING), REFUSE),
         ("keep", TAG, None, has(NOW, TAG), REFUSE),
+        ("keep", PLAIN, None, has(NOW)._replace(baseurl_has_pin=True), REFUSE),
     ],
 )
 def test_decide_on_miss(on_miss, policy, claim, held, action):
@@ -147,4 +151,31 @@ def test_decide_on_miss(on_miss, policy, claim, held, action):
     ],
 )
 def test_only_a_wholly_new_choice_is_another_channel(earlier, now, expected):
-    assert is_another_channel(earlier, now) is expected
+    assert newest_seen([NEW.repomd, OLD.repomd], earlier, now) == (None if expected else NEW.repomd)
+
+
+def cache(policy=PLAIN, **facts):
+    return CacheFacts(policy, is_whole=True, is_expired=False)._replace(**facts)
+
+
+@pytest.mark.parametrize(
+    ("policy", "facts", "serves"),
+    [
+        (PLAIN, cache(), "CACHE_ONLY ANY FRESH"),
+        (SIGNED, cache(None), "CACHE_ONLY ANY FRESH"),
+        (PLAIN, cache(is_from_named_source=False), "CACHE_ONLY ANY FRESH"),
+        (PLAIN, cache(is_expired=True), "CACHE_ONLY ANY"),
+        (PLAIN, cache(has_wanted_types=False), "CACHE_ONLY"),
+        (PLAIN, cache(is_whole=False), ""),
+        (SIGNED, cache(), ""),
+        (TAG, cache(None), ""),
+        (TAG, cache(TAG, is_from_named_source=False), ""),
+    ],
+)
+def test_which_runs_a_cache_serves_unasked(policy, facts, serves):
+    actions = {need.name: decide_unasked(policy, facts, need) for need in Need}
+    assert actions == {name: KEEP if name in serves.split() else REFUSE for name in actions}
+
+
+def test_what_only_a_trusted_server_vouched_for_goes_with_that_trust():
+    assert decide_unasked(PLAIN, cache(TRUSTING), Need.CACHE_ONLY) is Action.DISCARD

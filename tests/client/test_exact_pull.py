@@ -6,9 +6,11 @@ import time
 
 import pytest
 
+from gitmeta_client.cache.state import read_state
+from gitmeta_client.cache.store import Store
 from gitmeta_client.cli import main
 from gitmeta_client.exact import plan
-from gitmeta_client.exact.memory import Memory
+from gitmeta_client.exact.memory import learn, recall
 from gitmeta_client.exact.originals import Originals
 from gitmeta_format.checksum import Checksum
 from gitmeta_format.limits import DEFAULT_LIMITS, MIB
@@ -54,8 +56,8 @@ def test_a_mirror_is_kept_current_by_deltas(history, mirror, upstream, upstream_
         assert pull(mirror.source, out, "--baseurl", upstream_on(day)) == 0
         assert contents(out) == contents(history.days[day])
         assert asked_types(upstream) == []
-    memory = Memory(out / ".gitmeta")
-    assert 0 < memory.fetched_bytes < memory.made_bytes / 10
+    state = read_state(out / ".gitmeta")
+    assert 0 < state.fetched_bytes < state.full_bytes / 10
 
 
 def test_it_follows_an_ordinary_pull(history, mirror, upstream, upstream_on, out):
@@ -144,13 +146,13 @@ def large(type, suffix, size):
 
 def planned(tmp_path, records, bandwidth, known=()):
     """Plan the first record. The types in `known` were made before, at their typical speed."""
-    memory = Memory(tmp_path)
+    store = Store(tmp_path)
     for record in records:
         if record.type in known:
             recipe = plan.usual_recipes(plan.format_of(record.href))[0]
-            memory.learn(record, plan.Finding(recipe, plan.TYPICAL_SPEED[recipe.format]))
+            learn(store.state, record, plan.Finding(recipe, plan.TYPICAL_SPEED[recipe.format]))
     repomd = Repomd(b"", {record.type: record for record in records}, "", ())
-    planner = plan.Planner(repomd, Originals(tmp_path), memory, bandwidth)
+    planner = plan.Planner(repomd, Originals(tmp_path), store, bandwidth)
     return planner.plan(records[:1], DEFAULT_LIMITS).declined.get(records[0].type, "made")
 
 
@@ -176,11 +178,11 @@ def test_nothing_large_is_fetched_on_a_guess(tmp_path):
 
 
 def test_a_no_is_forgotten_after_a_month_or_with_another_format(tmp_path, monkeypatch):
-    memory, record = Memory(tmp_path), large("primary", ".gz", 9000)
-    memory.learn(record, None, is_final=True)
-    memory.save()
-    assert Memory(tmp_path).answer(record).finding is None
-    assert Memory(tmp_path).answer(large("primary", ".xz", 9000)) is None
+    record = large("primary", ".gz", 9000)
+    with Store(tmp_path).opened() as store:
+        learn(store.state, record, None, is_final=True)
+    assert recall(read_state(tmp_path), record).finding is None
+    assert recall(read_state(tmp_path), large("primary", ".xz", 9000)) is None
     later = time.time() + 31 * 86400
     monkeypatch.setattr(time, "time", lambda: later)
-    assert Memory(tmp_path).answer(record) is None
+    assert recall(read_state(tmp_path), record) is None

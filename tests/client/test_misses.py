@@ -7,7 +7,8 @@ import pytest
 
 from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import read_state
-from gitmeta_client.host.repo import Need, Verdict
+from gitmeta_client.host.repo import Verdict
+from gitmeta_client.trust import Need
 from tests.support import repos
 
 

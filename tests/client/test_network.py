@@ -8,13 +8,13 @@ import time
 
 import pytest
 
-from gitmeta_client.host.repo import Need
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
 from gitmeta_client.pull import pull
 from gitmeta_client.transport import countme, curl
-from gitmeta_client.transport.web import Overloaded, Unreachable, Web
-from gitmeta_format.errors import BadData, DownloadError, Missing, UsageError
+from gitmeta_client.transport.web import Overloaded, Web
+from gitmeta_client.trust import Need
+from gitmeta_format.errors import BadData, DownloadError, Missing, Unreachable, UsageError
 from gitmeta_format.limits import Limits
 from tests.support import web
 from tests.support.keys import Certificate

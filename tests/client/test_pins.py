@@ -6,10 +6,11 @@ import shutil
 import pytest
 
 from gitmeta_client.cache.output import Output
-from gitmeta_client.host.repo import Need, PinError, Verdict
+from gitmeta_client.host.repo import PinError, Verdict
 from gitmeta_client.pull import pull
 from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.source import may_be_pinned
+from gitmeta_client.trust import Need
 from gitmeta_format.directory import DIRECTORY_PATH, parse_directory, render_directory
 from gitmeta_format.errors import BadData
 from gitmeta_format.static import parse_pointer, render_pointer

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from gitmeta_client.cache.state import read_state
-from gitmeta_client.host.repo import Need, Verdict
+from gitmeta_client.host.repo import Verdict
+from gitmeta_client.trust import Need
 from tests.support import repos
 from tests.support.server import Server, run
 

@@ -9,10 +9,11 @@ import urllib.request
 import pytest
 
 from gitmeta_client.cli import main
-from gitmeta_client.host.repo import Need, Repo
+from gitmeta_client.host.repo import Repo
 from gitmeta_client.host.session import Session
 from gitmeta_client.host.settings import Settings
 from gitmeta_client.request import UpstreamConfig
+from gitmeta_client.trust import Need
 from gitmeta_format.text import human_bytes
 from tests.support import repos
 from tests.support.web import dead_url

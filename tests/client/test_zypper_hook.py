@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from gitmeta_client.cache.state import read_state
+from gitmeta_client.cache.store import Store
 from gitmeta_client.cli import main
-from gitmeta_client.exact.memory import Memory
 from gitmeta_client.host import hook
 from gitmeta_client.zypper.config import PLUGIN, ZypperConfig
 from gitmeta_client.zypper.hook import run
@@ -65,8 +66,8 @@ def test_only_what_zypper_would_download_is_made(machine, mirror, wanted, capsys
     machine.write(PLUGIN.lstrip("/"), "")
     assert machine.refresh() == 0
     assert machine.written() == wanted
-    memory = Memory(machine.store)
-    assert memory.fetched_bytes < memory.made_bytes / 5  # it started from zypper's cache
+    state = read_state(machine.store)
+    assert state.fetched_bytes < state.full_bytes / 5  # it started from zypper's cache
     assert capsys.readouterr().out.startswith("gitmeta: main: primary: fetched")
     assert main(["status", "--installroot", str(machine.root)]) == 0
     report = capsys.readouterr().out
@@ -157,13 +158,13 @@ def test_a_pin_is_refused(line, setting, baseurl, machine, capsys):
 
 def test_the_links_speed_is_learned_from_zyppers_own_download(machine, mirror):
     machine.add_repo(gitmeta=mirror.source)
-    memory, downloaded = Memory(machine.store), repos.file_of(machine.old, "primary")
-    memory.run, memory.declined = memory.run._replace(time=1000), {"primary": "no earlier file"}
-    memory.save()
+    downloaded = repos.file_of(machine.old, "primary")
+    with Store(machine.store).opened() as store:
+        store.state.made_at, store.state.declined = 1000.0, {"primary": "no earlier file"}
     downloaded.write_bytes(bytes(4_000_000))
     os.utime(str(downloaded), (1002, 1002))
     machine.refresh()
-    assert Memory(machine.store).bandwidth == 2_000_000
+    assert read_state(machine.store).bandwidth == 2_000_000
 
 
 def test_the_systems_proxy(machine):

@@ -6,8 +6,8 @@ import pytest
 
 from gitmeta_bench.dnfroot import DnfRoot
 from gitmeta_bench.rpms import build_rpm
+from gitmeta_client.cache.state import read_state
 from gitmeta_client.request import SolvFiles
-from gitmeta_client.solv import state
 from tests.client.solv.reference import dump
 from tests.support import repos
 
@@ -119,7 +119,8 @@ def plain(world, tmp_path):
 def test_dnf_parses_nothing_after_a_patch_and_resolves_new_files(machine):
     assert refresh(machine) == set()
     assert machine.metadata_requests() == []
-    assert state.last(caches(machine.dnf))[:2] == (ALL, {})
+    state = read_state(*machine.dnf.cachedir.glob("gitmeta/main-repo-*"))
+    assert (tuple(state.patched), state.declined) == (ALL, {})
     (install,) = answers(machine.dnf, ["install app steady"], gitmeta=True)
     assert re.findall(r"^ (\w+) +noarch +(\d+)-1", install, re.MULTILINE) == [
         ("app", "2"),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gitmeta_client.yum3.status import PLUGIN
+from gitmeta_client.yum3.hook import PLUGIN
 from gitmeta_format import files
 from tests.client.exacthelpers import write_odd_repo
 from tests.promises.story import get

@@ -124,11 +124,13 @@ def file_of(folder, type):
     return Path(folder) / read_repomd(folder).records[type].href
 
 
-def read_repo(folder):
+def read_repo(folder, is_partial=False):
     """{type: plain bytes} of the types that gitmeta stores, each checked against its checksum."""
     found = {}
     for type, record in read_repomd(folder).stored.items():
         path = Path(folder) / record.href
+        if is_partial and not path.exists():  # as in dnf's cache
+            continue
         packed = path.read_bytes()
         assert record.checksum.matches(packed), path
         found[type] = DECOMPRESS.get(path.suffix, bytes)(packed)

@@ -15,11 +15,13 @@ import dnf
 import dnf.exceptions
 import dnf.repo
 
-from gitmeta_client.dnf4.config import KEYS, Setopts, describe, with_options
-from gitmeta_client.host.repo import SWITCH, Need, PinError, Repo, Verdict
+from gitmeta_client.dnf4.config import KEYS, Setopts, describe, note_added_types, with_options
+from gitmeta_client.host.repo import SWITCH, PinError, Repo, Verdict
 from gitmeta_client.host.repofiles import may_hold_a_pin
 from gitmeta_client.host.session import Answer, Session
 from gitmeta_client.host.settings import SETTINGS_FILE, Settings, read_settings
+from gitmeta_client.solv.seals import seal_parsed
+from gitmeta_client.trust import Need
 from gitmeta_format.errors import GitmetaError
 
 logger = logging.getLogger("dnf.plugin")
@@ -38,6 +40,7 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
 
     def pre_config(self) -> None:
         logging.getLogger("dnf").addFilter(_is_not_about_our_keys)
+        note_added_types(dnf.repo.Repo)
 
     def config(self) -> None:
         base = self.base
@@ -60,6 +63,7 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
         self._prepared: Dict[str, Answer] = {}  # for repositories that dnf has yet to load
         self._loaded: Set[str] = set()  # since dnf last began to fill its sack
         self._refreshed: Set[str] = set()
+        self._stamps: List[str] = []
         self._packages: Dict[str, Any] = {}  # for repositories that do not follow upstream
         self._adopted: Set[Any] = {switch}
         self._adopt_repos()
@@ -98,12 +102,15 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
     def _fill(self, fill: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """A program may add repositories, and may fill the sack more than once."""
         self._adopt_repos()
-        self._prepared, self._loaded = {}, set()
-        return fill(*args, **kwargs)
+        self._prepared, self._loaded, self._stamps = {}, set(), []
+        sack = fill(*args, **kwargs)
+        seal_parsed(self._stamps)
+        return sack
 
     def _load(self, load: Callable[[], bool], repo: Any) -> bool:
         for _ in range(2):
             verdict = self._verdict(repo)
+            self._stamps += verdict.stamps
             if not verdict.ready:
                 break
             with _as_verified(repo, verdict):

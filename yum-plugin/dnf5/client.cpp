@@ -38,10 +38,13 @@ public:
     const int fd;
 };
 
-/// Returns whether the client is known to have exited by itself. `option` may be null.
-bool run_client(const MemoryFile & input, const MemoryFile & output, const char * option) {
-    const char * argv[]{
-        GITMETA_PYTHON, "-I", "-Xutf8", "-m", "gitmeta_client.dnf5", option, nullptr};
+/// Runs a module of the client, and waits for it.
+void run_python(const MemoryFile & input, const MemoryFile & output, const Strings & arguments) {
+    std::vector<const char *> argv{GITMETA_PYTHON, "-I", "-Xutf8", "-m"};
+    for (const auto & argument : arguments) {
+        argv.push_back(argument.c_str());
+    }
+    argv.push_back(nullptr);
     checked(lseek(input.fd, 0, SEEK_SET), "lseek");
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -50,14 +53,13 @@ bool run_client(const MemoryFile & input, const MemoryFile & output, const char 
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     pid_t pid;
     const int error =
-        posix_spawn(&pid, argv[0], &actions, nullptr, const_cast<char **>(argv), environ);
+        posix_spawn(&pid, argv[0], &actions, nullptr, const_cast<char **>(argv.data()), environ);
     posix_spawn_file_actions_destroy(&actions);
     if (error) {
         throw std::system_error(error, std::generic_category(), "cannot run " GITMETA_PYTHON);
     }
     // A program that ignores SIGCHLD gets no exit status, so only a whole answer counts as success.
-    int status;
-    return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && WIFEXITED(status);
+    TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0));
 }
 
 }  // namespace
@@ -69,15 +71,17 @@ std::vector<Record> ask_client(const std::vector<Record> & question) {
     }
     const MemoryFile input, output;
     input.write(text);
-    // The first run calls libsolv itself, which saves memory. The second leaves that to a child.
-    if (!run_client(input, output, "--may-crash") && output.read().empty()) {
-        run_client(input, output, nullptr);
-    }
+    run_python(input, output, {"gitmeta_client.dnf5"});
     auto answer = parse_records(output.read());
     if (answer.size() != question.size()) {
         throw std::runtime_error("the client gave no answer");
     }
     return answer;
+}
+
+void seal_parsed(Strings stamps) {
+    stamps.insert(stamps.begin(), "gitmeta_client.solv.seals");
+    run_python({}, {}, stamps);
 }
 
 }  // namespace gitmeta

@@ -10,4 +10,7 @@ namespace gitmeta {
 /// The records travel on stdin and stdout, since they hold passwords and `ps` shows arguments.
 std::vector<Record> ask_client(const std::vector<Record> & question);
 
+/// Has the client seal the solv caches that dnf5 has just parsed, so that it can patch them later.
+void seal_parsed(Strings stamps);
+
 }  // namespace gitmeta

@@ -3,7 +3,6 @@
 #include <libdnf5/base/base.hpp>
 #include <libdnf5/rpm/package_query.hpp>
 
-#include <filesystem>
 #include <iostream>
 
 namespace gitmeta {
@@ -26,6 +25,11 @@ bool names_other_hosts(const libdnf5::repo::Repo & repo) {
     return false;
 }
 
+std::filesystem::file_time_type time_of_cache(const std::string & stamp) {
+    std::error_code absent;
+    return std::filesystem::last_write_time(stamp.substr(stamp.find(':') + 1), absent);
+}
+
 }  // namespace
 
 void warn(libdnf5::Base & base, const std::string & message) {
@@ -39,6 +43,9 @@ Load::Load(const libdnf5::repo::RepoWeakPtr & repo, Record answer)
       sync_strategy(repo->get_sync_strategy()),
       repo_gpgcheck(repo->get_config().get_repo_gpgcheck_option().get_value()),
       skip_if_unavailable(repo->get_config().get_skip_if_unavailable_option().get_value()) {
+    for (const auto & stamp : this->answer.list("stamp")) {
+        cache_times[stamp] = time_of_cache(stamp);
+    }
     apply();
 }
 
@@ -97,6 +104,16 @@ void Load::check() const {
             "gitmeta: the verified cache of " + repo->get_id() +
             " was replaced while dnf5 loaded it; run the command again");
     }
+}
+
+Strings Load::written_caches() const {
+    Strings stamps;
+    for (const auto & [stamp, time] : cache_times) {
+        if (time_of_cache(stamp) != time) {
+            stamps.push_back(stamp);
+        }
+    }
+    return stamps;
 }
 
 void Load::set_package_sources() {

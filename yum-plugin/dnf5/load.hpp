@@ -6,6 +6,8 @@
 
 #include <libdnf5/repo/repo.hpp>
 
+#include <filesystem>
+
 namespace gitmeta {
 
 class Load {
@@ -25,6 +27,9 @@ public:
     /// Throws if dnf5 has loaded anything but what the client vouched for.
     void check() const;
 
+    /// The answer's `stamp` fields for the solv caches that dnf5 has written in this load.
+    Strings written_caches() const;
+
     /// Says where a pin's packages are. Call this last, since it changes the name of the cache.
     void set_package_sources();
 
@@ -38,6 +43,7 @@ private:
     libdnf5::repo::Repo::SyncStrategy sync_strategy;
     bool repo_gpgcheck;
     bool skip_if_unavailable;
+    std::map<std::string, std::filesystem::file_time_type> cache_times;  // by `stamp` field
 };
 
 /// Says something on stderr and in dnf5's log.

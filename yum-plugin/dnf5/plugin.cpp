@@ -64,11 +64,16 @@ public:
         for (auto & entry : entries) {
             entry.load->restore();
         }
+        Strings written;
         for (auto & entry : entries) {
             if (entry.load->happened()) {
                 entry.load->check();
                 remember(entry);
+                std::ranges::copy(entry.load->written_caches(), std::back_inserter(written));
             }
+        }
+        if (!written.empty()) {
+            seal_parsed(written);
         }
         for (auto & entry : entries) {
             if (entry.load->happened()) {
@@ -163,6 +168,7 @@ private:
             }
             answer.set("load", {"usual"});
         }
+        answer.set("stamp", {});  // they hold for this load only
         entry.memo.save(std::move(answer), expires);
     }
 

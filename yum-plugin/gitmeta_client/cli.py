@@ -12,19 +12,18 @@ from gitmeta_client.host.repofiles import DNF_CONF, under
 from gitmeta_client.host.settings import Settings, parse_size, parse_timeout
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
+from gitmeta_client.outcome import describe, staleness
 from gitmeta_client.pull import pull
-from gitmeta_client.report import describe, staleness
 from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.source import parse_source
 from gitmeta_client.status import formats
 from gitmeta_client.status.facts import gather
+from gitmeta_client.status.hooks import yum3_status, zypper_status
 from gitmeta_client.status.machine import read_machine
 from gitmeta_client.status.text import status
 from gitmeta_client.transport.remote import TRANSPORTS
 from gitmeta_client.yum3 import hook as yum3_hook
-from gitmeta_client.yum3 import status as yum3_status
 from gitmeta_client.zypper import hook as zypper_hook
-from gitmeta_client.zypper import status as zypper_status
 from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.repofile import split_list
@@ -88,7 +87,7 @@ def _pull(args: argparse.Namespace) -> int:
     else:
         result = pull(request)
         print(f"{request.sources[0].name} {result.snapshot:.12} {describe(result)}")
-        warnings = [staleness(result, max_age)] if request.terms.trust else []
+        warnings = [staleness(result.server_checked, max_age)] if request.terms.trust else []
         receipt = Output(request.folder).receipt
         absent = receipt.absent if receipt else []
         warnings += [f"left out {name}: upstream lists it, but lacked the file" for name in absent]
@@ -104,16 +103,14 @@ def _pull_exact(request: Request, bandwidth: int, max_age: float) -> List[str]:
     result = pull_exact(request, bandwidth)
     made = result.made
     parts = [] if made.records or result.downloaded else ["up to date"]
-    parts += [f"fetched {human_bytes(made.fetched_bytes)}"]
+    parts += [f"fetched {human_bytes(result.fetched_bytes)}"]
     parts += [f"made {human_bytes(made.size)}"] if made.records else []
     parts += [f"downloaded {human_bytes(result.downloaded_bytes)}"] if result.downloaded else []
-    print(*filter(None, [request.sources[0].name, made.snapshot[:12], ", ".join(parts)]))
+    print(*filter(None, [request.sources[0].name, result.snapshot[:12], ", ".join(parts)]))
     for type, reason in result.downloaded.items():
         print(printable(f"downloaded {type}: {reason}"))
     warnings = [f"left out {type}: {reason}" for type, reason in result.left_out.items()]
-    if result.snapshot and request.terms.trust:
-        warnings.append(staleness(result.snapshot, max_age))
-    return warnings
+    return warnings + [staleness(result.server_checked, max_age)] * request.terms.trust
 
 
 def _add_status(parser: argparse.ArgumentParser) -> None:
@@ -142,7 +139,7 @@ def _status(args: argparse.Namespace) -> int:
             with files.replacing(Path(args.prometheus)) as file:
                 file.write(text.encode())
         return 0
-    reports = [list(zypper_status.status(root)), list(yum3_status.status(root))]
+    reports = [list(zypper_status(root)), list(yum3_status(root))]
     if under(root, DNF_CONF).exists() or not any(reports):
         reports.insert(0, list(status(read_machine(root))))
     print(*("\n".join(lines) for lines in reports if lines), sep="\n\n")

@@ -92,15 +92,16 @@ class Request(NamedTuple):
     limits: Limits = DEFAULT_LIMITS
     transport: str = "auto"
     allow_rollback: bool = False
+    # The rest is for the plugins. host/requests.py alone fills it in.
     is_dnf_cache: bool = False  # leave dnf's own download in `folder` while it is current
     solv: Optional[SolvFiles] = None  # caches to bring up to date along with `folder`
     discover: bool = False  # with no source configured, look for one on upstream's mirrors
     server_pin: str = ""  # the pin for the source that `server` names
     step: str = ""  # a move of the pinned tag, or a snapshot id, to fetch wherever that is now
     wait: float = 30.0  # seconds to wait for a server that is polling upstream for this client
-    on_miss: str = "download"  # or listed, keep or auto: see KeptOutdated in pull.py
+    on_miss: str = "download"  # or listed, keep or auto, as in gitmeta.conf
     clone_below: Optional[int] = None  # with nothing to start from, leave larger ones to dnf
-    may_crash: bool = False  # the caller is run again if it crashes, so `solv` needs no process
+    may_crash: bool = False  # has no effect
     origin: str = ""  # the identity that the pinned channel must have, if the server states one
 
     def source_named(self, shown: str) -> Optional[Source]:

@@ -13,6 +13,8 @@ is offered and for the one that is cached:
    upstream lists it as current. Only the user's choice of another channel starts that count anew.
 5. When no source can deliver, an outdated cache stays only if the user has chosen that, or if the
    user allows it where the metalink still lists it, so that dnf would accept it too.
+6. A cache serves with no request only under the settings that accepted it, whole, and until dnf
+   would take it for expired. What only a trusted server vouched for goes when that trust ends.
 
 The checksums in repomd.xml then vouch for the files, which are checked as they are joined. Where
 upstream is a gitmeta server's baseurl, the repomd.xml and signature are that baseurl's own.
@@ -87,18 +89,55 @@ class Holdings(NamedTuple):
     cached: Optional[Candidate] = None  # what the folder holds, if that has every wanted file
     accepted_under: Optional[Policy] = None  # None for dnf's own download
     newest_seen: Optional[Repomd] = None  # the later of the folder's and the store's
+    is_from_named_source: bool = True  # the settings still name the source that it came from
+    baseurl_has_pin: bool = False
+
+
+class Need(enum.Enum):
+    """How recent the command wants its metadata."""
+
+    CACHE_ONLY = enum.auto()  # -C
+    ANY = enum.auto()  # search: what is there, however old
+    FRESH = enum.auto()  # within metadata_expire
+    NOW = enum.auto()  # --refresh, makecache
+
+
+class CacheFacts(NamedTuple):
+    """What the files of dnf's cache tell of it."""
+
+    accepted_under: Optional[Policy]  # None for dnf's own download
+    is_whole: bool
+    is_expired: bool  # by metadata_expire, or since its .repo file has changed
+    has_wanted_types: bool = True
+    is_from_named_source: bool = True
 
 
 class Action(enum.Enum):
     TAKE = "take"  # the offered snapshot
     KEEP = "keep"  # the cached one
     REFUSE = "refuse"
+    DISCARD = "discard"  # the cached one, so that dnf cannot load it under -C either
 
 
 class Decision(NamedTuple):
     action: Action
     reason: str
     upstream_may_overrule: bool = False  # upstream was not asked, and its claim could change this
+
+
+def decide_unasked(policy: Policy, cache: CacheFacts, need: Need) -> Action:
+    """Say whether a cache serves a run of dnf with no request at all."""
+    earlier = cache.accepted_under
+    if earlier and earlier.trust and not policy.trust:
+        return Action.DISCARD
+    is_accepted = earlier == policy if earlier else not policy.pin
+    # Where a source is the authority, what another source gave says nothing.
+    is_vouched_for = policy.follows_upstream or cache.is_from_named_source
+    # Under -C, dnf itself names a type that is missing.
+    is_complete = cache.is_whole and (cache.has_wanted_types or need is Need.CACHE_ONLY)
+    is_due = need is Need.NOW or (need is Need.FRESH and cache.is_expired)
+    is_usable = is_accepted and is_vouched_for and is_complete and not is_due
+    return Action.KEEP if is_usable else Action.REFUSE
 
 
 def decide(
@@ -129,12 +168,9 @@ def decide_on_miss(
 ) -> Decision:
     """Say whether an outdated cache can stay. `on_miss` is "download", "listed" or "keep"."""
     cached = held.cached
-    if (
-        policy.pin
-        or not cached
-        or cached.signature_fault
-        or held.accepted_under not in (None, policy)
-    ):
+    if policy.pin or held.baseurl_has_pin:
+        return Decision(Action.REFUSE, "a pin holds or fails")
+    if not cached or cached.signature_fault or held.accepted_under not in (None, policy):
         return Decision(Action.REFUSE, "nothing is cached that these settings accept")
     if on_miss == "keep":
         return Decision(Action.KEEP, "on_miss=keep")
@@ -152,10 +188,14 @@ def check_policy(policy: Policy) -> None:
         )
 
 
-def is_another_channel(earlier: Iterable[str], configured: Iterable[str]) -> bool:
-    """Whether the user has chosen another channel. Failing over to a second source is not that."""
-    before, now = set(earlier), set(configured)
-    return bool(before and now) and before.isdisjoint(now)
+def newest_seen(
+    seen: Iterable[Repomd], earlier_channels: Iterable[str], channels: Iterable[str]
+) -> Optional[Repomd]:
+    """Return what rule 4 compares with. Failing over to a second source is no choice of channel."""
+    before, now = set(earlier_channels), set(channels)
+    if before and now and before.isdisjoint(now):
+        return None
+    return max(seen, key=lambda repomd: repomd.timestamp, default=None)
 
 
 def _is_wanted(
@@ -170,7 +210,8 @@ def _is_wanted(
         return offered.repomd.raw == repomd.raw
     if policy.follows_upstream:
         return claim is not None and (claim.sha256 == repomd.sha256 or claim.is_current(repomd))
-    return held.accepted_under == policy and is_hash(policy.pin)
+    # A pin's receipt also says where its packages are, so a new source must be asked.
+    return held.accepted_under == policy and is_hash(policy.pin) and held.is_from_named_source
 
 
 def _fault(policy: Policy, claim: Optional[UpstreamClaim], candidate: Candidate) -> str:

@@ -44,6 +44,7 @@ class Invented:
             f'name="{word()}"',
             f'name="{word()}" pre="1"',
             f'name="{word()}" flags="GE" epoch="{pick.randrange(2)}" ver="{pick.randrange(9)}"',
+            f'name="lib{pick.randrange(4)}" flags="EQ" epoch="0" ver="{pick.randrange(3)}"',
             f'name="({word()} &gt;= 2 with ({word()} or {word()}))"',
             f'name="({word()} if {pick.choice(self.paths)} else {word()})"',
             f'name="{pick.choice(self.paths)}"',

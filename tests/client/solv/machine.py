@@ -1,10 +1,13 @@
 """A client's cache, updated as a pull updates it and compared with one built from scratch."""
 
+import contextlib
 import shutil
 
 from gitmeta_client.cache.objects import LooseObjects
 from gitmeta_client.request import SolvFiles
+from gitmeta_client.solv import seals
 from gitmeta_client.solv.patch import SolvPatch
+from gitmeta_format import files
 from gitmeta_format.repodata import RepodataWriter
 from gitmeta_format.tree import SnapshotTree
 from tests.client.solv import reference
@@ -18,8 +21,8 @@ def solv_files(folder):
 
 
 class Machine:
-    def __init__(self, folder, userdata=reference.HAS_USERDATA, in_process=False):
-        self.folder, self.userdata, self.in_process = folder, userdata, in_process
+    def __init__(self, folder, userdata=reference.HAS_USERDATA):
+        self.folder, self.userdata = folder, userdata
         self.solv, self.fresh = solv_files(folder / "solv"), solv_files(folder / "fresh")
         self.objects = LooseObjects(folder / "store")
         self.tree = None
@@ -29,9 +32,8 @@ class Machine:
         new = write_tree(self.objects, content, **tree_options)
         tree, repodata = SnapshotTree(self.objects.read, new), self.folder / "repodata"
         writer = RepodataWriter(repodata, tree, for_libsolv=for_libsolv)
-        with SolvPatch(
-            self.solv, repodata, self.objects, self.tree, self.in_process
-        ) as patch, writer:
+        caches = {type: cache for type, cache in self.solv._asdict().items() if type in content}
+        with SolvPatch(caches, repodata, self.objects, self.tree) as patch, writer:
             writer.add(content, patch.allow)
             writer.finish()
             self.tree = new
@@ -40,8 +42,16 @@ class Machine:
 
     def start(self, content, **options):
         self.pull(content, **options)
-        reference.build(self.folder, self.solv, self.userdata)
+        with self.sealing():
+            reference.build(self.folder, self.solv, self.userdata)
         return self
+
+    @contextlib.contextmanager
+    def sealing(self):
+        """Do as the plugin does around dnf's load."""
+        earlier = [f"{seals.stamp_of(cache)}:{cache}" for cache in self.solv]
+        yield
+        seals.seal_parsed(earlier)
 
     def accepted(self):
         """The types whose cache dnf would use as it is."""
@@ -62,7 +72,8 @@ class Machine:
             if type in patched.types:
                 assert_same(ours, fresh)
             elif fresh.exists():
-                shutil.copy(str(fresh), str(ours))
+                with self.sealing():
+                    files.write_file(ours, fresh.read_bytes())
             elif ours.exists():
                 ours.unlink()
         as_patched = self.solv.primary.read_bytes()
@@ -70,7 +81,7 @@ class Machine:
             reference.add_file_provides(self.folder, solv, self.userdata)
         assert_same(self.solv.primary, self.fresh.primary)
         if not resolves:
-            self.solv.primary.write_bytes(as_patched)
+            files.write_file(self.solv.primary, as_patched)
         return patched
 
 

@@ -13,11 +13,7 @@ from ctypes import c_void_p
 from gitmeta_format.repomd import parse_repomd
 
 LOCALPOOL, EXTEND, NO_STORAGE_SOLVABLE = 4, 16, 1
-DEPENDENCIES = re.compile(
-    r"^(solvable:(?:provides|requires|obsoletes|conflicts|recommends|suggests|supplements|enhances)"
-    r":\n)((?:  .*\n)+)",
-    re.MULTILINE,
-)
+CONFLICTS = re.compile(r"(?<=^solvable:conflicts:\n)(?:  .*\n)+", re.MULTILINE)
 
 lib = ctypes.CDLL("libsolvext.so.1")
 for _name in ("pool_create", "repo_create", "solv_xfopen", "repo_id2repodata", "repowriter_create"):
@@ -108,20 +104,21 @@ def belongs(path, folder):
 
 
 def dump(path):
-    """Every attribute of the repository, and then of each solvable in order.
+    """Every attribute of the repository, and then of each solvable, all in order.
 
-    libsolv sorts dependencies by numbers that it gives out as it meets them, so their order is no
-    part of the data, except for the side of a marker. Nor is the order of the repository's keys.
+    Only the order of the repository's keys is no part of the data, and that of an advisory's
+    conflicts: dnf never gives an advisory to the solver.
     """
     text = subprocess.check_output(["dumpsolv", str(path)]).decode("utf-8", "backslashreplace")
 
-    def in_order(match):
-        sides = re.split(r"(  solvable:\w+marker\n)", match.group(2))
-        return match.group(1) + "".join("".join(sorted(side.splitlines(True))) for side in sides)
+    def sorted_if_advisory(solvable):
+        if "solvable:name: patch:" not in solvable:
+            return solvable
+        return CONFLICTS.sub(lambda found: "".join(sorted(found[0].splitlines(True))), solvable)
 
-    own, *solvables = re.split(r"\nsolvable \d+ \(\d+\):\n", DEPENDENCIES.sub(in_order, text))
+    own, *solvables = re.split(r"\nsolvable \d+ \(\d+\):\n", text)
     attributes = re.findall(r"^\w+:\w.*\n(?: .*\n)*", own, re.MULTILINE)
     unordered = [
         sorted(each.splitlines()) if "addedfile" in each else [each] for each in attributes
     ]
-    return [sorted(unordered), *solvables]
+    return [sorted(unordered), *map(sorted_if_advisory, solvables)]

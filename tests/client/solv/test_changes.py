@@ -7,7 +7,7 @@ import random
 import pytest
 
 from gitmeta_client.solv.changes import Shards, compare
-from gitmeta_client.solv.job import Unpatchable
+from gitmeta_client.solv.seals import Unpatchable
 from gitmeta_format.limits import MIB
 from gitmeta_format.outline import outline
 

@@ -9,6 +9,7 @@ import pytest
 from tests.client.solv import reference
 from tests.client.solv.invented import Invented
 from tests.client.solv.machine import ALL, Machine
+from tests.support import repos
 
 
 def small_shards(type, plain):
@@ -48,10 +49,35 @@ def test_without_filelists_as_on_dnf5(tmp_path):
         return {type: xml for type, xml in invented.content().items() if type != "filelists"}
 
     invented = Invented(4)
-    machine = Machine(tmp_path, in_process=True).start(content())
+    machine = Machine(tmp_path).start(content())
     for _ in range(3):
         invented.change()
         assert machine.update(content(), resolves=False).types == ("primary", "updateinfo")
+
+
+def depending(name, kind, *entries):
+    listed = "".join(f"<rpm:entry {entry}/>" for entry in entries)
+    format = f"<format><rpm:{kind}>{listed}</rpm:{kind}></format>"
+    return repos.package(name).replace(b"<format/>", format.encode())
+
+
+@pytest.mark.parametrize("version", ["", ' flags="EQ" epoch="0" ver="1" rel="1"'])
+def test_the_order_of_recommends_does_not_depend_on_the_caches_history(tmp_path, version):
+    """The solver takes the first of two that conflict. The one that is used more comes first."""
+    r1, r2 = (f'name="{name}"{version}' for name in ("r1", "r2"))
+    users = [depending(f"user{n}", "requires", r2) for n in range(5)]
+    providers, app = (
+        [repos.package("r1"), repos.package("r2")],
+        depending("a", "recommends", r1, r2),
+    )
+    machine = Machine(tmp_path).start({"primary": repos.primary(providers + users)})
+    for records, first in [
+        ([*providers, *users, app], "r2"),
+        ([*providers, app], "r1"),
+        ([*reversed(providers), app], "r2" if version else "r1"),
+    ]:
+        assert machine.update({"primary": repos.primary(records)}).types == ("primary",)
+        assert f"solvable:recommends:\n  {first}" in reference.dump(machine.solv.primary)[-1]
 
 
 def test_caches_of_older_libdnf(tmp_path):
@@ -70,9 +96,10 @@ def test_the_comparison_notices_one_wrong_attribute(tmp_path):
     for type, old, new in [
         ("primary", b' pre="1"', b""),
         ("primary", b'flags="GE"', b'flags="GT"'),
+        ("primary", b"<rpm:requires>", b'<rpm:requires><rpm:entry name="z1"/>'),
         ("filelists", b"/usr/share/", b"/usr/shave/"),
         ("updateinfo", b'stream="1"', b'stream="2"'),
     ]:
-        edited = {**content, type: content[type].replace(old, new, 3)}
+        edited = {**content, type: content[type].replace(old, new)}
         wrong = Machine(tmp_path / "wrong").start(edited).solv
         assert reference.dump(getattr(wrong, type))[1:] != reference.dump(getattr(right, type))[1:]

@@ -4,13 +4,12 @@
 """
 
 import os
-import signal
-from pathlib import Path
+import threading
 
 import pytest
 
-from gitmeta_client.solv import patch, state
-from gitmeta_client.solv.job import Patched
+from gitmeta_client.solv import library, patch, seals
+from gitmeta_client.solv.layout import Reader, read_layout
 from gitmeta_format.errors import BadData
 from tests.client.solv import reference
 from tests.client.solv.machine import ALL, Machine
@@ -36,13 +35,12 @@ def files_beside(machine):
     return {path.name: path.read_bytes() for path in machine.solv.primary.parent.iterdir()}
 
 
-def test_a_patch_keeps_modes_leaves_no_drafts_and_shows_in_status(machine):
+def test_a_patch_keeps_modes_and_leaves_one_seal_for_each_cache(machine):
     machine.solv.primary.chmod(0o640)
-    assert state.describe(machine.solv) == "ready"
-    assert str(machine.pull(NEW)) == "patched the solv cache of filelists, primary, updateinfo"
-    assert state.describe(machine.solv) == "in use for filelists, primary, updateinfo"
+    assert machine.pull(NEW).types == ALL
     assert machine.solv.primary.stat().st_mode & 0o777 == 0o640
-    assert set(files_beside(machine)) == {"r-gitmeta.solvx", *(path.name for path in machine.solv)}
+    assert len(files_beside(machine)) == 6
+    assert [cache.stat().st_nlink for cache in machine.solv] == [2, 2, 2]
 
 
 FAKE = b"<![CDATA[<update >]]></id>"
@@ -57,7 +55,6 @@ UNUSUAL = {
     "between its": ("updateinfo", edited(NEW, b"</update>", b"</update><!-- -->", "updateinfo")),
     "something unusual": ("updateinfo", edited(NEW, b"</id>", FAKE, "updateinfo")),
     "no records": ("updateinfo", {**NEW, "updateinfo": b"<updates/>"}),
-    "did not write it": ("updateinfo", {type: NEW[type] for type in ("primary", "filelists")}),
 }
 
 
@@ -67,7 +64,6 @@ def test_unusual_xml_is_left_to_dnf(machine, reason):
     patched = machine.update(content)
     assert list(patched.skipped) == [type]
     assert reason in patched.skipped[type]
-    assert f"dnf parsed {type}: {patched.skipped[type]}" in state.describe(machine.solv)
 
 
 def test_a_record_inside_a_comment_is_noticed_in_either_version(machine):
@@ -88,34 +84,59 @@ def test_a_filelists_cache_with_other_keys_is_left_to_dnf(tmp_path):
     assert "other things" in Machine(tmp_path).start(old).update(new).skipped["filelists"]
 
 
-# A file without user data ends with the checksum of its repomd.xml.
-SHORTENED = "damaged page" if reference.HAS_USERDATA else "another repomd.xml"
+def flip(path, at):
+    """Change one bit, as a failing disk does: the file's size and time stay."""
+    before = path.stat()
+    with path.open("r+b") as file:
+        byte = os.pread(file.fileno(), 1, at)[0]
+        os.pwrite(file.fileno(), bytes([byte ^ 1]), at)
+    os.utime(str(path), ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def foreign(data):
-    return data[:56] + bytes(32) + data[88:] if data[7] == 9 else data[:-32] + bytes(32)
+@pytest.mark.parametrize("type", ALL)
+@pytest.mark.parametrize("patches", [0, 1])
+@pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.9])
+def test_one_changed_bit_ends_with_the_next_change(machine, type, patches, share):
+    for _ in range(patches):
+        machine.pull(repos.metadata({"a": 1, "b": 3}))
+    cache = getattr(machine.solv, type)
+    flip(cache, int(share * cache.stat().st_size))
+    assert type in machine.update(NEW).skipped
+    assert machine.update(OLD).types == ALL
+
+
+def test_damage_that_dnf_has_written_into_a_new_file_is_not_sealed(machine):
+    needs_a_file = b'<format><rpm:requires><rpm:entry name="/bin/sh"/></rpm:requires></format>'
+    machine.pull(edited(OLD, b"<format/>", needs_a_file, "primary"))
+    flip(machine.solv.primary, machine.solv.primary.read_bytes().index(b"A package"))
+    with machine.sealing():
+        reference.add_file_provides(machine.folder, machine.solv)
+    assert machine.solv.primary.stat().st_nlink == 1
+    assert "damaged" in machine.update(NEW).skipped["primary"]
+
+
+def test_a_cache_that_dnf_built_unseen_is_left_to_it_once(tmp_path):
+    machine = Machine(tmp_path)
+    machine.pull(OLD)
+    reference.build(machine.folder, machine.solv)
+    assert "did not see dnf build" in machine.update(NEW).skipped["primary"]
+    assert machine.update(OLD).types == ALL
+
+
+def test_a_cache_of_another_repomd_is_not_touched(machine):
+    before = files_beside(machine)
+    machine.pull(NEW, for_libsolv=False)
+    assert "another repomd.xml" in machine.pull(NEW).skipped["primary"]
+    assert files_beside(machine) == before
 
 
 @pytest.mark.parametrize(
-    ("type", "damage", "reason"),
-    [
-        ("primary", lambda data: data[:7] + b"\x0a" + data[8:], "unknown format (version 10"),
-        ("filelists", lambda data: data[:35] + b"\x3c" + data[36:], "unknown format"),
-        ("primary", foreign, "another repomd.xml"),
-        ("filelists", foreign, "another repomd.xml"),
-        ("updateinfo", foreign, "another repomd.xml"),
-        ("primary", lambda data: data[:-1], SHORTENED),
-        ("filelists", lambda data: data[:-1], SHORTENED),
-        ("updateinfo", lambda data: data[:150] + data[-32:], "cut short"),
-        ("primary", lambda data: b"", "cut short"),
-    ],
+    ("at", "byte", "reason"), [(7, b"\x0a", "version 10"), (35, b"\x3c", "flags 60")]
 )
-def test_a_cache_that_is_foreign_or_damaged_is_not_touched(machine, type, damage, reason):
-    path = getattr(machine.solv, type)
-    path.write_bytes(damage(path.read_bytes()))
-    before = path.read_bytes()
-    assert reason in machine.pull(NEW).skipped[type]
-    assert path.read_bytes() == before
+def test_an_unknown_format_is_refused(machine, at, byte, reason):
+    data = machine.solv.primary.read_bytes()
+    with pytest.raises(seals.Unpatchable, match=f"unknown format.*{reason}"):
+        read_layout(Reader(data[:at] + byte + data[at + 1 :]))
 
 
 def test_types_without_a_cache_are_passed_over(machine):
@@ -123,7 +144,6 @@ def test_types_without_a_cache_are_passed_over(machine):
     assert machine.update(NEW)[:2] == (("primary", "updateinfo"), {})
     machine.solv.primary.unlink()
     assert machine.update(OLD)[:2] == ((), {})
-    assert state.describe(machine.solv) == "ready"
 
 
 def test_xml_that_gitmeta_did_not_frame_comes_from_the_store(tmp_path):
@@ -138,9 +158,7 @@ def test_a_store_that_holds_other_xml_is_not_believed(tmp_path):
     assert "the store does not hold" in machine.update(NEW).skipped["updateinfo"]
 
 
-@pytest.mark.parametrize("in_process", [False, True])
-def test_a_snapshot_that_fails_verification_changes_nothing(machine, in_process):
-    machine.in_process = in_process
+def test_a_snapshot_that_fails_verification_changes_nothing(machine):
     before = files_beside(machine)
     with pytest.raises(BadData, match="filelists"):
         machine.pull({**NEW, "filelists": OLD["filelists"]}, repomd=repomd_of(NEW))
@@ -150,7 +168,7 @@ def test_a_snapshot_that_fails_verification_changes_nothing(machine, in_process)
 
 @pytest.mark.parametrize("renames", [0, 1, 2])
 def test_after_an_interruption_each_cache_is_right_or_ignored(machine, monkeypatch, renames):
-    install, allowed = patch._install, iter(range(renames))
+    install, allowed = seals.stamp, iter(range(renames))
 
     def interrupted(*arguments):
         if next(allowed, None) is None:
@@ -158,50 +176,40 @@ def test_after_an_interruption_each_cache_is_right_or_ignored(machine, monkeypat
         install(*arguments)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(patch, "_install", interrupted)
+        patched.setattr(seals, "stamp", interrupted)
         machine.pull(NEW)
-    assert machine.accepted() == ALL[:renames]
+    assert len(machine.accepted()) == renames
     (machine.solv.primary.parent / ".draft-r.solv").write_bytes(b"left by a kill")
     machine.update(repos.metadata({"a": 2, "d": 1}))
     assert machine.update(OLD).types == ALL
-    assert not any(name.startswith(".") for name in files_beside(machine))
+    assert not any(name.startswith(".draft") for name in files_beside(machine))
 
 
-def test_a_crash_of_the_worker_is_survived_even_where_a_broken_pipe_kills(machine):
-    def crash(solv_patch):
-        os.kill(solv_patch._worker._process.pid, signal.SIGSEGV)
-        solv_patch._worker._process.wait()
-
-    previous = signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # as dnf sets it
-    try:
-        patched = machine.update(NEW, before_commit=crash)
-    finally:
-        signal.signal(signal.SIGPIPE, previous)
-    assert patched.skipped == dict.fromkeys(ALL, "patching failed (signal 11)")
+def test_a_patch_that_hangs_is_not_waited_for(machine, monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(patch, "LONGEST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(patch.Primary, "write", lambda *_: released.wait())
+    assert "took more than" in machine.update(NEW).skipped["primary"]
+    released.set()
 
 
-def test_a_worker_that_hangs_is_ended(machine, monkeypatch):
-    monkeypatch.setattr(patch, "WORKER_SECONDS", 0.2)
-    pids = []
-
-    def hang(solv_patch):
-        pids.append(solv_patch._worker._process.pid)
-        os.kill(pids[0], signal.SIGSTOP)
-
-    assert "took more than" in machine.update(NEW, before_commit=hang).skipped["primary"]
-    assert not Path(f"/proc/{pids[0]}").exists()
+def test_a_fault_in_the_patcher_leaves_the_caches_to_dnf(machine, monkeypatch):
+    monkeypatch.setattr(patch, "Primary", None)
+    skipped = machine.update(NEW).skipped
+    assert "TypeError" in skipped["primary"]
+    assert skipped["filelists"] == "primary was not patched"
 
 
-def test_a_library_that_cannot_be_loaded(machine, monkeypatch, tmp_path):
-    (tmp_path / "libsolvext.so.1").write_text("not a library")
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+def test_a_library_that_cannot_be_loaded(machine, monkeypatch):
+    monkeypatch.setitem(library._SIGNATURES, "absent_function", (None, []))
+    monkeypatch.setattr(library, "_library", library._library.__wrapped__)
     assert "libsolv cannot be used" in machine.pull(NEW).skipped["primary"]
     assert machine.accepted() == ()
 
 
-def test_after_an_upgrade_of_libsolv_dnf_parses_once(machine):
-    state.remember(machine.solv, Patched(ALL, {}, "0.7.0"))
-    assert "libsolv has changed from 0.7.0" in machine.update(NEW).skipped["primary"]
+def test_after_an_upgrade_of_libsolv_dnf_parses_once(machine, monkeypatch):
+    monkeypatch.setattr(library, "version", lambda: "0.7.99")
+    assert "another version of libsolv" in machine.update(NEW).skipped["primary"]
     assert machine.update(OLD).types == ALL
 
 
@@ -217,17 +225,6 @@ def test_garbage_is_left_to_an_idle_run_at_first_and_then_to_any(tmp_path):
     outcomes = [machine.pull(with_long_lists({"a": n, "b": 1, "c": 1})) for n in range(2, 6)]
     assert [each.is_untidy for each in outcomes[:2]] == [False, True]
     assert "too much garbage" in outcomes[2].skipped["filelists"]
-
-
-def test_an_idle_run_discards_only_the_cache_that_was_untidy(tmp_path):
-    machine = Machine(tmp_path).start(with_long_lists({"a": 1, "b": 1, "c": 1}))
-    state.discard_untidy(machine.solv)
-    assert machine.pull(with_long_lists({"a": 2, "b": 2, "c": 1})).is_untidy
-    state.discard_untidy(machine.solv)
-    assert machine.accepted() == ("primary", "updateinfo")
-    reference.build(machine.folder, machine.solv)
-    state.discard_untidy(machine.solv)
-    assert machine.accepted() == ALL
 
 
 def test_a_change_of_most_of_a_large_file_is_left_to_dnf(machine):

@@ -27,7 +27,7 @@ def borrow(system_cache: Path, cache: Path, repo_id: str, signed: bool) -> None:
     shutil.rmtree(str(ours.repodata), ignore_errors=True)
     ours.repodata.mkdir(parents=True)
     for path in theirs.repodata.glob("[!.]*"):
-        if path.name != "repomd.xml":
+        if path.name != "repomd.xml" and path.is_file():  # EL8's dnf must be able to write in gen/
             (ours.repodata / path.name).symlink_to(path)
     files.write_file(ours.repodata / "repomd.xml", theirs.repomd)
     for name in ("metalink.xml", "mirrorlist"):
@@ -38,7 +38,7 @@ def borrow(system_cache: Path, cache: Path, repo_id: str, signed: bool) -> None:
     for part in _SOLV_FILES:
         name = f"{repo_id}{part}.solv{'x' if part else ''}"
         for source, target in folders.items():
-            if (source / name).exists():
+            for path in [*source.glob(name), *source.glob(f".{name}@*")]:  # the second is its seal
                 target.mkdir(exist_ok=True)
-                files.remove(target / name)
-                (target / name).symlink_to(source / name)
+                files.remove(target / path.name)
+                (target / path.name).symlink_to(path)

@@ -48,9 +48,9 @@ def render_receipt(receipt: Receipt) -> bytes:
 class Output:
     """The repodata that a folder holds at the moment when this is made."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, repodata: Optional[Path] = None) -> None:
         self.folder = folder
-        self.repodata = folder / "repodata"
+        self.repodata = repodata or folder / "repodata"
         self.repomd = read_file(self.repodata / "repomd.xml")
         self.receipt_path = self.repodata / receipt_name(self.repomd)
         self.receipt = self._read_receipt()
@@ -89,4 +89,5 @@ class Output:
                 os.utime(str(path))
 
     def _primaries(self) -> List[Path]:
-        return [path for path in self.repodata.glob("*primary*") if path.exists()]
+        """Without repomd.xml there is no cache: `dnf clean` may have left the .zst files."""
+        return [path for path in self.repodata.glob("*primary*") if self.repomd and path.exists()]

@@ -8,7 +8,7 @@ import contextlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Dict, Iterable, Iterator, List
 
-from gitmeta_client.cache.cached import Seed
+from gitmeta_client.cache.held import Held
 from gitmeta_client.cache.objects import LooseObjects
 from gitmeta_format import files
 from gitmeta_format.compression.reading import decompressed, first_bytes, is_compressed
@@ -21,7 +21,7 @@ _THREADS = 2
 _SHARDS_AHEAD = 6
 
 
-def plant(seed: Seed, objects: LooseObjects, folders: Dict[str, str], limits: Limits) -> None:
+def plant(seed: Held, objects: LooseObjects, folders: Dict[str, str], limits: Limits) -> None:
     """Cut the seed's files into the store. `folders` has the id that each type must get."""
     with ThreadPoolExecutor(_THREADS) as pool:
         for type, folder_id in folders.items():
@@ -34,7 +34,7 @@ def plant(seed: Seed, objects: LooseObjects, folders: Dict[str, str], limits: Li
                         break
 
 
-def _readings(seed: Seed, type: str) -> Iterator[Iterable[bytes]]:
+def _readings(seed: Held, type: str) -> Iterator[Iterable[bytes]]:
     """Yield each stream that the server may have cut for this type, the likeliest first."""
     for path in seed.files_of(type):
         readings = [decompressed(path), files.read_chunks(path)][

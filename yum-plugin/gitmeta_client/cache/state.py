@@ -1,29 +1,34 @@
-"""What the client remembers of a repository between runs. It holds no secrets."""
+"""All that the client remembers of a repository between runs, but for the receipt. No secrets."""
 
 import contextlib
 import json
 import time
 from pathlib import Path
-from typing import Dict, List
+from typing import Any, Dict, List
 
 from gitmeta_format import files
 
 _NO_DISCOVERY_SECONDS = 7 * 86400
+_EXACT_FILE = "exact.json"  # where released clients kept what they knew of exact bytes
 
 
 class State:
     """The content of state.json. A pull changes it as it learns, and writes it at its end."""
 
     def __init__(self) -> None:
-        self.channel = ""  # RELEASE/CHANNEL of the snapshot in the store
+        self.source = ""  # of the snapshot in the store
+        self.channel = ""  # its RELEASE/CHANNEL
         self.configured: List[str] = []  # the channels that gitmeta= named when that was taken
         self.server_checked = 0  # when that server last heard from upstream, if it said
         self.error = ""  # why the last pull failed
+        self.patched: List[str] = []  # the types whose solv cache the last update patched
+        self.declined: Dict[str, str] = {}  # why one was left for the package manager, by type
 
         self.fetched_bytes = 0  # by all pulls
         self.full_bytes = 0  # what the full downloads that they replaced would have been
         self.fallbacks = 0  # how often a pull failed and dnf had to download the metadata
         self.fallback_bytes = 0  # the size of those downloads, as repomd.xml states it
+        self.has_zchunk = False  # dnf may have needed less than those sizes
 
         self.server_channel = ""  # the channel that server= last named for this repository
         self.server_lacks = False  # whether server= last said that it has no such channel
@@ -39,6 +44,11 @@ class State:
         self.list_sha256 = ""
         self.list_conditions: Dict[str, str] = {}
 
+        # For exact bytes.
+        self.made_at = 0.0  # when files were last asked for
+        self.recipes: Dict[str, Any] = {}  # by type; exact/memory.py reads them
+        self.bandwidth = 0.0  # bytes a second from upstream
+
     @property
     def may_discover(self) -> bool:
         """Whether it is worth asking a mirror for its discovery file."""
@@ -47,23 +57,23 @@ class State:
 
 def read_state(store: Path) -> State:
     """A field that is absent or of the wrong type has its default."""
-    state = State()
-    with contextlib.suppress(OSError, ValueError, AttributeError):
-        saved = json.loads(files.read_file(store / "state.json").decode())
-        for name, default in vars(State()).items():
-            if isinstance(saved.get(name), type(default)):
-                setattr(state, name, saved[name])
+    state, saved, old = State(), _read(store / "state.json"), _read(store / _EXACT_FILE)
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        saved["made_at"], saved["source"], _, saved["error"] = old["run"]
+        saved.update(recipes=old["types"], full_bytes=old["made_bytes"])
+        saved.update(declined=old["declined"], bandwidth=old["bandwidth"])
+    for name, default in vars(State()).items():
+        if isinstance(saved.get(name), type(default)):
+            setattr(state, name, saved[name])
     return state
-
-
-def note_error(store: Path, error: str) -> None:
-    """Record why a repository failed before its pull could begin."""
-    store.mkdir(parents=True, exist_ok=True)
-    with files.locked(store):
-        state = read_state(store)
-        state.error = error
-        write_state(store, state)
 
 
 def write_state(store: Path, state: State) -> None:
     files.write_file(store / "state.json", json.dumps(vars(state), indent=1).encode())
+    files.remove(store / _EXACT_FILE)
+
+
+def _read(path: Path) -> Dict[str, Any]:
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(files.read_file(path).decode()))
+    return {}

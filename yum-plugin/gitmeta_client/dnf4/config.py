@@ -25,6 +25,7 @@ _ALWAYS_LOADED = (
     "productid",
 )
 _TLS_FILES = ("sslcacert", "sslclientcert", "sslclientkey")
+_ADDED_TYPES = "_gitmeta_added_types"
 
 # What --setopt gave: the values by key, by glob of repository ids.
 Setopts = Dict[str, Dict[str, List[str]]]
@@ -36,6 +37,7 @@ def describe(repo: Any, conf: Any, setopts: Setopts) -> Repo:
     custom = _custom_keys(repo, variables, setopts)
     optional = getattr(conf, "optional_metadata_types", ["filelists"])  # new in dnf 4.19
     types = [*_ALWAYS_LOADED, *optional, *(["other"] if repo.load_metadata_other else [])]
+    types += vars(repo).get(_ADDED_TYPES, [])
     keys = Keys(tuple(repo.gpgkey), conf.assumeyes and not conf.assumeno, Path(repo._pubring_dir))
     has_age = conf.check_config_file_age and repo.repofile and os.path.exists(repo.repofile)
     cache = Path(repo._repo.getCachedir())
@@ -60,6 +62,16 @@ def describe(repo: Any, conf: Any, setopts: Setopts) -> Repo:
         solv=SolvFiles.of_dnf4(Path(conf.cachedir), repo.id),
         persistdir=persistdir,
     )
+
+
+def note_added_types(repo_class: Any) -> None:
+    """Learn which further types other plugins want of a repository. libdnf does not tell."""
+
+    def noting(repo: Any, metadata_type: str) -> None:
+        vars(repo).setdefault(_ADDED_TYPES, []).append(metadata_type)
+        repo._repo.addMetadataTypeToDownload(metadata_type)
+
+    repo_class.add_metadata_type_to_download = noting
 
 
 @contextlib.contextmanager

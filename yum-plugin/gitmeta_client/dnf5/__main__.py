@@ -12,13 +12,10 @@ from gitmeta_format.text import printable
 
 
 def main() -> None:
-    """Without an answer, the plugin refuses to load any repository.
-
-    With --may-crash, the plugin promises to run this again if a signal ends it.
-    """
+    """Without an answer, the plugin refuses to load any repository."""
     run, *repos = parse_records(sys.stdin.buffer.read())
     try:
-        adapter = Adapter(Run(run, repos, may_crash="--may-crash" in sys.argv[1:]))
+        adapter = Adapter(Run(run, repos))
         answers = adapter.answers(repos)
     except PinError as error:
         sys.exit(str(error))

@@ -2,16 +2,16 @@
 
 import contextlib
 import sys
-from typing import List, Sequence, Tuple
+from typing import List, Sequence
 
-from gitmeta_client.cache.cached import read_cached
 from gitmeta_client.cache.output import Output
 from gitmeta_client.dnf5 import answer, memo
 from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Run
 from gitmeta_client.dnf5.records import Record
-from gitmeta_client.host.repo import Need, PinError, Repo, Verdict
+from gitmeta_client.host.repo import PinError, Repo, Verdict
 from gitmeta_client.host.session import Answer, Session
 from gitmeta_client.host.settings import read_settings
+from gitmeta_client.trust import Need
 from gitmeta_format.errors import UsageError
 
 
@@ -21,9 +21,9 @@ class Adapter:
         self._run = run
         self._settings = read_settings([SETTINGS_PATH], self._warn)
         self._may_remember = not self.log  # a mistake in the settings is named in every run
-        self._session = Session(
-            self._settings, run.switched_on, self._info, self._warn, run.system_cachedir
-        )
+        # dnf5 cannot mend a cache that it loads cache-only, but a pull can, from the store.
+        arguments = self._settings, run.switched_on, self._info, self._warn, run.system_cachedir
+        self._session = Session(*arguments, reads_files=True)
 
     def answers(self, records: Sequence[Record]) -> List[Record]:
         run, usual = self._run, Record(load=["usual"])
@@ -33,41 +33,14 @@ class Adapter:
         if not run.command.loads_repos:  # should it load them after all, no pin is passed over
             return [answer.refusal() if self._session.is_pinned(r) else usual for r in repos]
         needs = [(repo, run.need(record)) for repo, record in zip(repos, records)]
-        outcomes = self._prepare(needs)
+        if run.command.copies_metadata:
+            outcomes = list(map(self._left_to_dnf, repos))
+        else:
+            outcomes = self._session.prepare_all(needs)
         return [self._answer(repo, need, outcome) for (repo, need), outcome in zip(needs, outcomes)]
 
-    def _prepare(self, needs: List[Tuple[Repo, Need]]) -> List[Answer]:
-        if self._run.command.copies_metadata:
-            cause = "this command copies upstream's newest metadata"
-            return [self._left_to_dnf(repo, cause) for repo, _ in needs]
-        outcomes = self._session.prepare_all(needs)
-        # dnf5 cannot mend a cache that it loads cache-only, but a pull can, from the store.
-        damaged = [
-            repo
-            for (repo, need), outcome in zip(needs, outcomes)
-            if need is not Need.NOW and self._is_damaged(repo, outcome)
-        ]
-        if not damaged:
-            return outcomes
-        again = [
-            (repo, Need.NOW if repo in damaged and need is not Need.CACHE_ONLY else need)
-            for repo, need in needs
-        ]
-        return [
-            self._left_to_dnf(repo, "its cache is damaged, and -C forbids a download")
-            if repo in damaged and need is Need.CACHE_ONLY
-            else outcome
-            for (repo, need), outcome in zip(again, self._session.prepare_all(again))
-        ]
-
-    def _is_damaged(self, repo: Repo, outcome: Answer) -> bool:
-        if isinstance(outcome, PinError) or not outcome.verified:
-            return False
-        request = self._session.request(repo)._replace(types=())
-        cached = read_cached(request)
-        return not (cached and cached.serves(request))
-
-    def _left_to_dnf(self, repo: Repo, cause: str) -> Answer:
+    def _left_to_dnf(self, repo: Repo) -> Answer:
+        cause = "this command copies upstream's newest metadata"
         if self._session.is_pinned(repo):
             return PinError(f"gitmeta: {repo.id} is pinned, and cannot be had: {cause}")
         return Verdict(stale=True)

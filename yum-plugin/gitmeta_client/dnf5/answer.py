@@ -7,6 +7,7 @@ load      usual      dnf5 goes its own way
           refused    a command that loads this repository fails
 pinned    1 if the repository may be neither skipped nor downloaded
 receipt   a file that must still be there after the load
+stamp     STAMP:PATH of a solv cache; if dnf5 writes that, solv/seals.py must be run with these
 baseurl   where to get packages once the load is over
 option    NAME=VALUE, to set along with `baseurl`
 alone     1 if those options are for the gitmeta server, and must reach no other host
@@ -29,8 +30,8 @@ def refusal() -> Record:
 
 def load_fields(repo: Repo, verdict: Verdict) -> Record:
     if not verdict.ready:
-        return Record(load=["expired" if verdict.stale else "usual"])
-    record = Record(load=["verified" if verdict.verified else "cached"])
+        return Record(load=["expired" if verdict.stale else "usual"], stamp=list(verdict.stamps))
+    record = Record(load=["verified" if verdict.verified else "cached"], stamp=list(verdict.stamps))
     if verdict.pinned:
         record["pinned"] = ["1"]
     if verdict.pinned or (verdict.verified and repo.keys):

@@ -13,7 +13,21 @@ _WITH_VALUE = ("--enablerepo", "--enable-repo", "--installroot", "--releasever",
 _LOCAL = (
     *("autoremove", "check", "clean", "config-manager", "copr", "leaves", "mark", "offline"),
     *("history info", "history list", "remove", "rm", "repo list", "repolist"),
+    *(f"system-upgrade {verb}" for verb in ("clean", "log", "reboot", "status")),
+    *(f"versionlock {verb}" for verb in ("clear", "delete", "list")),
 )
+_NEED_ROOT = (
+    "distro-sync",
+    "downgrade",
+    "in",
+    "install",
+    "reinstall",
+    "swap",
+    "up",
+    "update",
+    "upgrade",
+)
+_WITHOUT_ROOT = ("--assumeno", "--downloadonly", "--installroot", "--setopt", "--store")
 _QUERIES = ("list", "ls", "info", "if", "repoquery", "rq")
 _WITH_AVAILABLE = ("--available", "--duplicates", "--extras", "--upgrades", "--providers-of")
 
@@ -49,7 +63,7 @@ class Command(NamedTuple):
         words = self._words()
         if self.is_completion or any(arg.startswith(_WITH_AVAILABLE) for arg in self.args):
             return True
-        if self._only_dumps_settings():
+        if self._only_dumps_settings() or self._lacks_sudo():
             return False
         if words and words[0] in _QUERIES:
             return "--installed" not in self.args
@@ -64,6 +78,11 @@ class Command(NamedTuple):
             if match and fnmatch.fnmatchcase(repo_id, match.group(1)):
                 options[match.group(2)] = match.group(3)
         return options
+
+    def _lacks_sudo(self) -> bool:
+        """Whether dnf5 will stop for want of privileges, which it checks after the plugins."""
+        is_excused = os.geteuid() == 0 or any(arg.startswith(_WITHOUT_ROOT) for arg in self.args)
+        return not is_excused and " ".join(self._words()[:1]) in _NEED_ROOT
 
     def _only_dumps_settings(self) -> bool:
         line = " ".join(self.args)

@@ -9,12 +9,13 @@ from typing import Iterable, Optional, Sequence, Tuple
 
 from gitmeta_client.dnf5.command import parse_command
 from gitmeta_client.dnf5.records import Record
-from gitmeta_client.host.repo import Need, Repo
+from gitmeta_client.host.repo import Repo
 from gitmeta_client.host.repofiles import DNF_CONF, PLUGIN_CONF_DIR, RepoFiles, under
 from gitmeta_client.host.settings import SETTINGS_FILE
 from gitmeta_client.keys import Keys
 from gitmeta_client.network import Network
 from gitmeta_client.request import SolvFiles, UpstreamConfig
+from gitmeta_client.trust import Need
 from gitmeta_format.repofile import substitute
 from gitmeta_format.urls import with_login
 
@@ -39,14 +40,13 @@ def wanted_types(optional: Iterable[str]) -> Optional[Tuple[str, ...]]:
 
 
 class Run:
-    def __init__(self, run: Record, repos: Sequence[Record], may_crash: bool = False) -> None:
+    def __init__(self, run: Record, repos: Sequence[Record]) -> None:
         self.command = parse_command(run["argument"])
         self.switched_on = "switch" in run["wants"]
         self.optional_types = [want[5:] for want in run["wants"] if want.startswith("type:")]
         self.system_cachedir = _system_cachedir(run)
         self.repo_files = _repo_files(run, repos)
         self._run = run
-        self._may_crash = may_crash
         self._variables = dict(variable.partition("=")[::2] for variable in run["variable"])
         self._sections = self.repo_files.read(self._variables)
 
@@ -85,7 +85,6 @@ class Run:
             metadata_expire=int(record.text("metadata_expire")),
             changed=section.file.stat().st_mtime if section and has_age else 0,
             solv=SolvFiles.of_dnf5(cache, id),
-            may_crash=self._may_crash,
             persistdir=Path(record.text("persistdir")),
         )
 

@@ -8,10 +8,10 @@ from typing import Dict, Iterator, List, NamedTuple, Optional
 
 from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import State
+from gitmeta_client.cache.store import Store
 from gitmeta_client.exact.make import Made, Maker
-from gitmeta_client.exact.memory import Memory
+from gitmeta_client.exact.memory import time_download
 from gitmeta_client.exact.originals import Originals, file_name
-from gitmeta_client.pull import Snapshot, fetched
 from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.transport.upstream import Upstream
 from gitmeta_client.transport.web import Web
@@ -31,7 +31,9 @@ class ExactResult(NamedTuple):
     made: Made
     downloaded: Dict[str, str]  # why a file came from upstream, by type
     left_out: Dict[str, str]  # why the folder lacks a file, by type
-    snapshot: Optional[Snapshot] = None  # set if the server, not upstream, said what is current
+    snapshot: str = ""  # empty if no source was asked
+    fetched_bytes: int = 0
+    server_checked: int = 0
 
     @property
     def downloaded_bytes(self) -> int:
@@ -45,11 +47,13 @@ def pull_exact(request: Request, bandwidth: float = 0) -> ExactResult:
     encoding such as primary_db is left out, and any other file is an error. On an error the folder
     is left as it was.
     """
-    with _staging(request.folder) as stage:
-        copy = _Copy(request, stage)
+    with _staging(request.folder) as stage, Store(request.store).opened() as store:
+        copy = _Copy(request, store, stage)
         if request.upstream and request.terms.follows_upstream:
-            return copy.with_upstream(request.upstream, bandwidth)
-        return copy.from_sources_alone()
+            result = copy.with_upstream(request.upstream, bandwidth)
+        else:
+            result = copy.from_sources_alone()._replace(server_checked=store.state.server_checked)
+        return result._replace(snapshot=copy.maker.snapshot, fetched_bytes=copy.maker.fetched_bytes)
 
 
 @contextlib.contextmanager
@@ -66,40 +70,38 @@ def _staging(folder: Path) -> Iterator[Path]:
 
 
 class _Copy:
-    def __init__(self, request: Request, stage: Path) -> None:
-        self._request = request
-        self._stage = stage
+    def __init__(self, request: Request, store: Store, stage: Path) -> None:
+        self._request, self._state, self._stage = request, store.state, stage
         self._repodata = request.folder / "repodata"
         # An ordinary pull writes files of its own, which say nothing of upstream's compressor.
         self._old = Originals(stage if Output(request.folder).receipt else self._repodata)
-        self._maker = Maker(request, self._old, stage)
+        self.maker = Maker(request, store, self._old, stage)
 
     def from_sources_alone(self) -> ExactResult:
-        with fetched(self._request, seed=self._old.folder) as snapshot:
-            repomd = snapshot.tree.repomd
-            made = self._maker.make_all(snapshot, self._lacking(repomd))
+        tree = self.maker.fetch(self._request)
+        made = self.maker.make_all(tree, self._lacking(tree.repomd))
         for type, reason in made.declined.items():
-            if type in snapshot.tree.types:
+            if type in tree.types:
                 raise GitmetaError(f"{type}: {reason}; name an upstream to download it from")
-        self._switch(repomd, snapshot.tree.signature, made.declined)
-        return ExactResult(repomd, made, {}, made.declined, snapshot)
+        self._switch(tree.repomd, tree.signature, made.declined)
+        return ExactResult(tree.repomd, made, {}, made.declined)
 
     def with_upstream(self, config: UpstreamConfig, bandwidth: float) -> ExactResult:
         web = Web(config.network, self._request.limits)
-        upstream = Upstream(config, web, self._old.repomd, State())
+        upstream = Upstream(config, web, self._old.repomd)
         repomd = upstream.current_repomd()
         if repomd is None:
             raise DownloadError("no mirror has a repomd.xml that the metalink lists")
         signature = self._signature(upstream, repomd)
         lacking = self._lacking(repomd)
         try:
-            made = self._maker.make_if_cheaper(repomd, lacking, bandwidth)
+            made = self.maker.make_if_cheaper(repomd, lacking, bandwidth)
         except (DownloadError, BadData) as error:
             made = Made([], {record.type: str(error) for record in lacking})
         result = ExactResult(repomd, made, {}, {})
         for type, reason in made.declined.items():
             try:
-                _download(upstream, repomd.records[type], self._stage, self._maker.memory)
+                _download(upstream, repomd.records[type], self._stage, self._state)
                 result.downloaded[type] = reason
             except Missing as error:
                 if type in DNF_TYPES:
@@ -146,7 +148,7 @@ class _Copy:
                 files.remove(path)
 
 
-def _download(upstream: Upstream, record: Record, folder: Path, memory: Memory) -> None:
+def _download(upstream: Upstream, record: Record, folder: Path, state: State) -> None:
     """Get one file from the first mirror that has it whole, and note the link's speed."""
     errors: List[GitmetaError] = []
     for mirror in upstream.mirrors():
@@ -160,7 +162,6 @@ def _download(upstream: Upstream, record: Record, folder: Path, memory: Memory) 
         except (DownloadError, BadData) as error:
             errors.append(error)
             continue
-        memory.time_download(digest.size, time.monotonic() - started)
-        memory.save()
+        time_download(state, digest.size, time.monotonic() - started)
         return
     raise errors[0]

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Optional
 
 from gitmeta_format import files
-from gitmeta_format.checksum import Digest
 from gitmeta_format.errors import BadData
 from gitmeta_format.repomd import Record, Repomd, parse_repomd
 from gitmeta_format.tree import REPOMD_FILE
@@ -44,9 +43,4 @@ class Originals:
 
     def holds(self, record: Record) -> bool:
         """Tell whether the very file of `record`, which may be of another snapshot, is here."""
-        if not (file_name(record) and self.path(record).is_file()):
-            return False
-        digest = Digest(record.checksum.kind)
-        for chunk in files.read_chunks(self.path(record)):
-            digest.update(chunk)
-        return digest.checksum == record.checksum
+        return bool(file_name(record)) and files.has_checksum(self.path(record), record.checksum)

@@ -3,7 +3,8 @@
 from math import inf
 from typing import Dict, Iterable, List, NamedTuple, Optional, Tuple
 
-from gitmeta_client.exact.memory import Memory
+from gitmeta_client.cache.store import Store
+from gitmeta_client.exact.memory import learn, recall
 from gitmeta_client.exact.originals import Originals, file_name
 from gitmeta_client.exact.probe import Finding, probe
 from gitmeta_client.exact.recipes import (
@@ -57,15 +58,12 @@ class Planner:
         self,
         repomd: Repomd,
         old: Originals,
-        memory: Memory,
+        store: Store,
         bandwidth: Optional[float],
         most_seconds: float = inf,
     ) -> None:
-        self._repomd = repomd
-        self._old = old
-        self._memory = memory
-        self._bandwidth = bandwidth
-        self._most_seconds = most_seconds
+        self._repomd, self._old, self._store, self._state = repomd, old, store, store.state
+        self._bandwidth, self._most_seconds = bandwidth, most_seconds
 
     def plan(self, records: Iterable[Record], limits: Limits) -> Plan:
         """Sort the records into jobs, the smallest first, and files to leave alone."""
@@ -106,7 +104,7 @@ class Planner:
 
     def _known(self, record: Record, format: str) -> Tuple[List[Recipe], float]:
         """Return the recipes that are likely to fit a file, and the speed to reckon with."""
-        answer = self._memory.answer(record)
+        answer = recall(self._state, record)
         if answer and answer.finding:
             return [answer.finding.recipe], answer.finding.speed
         if answer and answer.checksum == str(record.checksum):
@@ -121,7 +119,7 @@ class Planner:
         if finding:
             return [finding.recipe], finding.speed
         if self._bandwidth and sample:
-            self._memory.learn(record, None, is_final=True)
+            learn(self._state, record, None, is_final=True)
             raise _Declined(NO_SETTINGS)
         siblings = self._siblings(format)
         if self._bandwidth and format != "plain" and not siblings and not _is_small(record):
@@ -134,13 +132,14 @@ class Planner:
 
     def _siblings(self, format: str) -> List[Finding]:
         """List how the repository's other files of this format were made."""
-        answers = map(self._memory.answer, self._repomd.records.values())
+        answers = (recall(self._state, record) for record in self._repomd.records.values())
         findings = (answer.finding for answer in answers if answer and answer.finding)
         return [finding for finding in findings if finding.recipe.format == format]
 
     def _pays(self, jobs: List[Job]) -> bool:
         """Tell whether the jobs save more than it costs to fetch the other types of their view."""
-        made, held = {job.content for job in jobs}, self._memory.view
+        stored, _ = self._store.snapshot()
+        made, held = {job.content for job in jobs}, stored.view if stored else ""
         view = max(view_for(made), held or VIEWS[0], key=VIEWS.index)
         cost = 0.0
         for type, record in self._repomd.stored.items():

@@ -13,7 +13,6 @@ import contextlib
 from typing import Callable, Iterator, List, Optional, Sequence
 
 from gitmeta_client.cache.output import Output
-from gitmeta_client.cache.state import State
 from gitmeta_client.host.bindings import (
     EARLIER_RUN,
     ITS_ID,
@@ -60,7 +59,7 @@ class Binder:
         config = repo.upstream._replace(countme=None)
         self._web = Web(server_network(config.network, settings), connections=connections)
         mirrors = Web(config.network._replace(timeout=settings.timeout), connections=connections)
-        self._upstream = Upstream(config, mirrors, None, State())
+        self._upstream = Upstream(config, mirrors)
         self._upstream_error = ""
         self._is_withheld = False
         lists = filter(None, [config.metalink, config.mirrorlist])

@@ -9,13 +9,14 @@ import sys
 from pathlib import Path
 from typing import Callable, Iterator, List, NamedTuple
 
+from gitmeta_client.cache.store import Store
 from gitmeta_client.exact.make import Made, Maker
 from gitmeta_client.exact.originals import Originals
 from gitmeta_client.host.pins import Pins
 from gitmeta_client.host.repo import PinError, Repo
 from gitmeta_client.host.requests import request_for
 from gitmeta_client.host.settings import Settings, read_settings
-from gitmeta_client.pull import LeftToDnf
+from gitmeta_client.outcome import LeftToDnf
 from gitmeta_client.source import parse_source, source_at
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.names import ChannelName
@@ -78,12 +79,14 @@ def checked_settings(paths: List[Path], repo: Repo, manager: str) -> Settings:
 def fill(repo: Repo, settings: Settings, order: Order) -> Made:
     """Write those of the order's files that are cheaper to make, and say what that saved."""
     request = request_for(repo, settings)._replace(store=order.store, clone_below=None)
-    made = Maker(request, order.old, order.target).make_if_cheaper(
-        order.repomd, order.records, settings.bandwidth, _MOST_COMPRESSING_SECONDS
-    )
+    with Store(order.store).opened() as store:
+        maker = Maker(request, store, order.old, order.target)
+        made = maker.make_if_cheaper(
+            order.repomd, order.records, settings.bandwidth, _MOST_COMPRESSING_SECONDS
+        )
     if made.records:
         types = ", ".join(record.type for record in made.records)
-        sizes = f"{human_bytes(made.fetched_bytes)} (full download: {human_bytes(made.size)})"
+        sizes = f"{human_bytes(maker.fetched_bytes)} (full download: {human_bytes(made.size)})"
         print(printable(f"gitmeta: {repo.id}: {types}: fetched {sizes}"))
     return made
 

@@ -38,12 +38,11 @@ def download_options(request: Request, verdict: Verdict) -> Dict[str, Option]:
 
 def package_mirrors(request: Request) -> List[str]:
     """Return upstream's mirrors. A pull that does not ask upstream has saved no list of them."""
-    from gitmeta_client.cache.state import State
     from gitmeta_client.transport.upstream import Upstream
     from gitmeta_client.transport.web import Web
 
     assert request.upstream
-    return Upstream(request.upstream, Web(request.upstream.network), None, State()).mirrors()
+    return Upstream(request.upstream, Web(request.upstream.network)).mirrors()
 
 
 def _ca_bundle(request: Request) -> str:

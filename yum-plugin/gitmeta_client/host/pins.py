@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Dict, Mapping, Optional, Sequence, Tuple
 
 from gitmeta_client.cache.output import Output
-from gitmeta_client.cache.state import note_error
 from gitmeta_client.host.bindings import (
     ITS_ID,
     OWN_BASEURL,
@@ -14,11 +13,12 @@ from gitmeta_client.host.bindings import (
     read_binding,
     write_binding,
 )
-from gitmeta_client.host.repo import Need, Repo, Unbound
+from gitmeta_client.host.repo import Repo, Unbound
 from gitmeta_client.host.requests import is_covered, request_for
 from gitmeta_client.host.settings import SETTINGS_FILE, Settings
-from gitmeta_client.host.verdicts import is_usable
+from gitmeta_client.host.verdicts import cache_facts
 from gitmeta_client.request import Request
+from gitmeta_client.trust import Action, Need, decide_unasked
 from gitmeta_format.errors import DownloadError, GitmetaError
 
 
@@ -108,8 +108,9 @@ class Pins:
         """Whether the run would ask for this repository's metadata in any case."""
         with contextlib.suppress(GitmetaError, OSError):  # the session then names the cause
             if self.binding(repo):
-                output = Output(repo.cache)
-                return not is_usable(repo, self.request(repo), output, need, self.holds(repo))
+                request = self.request(repo)
+                cache = cache_facts(repo, request, Output(repo.cache), reads_files=False)
+                return decide_unasked(request.terms, cache, need) is not Action.KEEP
         return True
 
     def look_up(
@@ -119,7 +120,8 @@ class Pins:
 
         `company` is the rest of the run.
         """
-        from gitmeta_client.host.binder import Binder, NoDirectory  # most runs need none of this
+        from gitmeta_client.cache.store import Store  # most runs need none of this
+        from gitmeta_client.host.binder import Binder, NoDirectory
         from gitmeta_client.host.pulls import side_by_side
 
         known = {repo: self.binding(repo) for repo in asks_upstream}
@@ -142,8 +144,8 @@ class Pins:
                 self._keep(repo, UNMIRRORED)
                 del errors[repo]
             else:
-                with contextlib.suppress(OSError):
-                    note_error(repo.store, str(error))
+                with contextlib.suppress(OSError), Store(repo.store).opened() as store:
+                    store.state.error = str(error)
         return errors
 
     def _keep(self, repo: Repo, binding: Binding) -> None:

@@ -5,22 +5,22 @@ import signal
 import threading
 from typing import Callable, Dict, List, TypeVar, Union
 
-from gitmeta_client.pull import Result, pull
+from gitmeta_client.outcome import Outcome
+from gitmeta_client.pull import attempt
 from gitmeta_client.request import Request
 from gitmeta_client.transport.connections import Connections
 from gitmeta_client.transport.finder import Down
 
 _MOST_AT_ONCE = 16
 
-Ending = Union[Result, Exception]
 Task = TypeVar("Task")
 Done = TypeVar("Done")
 
 
-def pull_all(requests: List[Request]) -> List[Ending]:
-    """Return each pull's result, or what it raised."""
+def pull_all(requests: List[Request]) -> List[Outcome]:
     down: Down = {}
-    return side_by_side(requests, lambda request, connections: pull(request, down, connections))
+    endings = side_by_side(requests, lambda request, shared: attempt(request, down, shared))
+    return [Outcome(each) if isinstance(each, Exception) else each for each in endings]
 
 
 def side_by_side(

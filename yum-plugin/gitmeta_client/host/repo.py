@@ -1,6 +1,5 @@
 """What a package manager's adapter and the session say to each other."""
 
-import enum
 import os
 from pathlib import Path
 from typing import NamedTuple, Optional, Tuple
@@ -12,15 +11,6 @@ from gitmeta_format.errors import GitmetaError, UsageError
 
 SWITCH = "gitmeta"  # the id of the repository that turns gitmeta on
 STORES = "gitmeta"  # the folder in dnf's cachedir; `dnf clean all` leaves it
-
-
-class Need(enum.Enum):
-    """How recent the command wants its metadata."""
-
-    CACHE_ONLY = enum.auto()  # -C
-    ANY = enum.auto()  # search: what is there, however old
-    FRESH = enum.auto()  # within metadata_expire
-    NOW = enum.auto()  # --refresh, makecache
 
 
 class Repo(NamedTuple):
@@ -36,7 +26,6 @@ class Repo(NamedTuple):
     metadata_expire: float = -1  # negative: never
     changed: float = 0  # the mtime of its .repo file; a cache from before that has expired
     solv: Optional[SolvFiles] = None
-    may_crash: bool = False  # as in Request
     persistdir: Optional[Path] = None  # dnf's folder for what it keeps of this repository for good
 
     @property
@@ -79,6 +68,7 @@ class Verdict(NamedTuple):
     pinned: bool = False  # dnf must not download the metadata, even if it cannot load the cache
     outdated: bool = False  # `on_miss` kept it, so the next run must try again
     warning: str = ""  # to show in every run, also under -q
+    stamps: Tuple[str, ...] = ()  # of the solv caches that dnf may now parse, for `seal_parsed`
 
 
 class PinError(GitmetaError):

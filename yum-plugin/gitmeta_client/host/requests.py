@@ -38,7 +38,6 @@ def request_for(repo: Repo, settings: Settings, binding: Optional[Binding] = Non
         wait=settings.wait,
         on_miss=settings.on_miss,
         clone_below=settings.clone_below,
-        may_crash=repo.may_crash,
         origin=binding.origin if binding else "",
     )
 

@@ -23,17 +23,18 @@ from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import read_state
 from gitmeta_client.host import steps
 from gitmeta_client.host.pins import Pins
-from gitmeta_client.host.repo import Need, PinError, Repo, Unbound, Verdict
+from gitmeta_client.host.repo import PinError, Repo, Unbound, Verdict
 from gitmeta_client.host.settings import Settings
-from gitmeta_client.host.verdicts import cache_verdict, is_usable
-from gitmeta_client.report import describe, staleness
+from gitmeta_client.host.verdicts import cache_facts, cache_verdict
 from gitmeta_client.request import Request
+from gitmeta_client.solv import seals
+from gitmeta_client.trust import Action, Need, decide_unasked
 from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError, Missing, UsageError
 from gitmeta_format.text import printable
 
 if TYPE_CHECKING:
-    from gitmeta_client.host.pulls import Ending
+    from gitmeta_client.outcome import Outcome
 
 TIMER_VARIABLE = "GITMETA_TIMER"  # set by gitmeta-refresh.service
 _MIXED = "the caches hold different moves of its tag, and -C forbids a download"
@@ -50,11 +51,14 @@ class Session:
         warn: Callable[[str], None],
         system_cachedir: Optional[Path] = None,
         is_timer: bool = False,
+        reads_files: bool = False,
     ) -> None:
         """Give `system_cachedir` for a user other than root, who may then read root's copy.
 
         Nobody waits for a timer's run, so that is where dnf rebuilds much-patched caches.
+        `reads_files` is for a dnf that cannot say in time that a cache is damaged.
         """
+        self._reads_files = reads_files
         self._is_timer = is_timer or bool(os.environ.get(TIMER_VARIABLE))
         self._settings = settings
         self._switched_on = switched_on or settings.always
@@ -103,7 +107,7 @@ class Session:
                 steps.align(group, pulled, pull_steps)
             elif steps.is_mixed(group):
                 answers.update({repo: _pin_error(repo, _MIXED) for repo in group})
-        return [self._with_warning(repo, answers[repo]) for repo, _ in needs]
+        return [self._completed(repo, answers[repo]) for repo, _ in needs]
 
     def is_pinned(self, repo: Repo) -> bool:
         """Whether a pin holds for the repository, be it its own or the machine's."""
@@ -122,24 +126,28 @@ class Session:
                     tags[repo] = steps.tags_of(self.request(repo))
         return tags
 
-    def _with_warning(self, repo: Repo, answer: Answer) -> Answer:
-        warning = self._pins.warning(repo)
-        if isinstance(answer, PinError) or not warning:
+    def _completed(self, repo: Repo, answer: Answer) -> Answer:
+        """Add the pin's warning, and what it takes to seal the caches that dnf will parse."""
+        if isinstance(answer, PinError):
             return answer
-        return answer._replace(warning=printable(f"gitmeta: {warning}"))
+        warning = self._pins.warning(repo)
+        answer = answer._replace(warning=warning and printable(f"gitmeta: {warning}"))
+        if not (repo.solv and self._settings.patch_solv and self.is_on(repo)):
+            return answer
+        current = seals.stamp_for(Output(repo.cache).repomd) if answer.ready else None
+        stamps = {cache: seals.stamp_of(cache) for cache in repo.solv}
+        return answer._replace(stamps=tuple(f"{s}:{c}" for c, s in stamps.items() if s != current))
 
     def export(self, repo: Repo, folder: Path) -> None:
         """Write every type of the snapshot that the repository's cache holds to FOLDER/repodata."""
-        from gitmeta_client.host.pulls import pull_all
+        from gitmeta_client.pull import pull
 
         receipt = Output(repo.cache).receipt
         assert receipt
         request = self.request(repo)._replace(
             folder=folder, types=None, is_dnf_cache=False, solv=None
         )
-        (ending,) = pull_all([request._replace(step=receipt.snapshot, on_miss="download")])
-        if isinstance(ending, Exception):
-            raise ending
+        pull(request._replace(step=receipt.snapshot, on_miss="download"))
 
     def may_have_source(self, repo: Repo) -> bool:
         """Whether looking for a source is worth a request, judged from files alone."""
@@ -193,10 +201,11 @@ class Session:
         request, is_pinned = self.request(repo), self.is_pinned(repo)
         if is_pinned and not request.terms.pin:
             raise UsageError("a pin goes after the channel, as in URL#CHANNEL@PIN")
-        if output.receipt and output.receipt.terms.trust and not request.terms.trust:
-            files.remove(output.repodata / "repomd.xml")  # or dnf would load it under -C
-            output = Output(repo.cache)
-        if is_usable(repo, request, output, need, is_pinned):
+        cache = cache_facts(repo, request, output, self._reads_files and need is not Need.NOW)
+        action = decide_unasked(request.terms, cache, need)
+        if action is Action.DISCARD:
+            files.remove(output.repodata / "repomd.xml")
+        if action is Action.KEEP:
             return cache_verdict(request, output) if output.receipt else Verdict()
         if is_pinned and need is Need.CACHE_ONLY:
             raise UsageError("the cache does not hold it, and -C forbids a download")
@@ -212,11 +221,10 @@ class Session:
             return {}
         from gitmeta_client.host.pulls import pull_all  # most runs need none of this
 
-        endings = pull_all(list(requests.values()))
+        ended = dict(zip(requests, pull_all(list(requests.values()))))
         for stores in {repo.store.parent for repo in requests}:
             drop_unused_stores(stores, self._settings.keep_unused)
-        ended = dict(zip(requests, endings))
-        lost = [r for r, end in ended.items() if isinstance(end, Missing) and self._pins.binding(r)]
+        lost = [r for r in ended if isinstance(ended[r].problem, Missing) and self._pins.binding(r)]
         answers = self._pull_rebound({repo: requests[repo] for repo in lost}) if rebinds else {}
         for repo in (repo for repo in requests if repo not in answers):
             answers[repo] = self._answer(repo, requests[repo], ended[repo])
@@ -230,21 +238,21 @@ class Session:
         moved = {repo: request for repo, request in anew.items() if request != lost[repo]}
         return {**self._all_failed(errors), **self._pull(moved, rebinds=False)}
 
-    def _answer(self, repo: Repo, request: Request, ending: "Ending") -> Answer:
-        from gitmeta_client.pull import KeptOutdated, LeftToDnf
-        from gitmeta_client.solv.state import discard_untidy
+    def _answer(self, repo: Repo, request: Request, outcome: "Outcome") -> Answer:
+        from gitmeta_client.outcome import KeptOutdated, LeftToDnf, describe, staleness
 
-        if isinstance(ending, LeftToDnf) and not self.is_pinned(repo):
+        if isinstance(outcome.problem, LeftToDnf) and not self.is_pinned(repo):
             return Verdict(stale=True)
-        if isinstance(ending, KeptOutdated):
-            self._warn(f"gitmeta: {repo.id}: {printable(ending)}")
+        if isinstance(outcome.problem, KeptOutdated):
+            self._warn(f"gitmeta: {repo.id}: {printable(outcome.problem)}")
             return cache_verdict(request, Output(repo.cache))._replace(outdated=True)
-        if isinstance(ending, Exception):
-            return self._failed(repo, ending)
-        self._info(f"gitmeta: {repo.id}: {describe(ending)}")
-        if self._is_timer and repo.solv:
-            discard_untidy(repo.solv)
-        warning = request.terms.trust and staleness(ending, self._settings.max_age)
+        if outcome.problem:
+            return self._failed(repo, outcome.problem)
+        self._info(f"gitmeta: {repo.id}: {describe(outcome.result)}")
+        if self._is_timer and outcome.is_untidy and repo.solv:
+            files.remove(repo.solv.filelists)
+        checked = outcome.result.server_checked
+        warning = request.terms.trust and staleness(checked, self._settings.max_age)
         if warning:
             self._warn(f"gitmeta: {repo.id}: {warning}")
         return cache_verdict(request, Output(repo.cache))

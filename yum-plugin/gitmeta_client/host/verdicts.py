@@ -1,28 +1,26 @@
-"""Judging a repository's cache from its files alone, as every run of dnf does first."""
+"""What a repository's cache is, from its files alone, and what dnf must be told of it."""
 
 import time
 
+from gitmeta_client.cache.held import read_held
 from gitmeta_client.cache.output import Output
-from gitmeta_client.host.repo import Need, Repo, Verdict
+from gitmeta_client.host.repo import Repo, Verdict
 from gitmeta_client.request import Request
+from gitmeta_client.trust import CacheFacts
 from gitmeta_format.urls import redact, split_login
 
 
-def is_usable(repo: Repo, request: Request, output: Output, need: Need, is_pinned: bool) -> bool:
-    """Whether the cache can serve this run with no request."""
-    receipt = output.receipt
+def cache_facts(repo: Repo, request: Request, output: Output, reads_files: bool) -> CacheFacts:
+    """Without `reads_files`, a file counts as whole if it has the right size."""
+    receipt, checked = output.receipt, output.checked
+    is_old = time.time() - checked > repo.metadata_expire or int(repo.changed) > int(checked)
+    is_expired = is_old and repo.metadata_expire >= 0
     if receipt is None:
-        return output.checked > 0 and not is_pinned and not _has_expired(repo, output, need)
-    policy = request.terms
-    # Where a source is the authority, what another source gave says nothing.
-    is_right_source = policy.follows_upstream or request.source_named(receipt.source) is not None
-    return (
-        receipt.terms == policy
-        and is_right_source
-        and (receipt.covers(repo.types) or need is Need.CACHE_ONLY)
-        and output.is_whole()
-        and not _has_expired(repo, output, need)
-    )
+        return CacheFacts(None, checked > 0, is_expired)
+    held = read_held(output) if reads_files else None
+    is_whole = held.has(()) if held else output.is_whole()
+    is_named = request.source_named(receipt.source) is not None
+    return CacheFacts(receipt.terms, is_whole, is_expired, receipt.covers(repo.types), is_named)
 
 
 def cache_verdict(request: Request, output: Output) -> Verdict:
@@ -48,10 +46,3 @@ def cache_verdict(request: Request, output: Output) -> Verdict:
     )
     alone = ("", "") if for_mirrors_only or differs else None
     return verdict._replace(packages=url, packages_login=login or alone)
-
-
-def _has_expired(repo: Repo, output: Output, need: Need) -> bool:
-    if need is not Need.FRESH or repo.metadata_expire < 0:
-        return need is Need.NOW
-    checked = output.checked
-    return time.time() - checked > repo.metadata_expire or int(repo.changed) > int(checked)

@@ -9,7 +9,7 @@ import re
 from collections import defaultdict, deque
 from typing import Callable, Deque, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from gitmeta_client.solv.job import Unpatchable
+from gitmeta_client.solv.seals import Unpatchable
 from gitmeta_format.outline import Outline, record_element, record_starts
 
 # What may precede the first record: nothing that changes how records are read, such as a DOCTYPE.
@@ -46,9 +46,9 @@ class Changes(NamedTuple):
     head: bytes  # the new version up to its first record
     foot: bytes
 
-    @property
-    def is_empty(self) -> bool:
-        return self.order == list(range(self.old_count))
+    def check_count(self, cached: int) -> None:
+        if cached != self.old_count:
+            raise Unpatchable("the cache and its XML have different numbers of records")
 
     def added_xml(self) -> bytes:
         """Return a whole document that holds only the added records."""
@@ -131,18 +131,18 @@ class _OldRecords:
         cuts = [*(start for start, _ in _records(self._type, old)), len(old)]
         if cuts[0]:  # it begins with the file's head
             cuts = [0, len(old)]
-        pieces = [memoryview(old)[start:end] for start, end in zip(cuts, cuts[1:])]
-        first, last, growth = 0, len(pieces), len(new) - len(old)
-        while first + 1 < last and new.startswith(pieces[first], cuts[first]):
+        parts = [memoryview(old)[start:end] for start, end in zip(cuts, cuts[1:])]
+        first, last, growth = 0, len(parts), len(new) - len(old)
+        while first + 1 < last and new.startswith(parts[first], cuts[first]):
             first += 1
         first = max(first - 1, 0)  # one stays in the middle, so that what follows it is checked
         while first + 1 < last and cuts[last - 1] + growth > cuts[first]:
-            if not new.startswith(pieces[last - 1], cuts[last - 1] + growth):
+            if not new.startswith(parts[last - 1], cuts[last - 1] + growth):
                 break
             last -= 1
         before = self.keep(first)
         self.offer(old[cuts[first] : cuts[last]])
-        after = self.keep(len(pieces) - last)
+        after = self.keep(len(parts) - last)
         return _Shared(before, slice(cuts[first], cuts[last] + growth), after)
 
     def take(self, record: memoryview) -> Optional[int]:
@@ -162,6 +162,12 @@ def _places(groups: List[_Group], staying: Set[_Group]) -> Iterator[_Place]:
         anchor = group if group in staying else anchor
         seen[anchor] += 1
         yield anchor, seen[anchor]
+
+
+def all_records(type: str, shards: Shards) -> Iterator[bytes]:
+    for group in _groups(shards):
+        xml = _xml(shards, group)
+        yield from (xml[start:end] for start, end in _records(type, xml))
 
 
 def _xml(shards: Shards, group: _Group) -> bytes:

@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 
 from gitmeta_client.solv.changes import Changes
 from gitmeta_client.solv.folders import Folders
-from gitmeta_client.solv.job import Unpatchable
 from gitmeta_client.solv.layout import (
     ID_PATTERN,
     IN_PAGES,
@@ -27,6 +26,7 @@ from gitmeta_client.solv.layout import (
 )
 from gitmeta_client.solv.library import Checksums, Repo
 from gitmeta_client.solv.pages import read_cache
+from gitmeta_client.solv.seals import Unpatchable
 from gitmeta_format.limits import MIB
 
 # Shares of garbage among the lists. Past the first an idle run rebuilds, past the second any run.

@@ -5,46 +5,12 @@ a block of siblings by giving their parent's id plus the number of strings.
 """
 
 import re
-from typing import Callable, Dict, Iterator, List, Tuple
+from typing import Callable, Dict, List
 
-from gitmeta_client.solv.layout import ID_PATTERN, Layout, decode_id, encode_id, read_strings
+from gitmeta_client.solv.layout import ID_PATTERN, Layout, encode_id
 
 _ROOT = 1
 _CHUNK = re.compile(rb".{1,65536}(?<=[\x00-\x7f])", re.DOTALL)  # whole ids
-
-
-def merge_folders(
-    old: Layout, small: Layout, names: List[bytes], renumbered: Callable[[int], int]
-) -> Tuple[Layout, List[int]]:
-    """Append the small file's folders to the old one's, and return the id that each has there.
-
-    Unlike a string, a folder must not stand twice. `names` are the small file's strings.
-    """
-    if not small.folder_count:
-        return old, []
-    listed = list(_folders(old))
-    wanted = {name for _, _, name in listed}
-    old_names = {id: name for id, name in enumerate(read_strings(old), 1) if id in wanted}
-    known = {(parent, old_names[name]): id for id, parent, name in listed}
-    ids, count, entries = [0, _ROOT, *[0] * small.folder_count], max(old.folder_count, 2), []
-    for id, parent, name in _folders(small):
-        place = ids[parent], names[name]
-        if place not in known:
-            entries += [old.string_count + ids[parent], renumbered(name)]
-            known[place], count = count + 1, count + 2
-        ids[id] = known[place]
-    folders = old.folders + b"".join(map(encode_id, entries))
-    return old._replace(folder_count=count, folders=folders), ids
-
-
-def _folders(layout: Layout) -> Iterator[Tuple[int, int, int]]:
-    """Yield the id of each folder under the root, with those of its parent and its name."""
-    parent = 0
-    for id, entry in enumerate(map(decode_id, re.findall(ID_PATTERN, layout.folders)), _ROOT + 1):
-        if entry < layout.string_count:
-            yield id, parent, entry
-        else:
-            parent = entry - layout.string_count
 
 
 class Folders:

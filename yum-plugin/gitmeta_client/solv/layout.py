@@ -9,24 +9,21 @@ import mmap
 import os
 import re
 import struct
-from typing import BinaryIO, Iterable, Iterator, List, NamedTuple, Sequence, Tuple, Union
+from typing import BinaryIO, Iterable, Iterator, List, NamedTuple, Pattern, Sequence, Union
 
-from gitmeta_client.solv.job import Unpatchable
+from gitmeta_client.solv.seals import Unpatchable
 from gitmeta_format.limits import CHUNK_BYTES
 
 ID_PATTERN = rb"[\x80-\xff]*[\x00-\x7f]"
-ARRAY_PATTERN = rb"[\x40-\xff]*[\x00-\x3f]"
 LONGEST_ID = 5  # bytes; libsolv counts the number of records as part of the first
 IN_RECORD, IN_PAGES = 2, 3  # where a key's values are stored
 
 _HEADER = struct.Struct(">4s8I")
 _PREFIX_POOL, _SIZE_BYTES, _USERDATA = 4, 8, 16  # flags
 _USERDATA_BYTES = 48
-WHOLE_HEADER_BYTES = _HEADER.size + 4 + _USERDATA_BYTES
-STAMP_BYTES = 32
 _CONTINUED = bytes(range(128, 256))
-_ID_ARRAY = re.compile(ARRAY_PATTERN)
-_STRING = re.compile(rb"(.)([^\0]*)\0", re.DOTALL)
+_ID, _TEXT = re.compile(ID_PATTERN), re.compile(rb"[^\0]*\0")
+_ID_ARRAY = re.compile(rb"[\x40-\xff]*[\x00-\x3f]")
 
 Buffer = Union[bytes, mmap.mmap]
 
@@ -51,12 +48,7 @@ def encode_element(number: int, is_last: bool) -> bytes:
     return encode_id(number >> 6 << 7 | (0 if is_last else 64) | number & 63)
 
 
-def decode_element(encoded: bytes) -> Tuple[int, bool]:
-    number = decode_id(encoded)
-    return number >> 7 << 6 | number & 63, not number & 64
-
-
-def _encode_array(numbers: Sequence[int]) -> bytes:
+def encode_array(numbers: Sequence[int]) -> bytes:
     last = len(numbers) - 1
     return b"".join(encode_element(each, at == last) for at, each in enumerate(numbers)) or b"\0"
 
@@ -81,7 +73,11 @@ class Reader:
         return int.from_bytes(self.take(4), "big")
 
     def id(self) -> int:
-        return decode_id(self.encoded_ids(1))
+        return decode_id(self._match(_ID))
+
+    def text(self) -> bytes:
+        """Take a string, with the zero that ends it."""
+        return self._match(_TEXT)
 
     def encoded_ids(self, count: int) -> bytes:
         """Take `count` ids without decoding them, by counting the bytes that end one."""
@@ -91,9 +87,12 @@ class Reader:
         return self._buffer[start : self.at]
 
     def array(self) -> List[int]:
-        match = _ID_ARRAY.match(self._buffer, self.at)
-        encoded = self.take(match.end() - self.at if match else len(self._buffer))
-        return [id for id, _ in map(decode_element, re.findall(ID_PATTERN, encoded)) if id]
+        numbers = map(decode_id, _ID.findall(self._match(_ID_ARRAY)))
+        return list(filter(None, (number >> 7 << 6 | number & 63 for number in numbers)))
+
+    def _match(self, pattern: Pattern[bytes]) -> bytes:
+        match = pattern.match(self._buffer, self.at)
+        return self.take(match.end() - self.at if match else len(self._buffer) + 1)
 
 
 class Key(NamedTuple):
@@ -138,58 +137,40 @@ class Layout(NamedTuple):
             self.folders,
             *(encode_id(field) for key in self.keys for field in key),
             encode_id(schema_space),
-            *map(_encode_array, self.schemata),
+            *map(encode_array, self.schemata),
             encode_id(self.longest_record) + encode_id(data_bytes),
         ]
         file.writelines(sections)
 
 
-class Header(NamedTuple):
-    string_count: int
-    relation_count: int
-    folder_count: int
-    record_count: int
-    key_count: int
-    schema_count: int
-    userdata: bytes
-
-
-def read_header(reader: Reader) -> Header:
-    magic, version, strings, relations, folders, records, keys, schemata, flags = _HEADER.unpack(
-        reader.take(_HEADER.size)
-    )
+def read_layout(reader: Reader) -> Layout:
+    """Read a file from its start, and leave the reader at the pages."""
+    header = _HEADER.unpack(reader.take(_HEADER.size))
+    magic, version, strings, relations, folders, records, keys, schemata, flags = header
     plain = _PREFIX_POOL | _SIZE_BYTES
     if magic != b"SOLV" or (version, flags) not in ((8, plain), (9, plain | _USERDATA)):
         raise Unpatchable(f"the cache has an unknown format (version {version}, flags {flags})")
     userdata = reader.take(reader.u32()) if flags & _USERDATA else b""
     if len(userdata) not in (0, _USERDATA_BYTES):
         raise Unpatchable("the cache has user data of an unknown kind")
-    return Header(strings, relations, folders, records, keys, schemata, userdata)
 
+    def read_schemata() -> List[List[int]]:
+        reader.id()  # the space that they need
+        return [reader.array() for _ in range(1, schemata)]
 
-def read_layout(reader: Reader) -> Layout:
-    """Read a file from its start, and leave the reader at the pages."""
-    header = read_header(reader)
-    string_space = reader.u32()
-    strings = reader.take(reader.u32())
-    # A relation is two ids and a byte of flags, which is below 128 and so reads as a third.
-    relations = reader.encoded_ids(3 * header.relation_count)
-    folders = reader.encoded_ids(max(0, header.folder_count - 2))
-    keys = [Key(*(reader.id() for _ in Key._fields)) for _ in range(1, header.key_count)]
-    reader.id()  # the space that the schemata need
-    schemata = [reader.array() for _ in range(1, header.schema_count)]
     return Layout(
-        userdata=header.userdata,
-        string_count=header.string_count,
-        string_space=string_space,
-        strings=strings,
-        relation_count=header.relation_count,
-        relations=relations,
-        folder_count=header.folder_count,
-        folders=folders,
-        keys=keys,
-        schemata=schemata,
-        record_count=header.record_count,
+        userdata=userdata,
+        string_count=strings,
+        string_space=reader.u32(),
+        strings=reader.take(reader.u32()),
+        relation_count=relations,
+        # A relation is two ids and a byte of flags, which is below 128 and so reads as a third.
+        relations=reader.encoded_ids(3 * relations),
+        folder_count=folders,
+        folders=reader.encoded_ids(max(0, folders - 2)),
+        keys=[Key(*(reader.id() for _ in Key._fields)) for _ in range(1, keys)],
+        schemata=read_schemata(),
+        record_count=records,
         longest_record=reader.id(),
         data=reader.skip(reader.id()),
     )
@@ -198,8 +179,7 @@ def read_layout(reader: Reader) -> Layout:
 def read_strings(layout: Layout) -> Iterator[bytes]:
     """Yield the strings from id 1. Each first says how much it shares with the one before it."""
     string = b""
-    for entry in _STRING.finditer(layout.strings):
-        shared, rest = entry.groups()
+    for shared, rest in re.findall(rb"(?s)(.)([^\0]*)\0", layout.strings):
         string = string[: shared[0]] + rest
         yield string
 

@@ -7,13 +7,14 @@ import os
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Tuple
 
-from gitmeta_client.solv.job import Unpatchable
 from gitmeta_client.solv.layout import IN_RECORD
+from gitmeta_client.solv.seals import Unpatchable
 
 REPOSITORY = -1  # SOLVID_META, which stands for the repository's own attributes
 
 _FIRST_SOLVABLE = 2  # in a new pool
 _LOCAL_POOL = 4  # REPO_LOCALPOOL
+_FROM_REPOMD = b"distros expire keywords repoid repomd revision timestamp updates".split()
 
 Checksums = List[Optional[bytes]]  # of packages, in hex
 
@@ -41,12 +42,14 @@ _SIGNATURES: Dict[str, Tuple[Any, List[Any]]] = {
     "repo_lookup_deparray": (c_int, [c_void_p, c_int, c_int, c_void_p, c_int]),
     "repo_set_deparray": (None, [c_void_p, c_int, c_int, c_void_p, c_int]),
     "repo_internalize": (None, [c_void_p]),
+    "repo_empty": (None, [c_void_p, c_int]),
     "repowriter_create": (c_void_p, [c_void_p]),
     "repowriter_set_keyfilter": (None, [c_void_p, _KeyFilter, c_void_p]),
     "repowriter_write": (c_int, [c_void_p, c_void_p]),
     "repowriter_free": (c_void_p, [c_void_p]),
-    "repodata_set_str": (None, [c_void_p, c_int, c_int, c_char_p]),
     "repodata_add_poolstr_array": (None, [c_void_p, c_int, c_int, c_char_p]),
+    "repodata_unset": (None, [c_void_p, c_int, c_int]),
+    "repodata_set_str": (None, [c_void_p, c_int, c_int, c_char_p]),
     "repodata_str2dir": (c_int, [c_void_p, c_char_p, c_int]),
     "repodata_localize_id": (c_int, [c_void_p, c_int, c_int]),
 }
@@ -102,27 +105,45 @@ class Repo:
         with self._stream(self._lib.fdopen(os.dup(cache), b"r")) as stream:
             self._check(self._lib.repo_add_solv(self._repo, stream, _LOCAL_POOL * keep_ids))
 
-    def parse(self, type: str, xml: bytes) -> None:
-        """Add primary, updateinfo or repomd, as libdnf does."""
+    def parse(self, type: str, xml: bytes, records: int = 0) -> None:
+        """Add primary, updateinfo or repomd, as libdnf does. It must have so many `records`."""
+        before = len(self.solvables())
         with self._stream(self._lib.fmemopen(xml, len(xml), b"r")) as stream:
             if type == "primary":
                 self._check(self._lib.repo_add_rpmmd(self._repo, stream, None, 0))
             else:
                 self._check(getattr(self._lib, f"repo_add_{type}xml")(self._repo, stream, 0))
+        if len(self.solvables()) != before + records:
+            raise Unpatchable("the XML has text that only looks like a record")
 
-    def write(self, descriptor: int, with_pages: bool = True) -> None:
-        """Without pages, the bulky values stay in their records too."""
+    def write(self, descriptor: int) -> None:
+        """Write the bulky values in their records too: compressing pages takes most of the time."""
         writer, in_record = (
             self._lib.repowriter_create(self._repo),
             _KeyFilter(lambda *_: IN_RECORD),
         )
-        if not with_pages:
-            self._lib.repowriter_set_keyfilter(writer, in_record, None)
+        self._lib.repowriter_set_keyfilter(writer, in_record, None)
         try:
             with self._stream(self._lib.fdopen(os.dup(descriptor), b"w")) as stream:
                 self._check(self._lib.repowriter_write(writer, stream))
         finally:
             self._lib.repowriter_free(writer)
+
+    def empty(self) -> None:
+        """Drop all that the repository holds. The pool keeps its numbers."""
+        self._lib.repo_empty(self._repo, 1)
+
+    def remove(self, solvables: Iterable[int]) -> None:
+        for solvable in solvables:
+            self._lib.repo_free_solvable(self._repo, solvable, 0)
+
+    def replace_repomd(self, repomd: bytes) -> None:
+        """Make the repository's own attributes those of a fresh parse with this repomd.xml."""
+        layer = self._lib.repo_add_repodata(self._repo, 0)
+        for name in (*_FROM_REPOMD, b"addedfileprovides"):
+            self._lib.repodata_unset(layer, REPOSITORY, self.id(b"repository:" + name))
+        self._lib.repo_internalize(self._repo)
+        self.parse("repomd", repomd)
 
     def id(self, text: bytes) -> int:
         return int(self._lib.pool_str2id(self._pool, text, 1))
@@ -138,12 +159,11 @@ class Repo:
         kind = byref(c_int())
         return [look_up(self._repo, solvable, key, kind) for solvable in self.solvables()]
 
-    def has_file_provides(self) -> bool:
-        """Whether dnf has added paths to the packages' provides, and written the cache again."""
-        key = self.id(b"repository:addedfileprovides")
-        return bool(self._lib.repo_lookup_type(self._repo, REPOSITORY, key))
-
     def drop_file_provides(self) -> None:
+        """Take out the paths that dnf has added to the packages' provides, if it has."""
+        added = self.id(b"repository:addedfileprovides")
+        if not self._lib.repo_lookup_type(self._repo, REPOSITORY, added):
+            return
         look_up, repo = self._lib.repo_lookup_deparray, self._repo
         key, marker = self.id(b"solvable:provides"), self.id(b"solvable:filemarker")
         queue = _Queue()
@@ -157,12 +177,12 @@ class Repo:
                 self._lib.queue_free(pointer)
         self._lib.queue_free(pointer)
 
-    def keep_strings(self, strings: Iterable[bytes]) -> None:
-        """Have these strings written, as an attribute of the repository itself."""
-        add, key = self._lib.repodata_add_poolstr_array, self.id(b"pubkey:signatures")
+    def add_solvable_with(self, strings: Iterable[bytes]) -> None:
+        """Add a solvable that serves only to have these strings written."""
+        solvable, key = self._lib.repo_add_solvable(self._repo), self.id(b"pubkey:signatures")
         layer = self._lib.repo_add_repodata(self._repo, 0)
         for string in strings:
-            add(layer, REPOSITORY, key, string)
+            self._lib.repodata_add_poolstr_array(layer, solvable, key, string)
         self._lib.repo_internalize(self._repo)
 
     def append_attribute(self, solvables: List[int], name: bytes, value: bytes) -> None:

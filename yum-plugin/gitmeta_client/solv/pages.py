@@ -9,8 +9,8 @@ import os
 import struct
 from typing import BinaryIO, NamedTuple, Tuple
 
-from gitmeta_client.solv.job import Unpatchable
 from gitmeta_client.solv.layout import IN_PAGES, Layout, Reader, read_layout, read_range
+from gitmeta_client.solv.seals import Unpatchable
 
 PAGE_BYTES = 32768
 

@@ -2,218 +2,144 @@
 
 import contextlib
 import os
-import pickle
-import socket
-import stat
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import Dict, Optional, Union
+from typing import Any, BinaryIO, Dict, NamedTuple, Optional, Tuple
 
-import gitmeta_client
-import gitmeta_format
 from gitmeta_client.cache.objects import LooseObjects
-from gitmeta_client.request import SolvFiles
-from gitmeta_client.solv import state
-from gitmeta_client.solv.job import Allowed, Job, Patched, Target, Unpatchable
-from gitmeta_client.solv.stamp import check_stamp, stamp
+from gitmeta_client.solv import library, seals, updateinfo
+from gitmeta_client.solv.changes import Shards, all_records, compare
+from gitmeta_client.solv.filelists import Filelists, Packages
+from gitmeta_client.solv.primary import Primary
+from gitmeta_client.solv.seals import Unpatchable
+from gitmeta_client.solv.sources import in_frames, in_store
 from gitmeta_format import files
-from gitmeta_format.errors import GitmetaError
+from gitmeta_format.errors import BadData, GitmetaError
+from gitmeta_format.limits import MIB
 from gitmeta_format.repodata import VerifiedFile
-from gitmeta_format.repomd import Record, parse_repomd
+from gitmeta_format.repomd import parse_repomd
 from gitmeta_format.tree import REPOMD_FILE
 
-WORKER_SECONDS = 300  # the longest wait for it
-
-# The worker gets the two packages from where this process has them, and nothing from the
-# environment or the working directory.
-_START_WORKER = """
-import sys
-sys.path += sys.argv[1:]
-from gitmeta_client.solv.worker import main
-main()
-"""
+LONGEST_WAIT_SECONDS = 120
+# The added records are held in memory. Past this much of the old XML, dnf's own parse is as good.
+_MOST_ADDED_SHARE = 0.25
+_ALWAYS_PATCHED_BYTES = 8 * MIB
 
 
-class SolvPatch:
-    """Patches the caches that belong to the repomd.xml now in `folder`.
+class Patched(NamedTuple):
+    types: Tuple[str, ...] = ()
+    skipped: Dict[str, str] = {}  # noqa: RUF012  why dnf must parse, by type
+    is_untidy: bool = False  # the filelists cache holds enough garbage for an idle run to rebuild
 
-    Enter it before that file is replaced. Call `allow` for each new file once it is verified, and
+
+class SolvPatch(contextlib.ExitStack):
+    """Patches the caches that belong to the repomd.xml now in `folder`, each in a thread.
+
+    Make it before that file is replaced. Call `allow` for each new file once it is verified, and
     `commit` once the new repomd.xml is in place. Nothing here raises an error: a cache that is not
-    patched no longer matches repomd.xml, so dnf rebuilds it.
-
-    `old_tree` is needed only where gitmeta did not write the old XML, as after dnf's own download.
-    With `in_process`, a thread does the work, and a crash in libsolv ends the caller.
+    patched no longer matches repomd.xml, so dnf rebuilds it. `old_tree` is needed only where
+    gitmeta did not write the old XML, as after dnf's own download.
     """
 
     def __init__(
-        self,
-        solv: Optional[SolvFiles],
-        folder: Path,
-        objects: LooseObjects,
-        old_tree: Optional[str],
-        in_process: bool = False,
+        self, caches: Dict[str, Path], folder: Path, objects: LooseObjects, old_tree: Optional[str]
     ) -> None:
-        self._in_process = in_process
-        self._solv = solv
-        self._folder = folder
-        self._store = objects.git_dir
-        self._old_tree = old_tree
-        self._targets: Dict[str, Target] = {}
-        self._skipped: Dict[str, str] = {}
-        self._worker: Union[_Worker, _InProcess, None] = None
-        self._cleanup = contextlib.ExitStack()
-
-    def __enter__(self) -> "SolvPatch":
-        if self._solv and self._solv.primary.exists():
-            try:
-                self._start(self._solv)
-            except (GitmetaError, OSError) as error:
-                self._skipped = {"primary": str(error)}
-        return self
-
-    def __exit__(self, *_error: object) -> None:
-        self._cleanup.close()
+        super().__init__()
+        self._objects, self._old_tree = objects, old_tree
+        self._old_repomd = files.read_file(folder / REPOMD_FILE)
+        self._caches: Dict[str, Path] = {}
+        self._old_xml: Dict[str, BinaryIO] = {}
+        self._drafts: Dict[str, BinaryIO] = {}
+        # The threads wait for the new XML by type, for "repomd", and for primary's "packages".
+        self._news: Dict[str, "Future[Any]"] = {
+            name: Future() for name in (*caches, "repomd", "packages")
+        }
+        self._done: Dict[str, "Future[bool]"] = {}  # whether the draft is untidy
+        self.callback(self._tell_nothing_more)
+        with contextlib.suppress(BadData, OSError, KeyError):
+            self._records = parse_repomd(self._old_repomd).records
+            for type, cache in caches.items():
+                if type in self._records and cache.exists() and caches["primary"].exists():
+                    self._open(type, cache, folder / self._records[type].href.rpartition("/")[2])
+        for type in self._done:  # unlike a pool's, these threads do not keep dnf from ending
+            threading.Thread(target=self._run, args=[type], daemon=True).start()
 
     def allow(self, file: VerifiedFile) -> None:
-        """Let the worker read a type's new XML."""
-        if self._worker and file.type in self._targets:
-            self._worker.send(Allowed(*file))
+        """Let the patch read a type's new XML."""
+        if file.type in self._done:
+            self._news[file.type].set_result(self.enter_context(file.draft.open("rb")))
 
     def commit(self, repomd: bytes) -> Patched:
         """Wait for the drafts and put them in place, each with one rename."""
-        patched = Patched((), {})
-        try:
-            if self._worker:
-                self._worker.send(repomd)
-                patched = self._worker.result()
-            for type in patched.types:
-                _install(self._targets[type], repomd)
-        except (Unpatchable, OSError) as error:
-            patched = Patched((), dict.fromkeys(self._targets, str(error)))
-        patched = patched._replace(skipped={**self._skipped, **patched.skipped})
-        if self._solv:
-            state.remember(self._solv, patched)
-        return patched
-
-    def _start(self, solv: SolvFiles) -> None:
-        repomd = files.read_file(self._folder / REPOMD_FILE)
-        records = parse_repomd(repomd).records
-        for type, cache in solv._asdict().items():
+        self._news["repomd"].set_result(repomd)
+        self._tell_nothing_more()
+        wait(self._done.values(), LONGEST_WAIT_SECONDS)
+        skipped, is_untidy = {}, False
+        for type, done in self._done.items():
             try:
-                if type in records and cache.exists():
-                    self._targets[type] = self._target(cache, repomd, records[type])
-            except (Unpatchable, OSError) as error:
-                if type == "primary":  # the others depend on it
-                    raise
-                self._skipped[type] = str(error)
-        if "primary" in self._targets:
-            job = Job(self._targets, self._store, self._old_tree, state.last(solv).libsolv)
-            self._worker = _InProcess(job) if self._in_process else _Worker(job)
-            self._cleanup.callback(self._worker.stop)
+                if not done.done():
+                    raise Unpatchable(f"patching took more than {LONGEST_WAIT_SECONDS} seconds")
+                is_untidy |= done.result()
+                seals.stamp(self._drafts[type], repomd)
+                _draft_path(self._caches[type]).replace(self._caches[type])
+                seals.seal(self._caches[type])
+            except Exception as error:
+                is_expected = isinstance(error, (GitmetaError, OSError))
+                skipped[type] = str(error) if is_expected else f"patching failed ({error!r})"
+        return Patched(tuple(sorted(set(self._done) - set(skipped))), skipped, is_untidy)
 
-    def _target(self, cache: Path, repomd: bytes, record: Record) -> Target:
-        opened = self._open(cache, os.O_RDONLY)
-        userdata = check_stamp(opened, repomd)
-        # A new file each time: the worker of a pull that was killed may still be writing the last.
-        path = _draft_path(cache)
-        files.remove(path)
-        draft = self._open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
-        self._cleanup.callback(files.remove, path)
-        os.fchmod(draft, stat.S_IMODE(cache.stat().st_mode))
-        xml_path = self._folder / record.href.rpartition("/")[2]
-        xml = self._open(xml_path, os.O_RDONLY) if xml_path.exists() else None
-        kind, digest = record.open_checksum or record.checksum
-        return Target(cache, opened, userdata, draft, xml, (kind, digest), record.open_size or 0)
+    def _open(self, type: str, cache: Path, xml: Path) -> None:
+        if xml.exists():
+            self._old_xml[type] = self.enter_context(xml.open("rb"))
+        files.remove(_draft_path(cache))
+        self._drafts[type] = self.enter_context(_draft_path(cache).open("x+b"))
+        self.callback(files.remove, _draft_path(cache))
+        os.fchmod(self._drafts[type].fileno(), cache.stat().st_mode)
+        self._caches[type], self._done[type] = cache, Future()
 
-    def _open(self, path: Path, flags: int) -> int:
-        descriptor = os.open(str(path), flags, 0o600)
-        self._cleanup.callback(os.close, descriptor)
-        return descriptor
+    def _tell_nothing_more(self) -> None:
+        for name, news in self._news.items():
+            if not news.done() and (name != "packages" or "primary" not in self._done):
+                news.set_exception(Unpatchable("this pull did not write it"))
 
+    def _run(self, type: str) -> None:
+        try:
+            cache = seals.open_sealed(self._caches[type], self._old_repomd)
+            with cache, library.Repo() as repo:
+                is_untidy = self._patch(type, cache.fileno(), repo, self._drafts[type])
+            self._done[type].set_result(is_untidy)
+        except Exception as error:
+            self._done[type].set_exception(error)
+            if type == "primary" and not self._news["packages"].done():
+                self._news["packages"].set_exception(Unpatchable("primary was not patched"))
 
-def _install(target: Target, repomd: bytes) -> None:
-    stamp(target.draft, repomd)
-    _draft_path(target.path).replace(target.path)
+    def _patch(self, type: str, cache: int, repo: library.Repo, draft: BinaryIO) -> bool:
+        filelists = Filelists(cache, repo) if type == "filelists" else None  # before the wait
+        old, new = self._old_shards(type), in_frames(self._news[type].result())
+        if new is None:
+            raise Unpatchable("the XML was not written as zstd frames")
+        share = int((self._records[type].open_size or 0) * _MOST_ADDED_SHARE)
+        changes = compare(type, old, new, max(share, _ALWAYS_PATCHED_BYTES))
+        if filelists:
+            return filelists.write(changes, self._news["packages"].result(), draft)
+        if type == "updateinfo":
+            updateinfo.patch(cache, changes, draft)
+            return False
+        primary = Primary(cache, repo, changes, all_records(type, new))
+        if "filelists" in self._done:
+            known = repo.checksums()
+            packages = Packages(known[: changes.old_count], [known[n] for n in changes.order])
+            self._news["packages"].set_result(packages)
+        primary.write(self._news["repomd"].result(), draft)
+        return False
+
+    def _old_shards(self, type: str) -> Shards:
+        """Find the XML that a cache was built from, in gitmeta's own file or else in the store."""
+        framed = in_frames(self._old_xml[type]) if type in self._old_xml else None
+        return framed or in_store(self._objects, self._old_tree, self._records[type])
 
 
 def _draft_path(cache: Path) -> Path:
     """Keep the cache's suffix, so that `dnf clean` removes a draft that was left behind."""
     return cache.with_name(f".draft-{cache.name}")
-
-
-class _InProcess:
-    """Does the worker's job in a thread, which saves the memory of a second interpreter."""
-
-    def __init__(self, job: Job) -> None:
-        self._socket, theirs = socket.socketpair()
-        self._pool = ThreadPoolExecutor(1)
-        self._work = self._pool.submit(_patch_from, theirs)
-        self.send(job)
-
-    def send(self, message: object) -> None:
-        _send(self._socket, message)
-
-    def result(self) -> Patched:
-        error = self._work.exception()
-        if error:
-            raise Unpatchable(f"patching failed ({error!r})")
-        return self._work.result()
-
-    def stop(self) -> None:
-        """Wait for the thread, which shares descriptors that are about to be closed."""
-        self._socket.close()
-        self._pool.shutdown()
-
-
-def _patch_from(connection: socket.socket) -> Patched:
-    with connection, connection.makefile("rb") as messages:
-        from gitmeta_client.solv.worker import patch
-
-        return patch(messages)
-
-
-def _send(connection: socket.socket, message: object) -> None:
-    with contextlib.suppress(OSError):  # the other side has ended, and its result says how
-        connection.sendall(pickle.dumps(message), socket.MSG_NOSIGNAL)
-
-
-class _Worker:
-    """The worker's process. It is fed through a socket, as dnf lets a broken pipe end dnf."""
-
-    def __init__(self, job: Job) -> None:
-        roots = [str(Path(each.__path__[0]).parent) for each in (gitmeta_client, gitmeta_format)]
-        shared = [fd for it in job.targets.values() for fd in (it.cache, it.draft, it.xml) if fd]
-        self._socket, theirs = socket.socketpair()
-        self._socket.settimeout(WORKER_SECONDS)
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _START_WORKER, *roots],
-                stdin=theirs.fileno(),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=shared,
-            )
-        self.send(job)
-
-    def send(self, message: object) -> None:
-        _send(self._socket, message)
-
-    def result(self) -> Patched:
-        try:
-            output, errors = self._process.communicate(timeout=WORKER_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise Unpatchable(f"patching took more than {WORKER_SECONDS} seconds") from None
-        status = self._process.returncode
-        if status:
-            last_line = errors.decode("utf-8", "replace").strip().rpartition("\n")[2]
-            raise Unpatchable(
-                f"patching failed ({f'signal {-status}' if status < 0 else last_line})"
-            )
-        patched: Patched = pickle.loads(output)
-        return patched
-
-    def stop(self) -> None:
-        with self._socket, self._process:
-            self._process.kill()

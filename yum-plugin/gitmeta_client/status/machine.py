@@ -10,7 +10,7 @@ from gitmeta_client.host.bindings import BINDING_FILE
 from gitmeta_client.host.repo import STORES, SWITCH, PinError, Repo
 from gitmeta_client.host.repofiles import DNF_CONF, PLUGIN_CONF_DIR, RepoFiles, read_sections, under
 from gitmeta_client.host.settings import SETTINGS_FILE, Settings, read_settings
-from gitmeta_client.request import SolvFiles, UpstreamConfig
+from gitmeta_client.request import UpstreamConfig
 from gitmeta_format.errors import UsageError
 from gitmeta_format.repofile import parse_flag, split_list, substitute
 from gitmeta_format.text import parse_seconds
@@ -54,18 +54,18 @@ def read_machine(root: Path) -> Machine:
         mistakes.append(stopped_by)
     sections = RepoFiles(dnf_conf, reposdirs, root).read({})
     switch = sections.pop(SWITCH, None)
-    if switch and _flag(switch.options, "enabled"):
+    if switch and is_set(switch.options, "enabled"):
         settings = settings._replace(always=True)
     repos = [
-        Configured(name, _repo(root, name, options, main), _flag(options, "enabled"))
+        Configured(name, _repo(root, name, options, main), is_set(options, "enabled"))
         for name, (_, options) in sorted(sections.items())
-        if "gitmeta" in options or _flag(options, "enabled")
+        if "gitmeta" in options or is_set(options, "enabled")
     ]
-    loads_plugins = _flag(main, "plugins")
+    loads_plugins = is_set(main, "plugins")
     return Machine(root, settings, mistakes, loads_plugins, repos, bool(sections), stopped_by)
 
 
-def _flag(options: Dict[str, str], key: str) -> bool:
+def is_set(options: Dict[str, str], key: str) -> bool:
     try:
         return parse_flag(options.get(key, "1"))
     except UsageError:  # dnf keeps the default
@@ -97,7 +97,6 @@ def _repo(root: Path, name: str, options: Dict[str, str], main: Dict[str, str]) 
         types=None,
         gitmeta=options.get("gitmeta", ""),
         metadata_expire=_seconds({**main, **options}.get("metadata_expire", "")),
-        solv=_solv_files(cache),
         persistdir=persisted / cache.name,
     )
 
@@ -113,15 +112,6 @@ def _seconds(metadata_expire: str) -> float:
         return parse_seconds(metadata_expire)
     except UsageError:
         return -1
-
-
-def _solv_files(cache: Path) -> SolvFiles:
-    id = cache.name.rpartition("-")[0]
-    return (
-        SolvFiles.of_dnf5(cache, id)
-        if (cache / "solv").is_dir()
-        else SolvFiles.of_dnf4(cache.parent, id)
-    )
 
 
 def _last_use(cache: Path, persisted: Path) -> float:

@@ -1,23 +1,24 @@
 """The report for people: what gitmeta has done for each repository."""
 
 import time
-from typing import Iterator, Optional, Tuple
+from typing import Iterator, Optional
 
 from gitmeta_client.cache.output import Output, Receipt
 from gitmeta_client.cache.state import State, read_state
 from gitmeta_client.host.repo import PinError, Repo
 from gitmeta_client.host.session import Session
 from gitmeta_client.host.settings import SETTINGS_FILE, Settings
-from gitmeta_client.solv import state as solv_state
+from gitmeta_client.solv import library
+from gitmeta_client.solv.seals import Unpatchable
 from gitmeta_client.source import parse_source
 from gitmeta_client.status.facts import BASEURL, RepoFacts, gather
+from gitmeta_client.status.hooks import Row, account_rows, section, when_on
 from gitmeta_client.status.machine import Configured, Machine
+from gitmeta_format.compression import frames
 from gitmeta_format.errors import UsageError
 from gitmeta_format.repofile import split_list
 from gitmeta_format.repomd import parse_repomd
-from gitmeta_format.text import human_age, human_bytes, printable
-
-Row = Tuple[str, str]
+from gitmeta_format.text import human_age, printable
 
 
 def status(machine: Machine) -> Iterator[str]:
@@ -36,10 +37,8 @@ def status(machine: Machine) -> Iterator[str]:
         yield "No repository is configured."
     by_id = {each.id: each for each in facts.repositories}
     for configured in machine.repos:
-        yield ""
-        yield printable(configured.name)
-        for label, text in _rows(configured, by_id.get(configured.repo.id), machine.settings):
-            yield f"  {label + ':':<12}{printable(text)}"
+        rows = _rows(configured, by_id.get(configured.repo.id), machine.settings)
+        yield from section(configured.name, rows)
 
 
 def _mode(machine: Machine) -> str:
@@ -48,10 +47,7 @@ def _mode(machine: Machine) -> str:
         return "gitmeta is off, and no pin holds: dnf.conf has plugins=0."
     if not settings.enabled:
         return f"gitmeta is off, and no pin holds: {SETTINGS_FILE} has enabled=0."
-    runs = "every run" if settings.always else "runs with --enablerepo=gitmeta"
-    stays = ", and stays on after one" * (settings.stay_on and not settings.always)
-    pinned = f" This machine is pinned to {settings.pin}." * bool(settings.pin)
-    return f"gitmeta is on in {runs}{stays}.{pinned}"
+    return when_on(settings) + f" This machine is pinned to {settings.pin}." * bool(settings.pin)
 
 
 def _rows(configured: Configured, facts: Optional[RepoFacts], settings: Settings) -> Iterator[Row]:
@@ -64,14 +60,13 @@ def _rows(configured: Configured, facts: Optional[RepoFacts], settings: Settings
         yield "not in use", obstacle
     elif output.receipt:
         yield from _snapshot_rows(output.receipt, output.checked)
-        if repo.solv:
-            yield "patching", solv_state.describe(repo.solv) if settings.patch_solv else "off"
+        yield "patching", _patching(state) if settings.patch_solv else "off"
         if state.error:
             yield "last error", state.error
     else:
         yield "not in use", _why_idle(repo, settings, output, state)
     yield from (("warning", warning) for warning in (facts.warnings if facts else ()))
-    yield from _account_rows(state)
+    yield from account_rows(state)
 
 
 def _pin(facts: RepoFacts) -> str:
@@ -81,15 +76,15 @@ def _pin(facts: RepoFacts) -> str:
     return ", ".join(filter(None, [where, facts.move, how, bound]))
 
 
-def _account_rows(state: State) -> Iterator[Row]:
-    """A fallback saves nothing, so its download counts on both sides."""
-    moved, plain = (size + state.fallback_bytes for size in (state.fetched_bytes, state.full_bytes))
-    if plain:
-        sizes = f"fetched {human_bytes(moved)} for {human_bytes(plain)} of full downloads"
-        yield "saved", f"{'-' * (plain < moved)}{human_bytes(abs(plain - moved))} ({sizes})"
-    if state.fallbacks:
-        size = human_bytes(state.fallback_bytes)
-        yield "fallbacks", f"{state.fallbacks}, in which dnf downloaded about {size}"
+def _patching(state: State) -> str:
+    try:
+        library.version()
+    except Unpatchable as error:
+        return f"not available: {error}"
+    if not frames.libsolv_reads_zstd():
+        return "not available: libzstd is missing, or libsolv was built without it"
+    left = [f"; dnf parsed {type}: {reason}" for type, reason in state.declined.items()]
+    return (f"in use for {', '.join(state.patched)}" if state.patched else "ready") + "".join(left)
 
 
 def _snapshot_rows(receipt: Receipt, checked: float) -> Iterator[Row]:

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from gitmeta_client.cache.store import Store
-from gitmeta_client.transport.web import Unreachable, Web
+from gitmeta_client.transport.web import Web
 from gitmeta_format import files
-from gitmeta_format.errors import BadData, DownloadError
+from gitmeta_format.errors import BadData, DownloadError, Unreachable
 from gitmeta_format.limits import CHUNK_BYTES, capped
 from gitmeta_format.urls import redact
 

@@ -1,20 +1,30 @@
 """One view of one source: finding a snapshot there, and getting it into the store cheaply."""
 
 import contextlib
+import functools
 import time
-from typing import Callable, Dict, Iterable, List, Optional
+from typing import Callable, Dict, List, NamedTuple, Optional, Tuple
 
-from gitmeta_client.cache.cached import Seed
+from gitmeta_client.cache.held import Held
 from gitmeta_client.cache.store import Store
+from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.source import Source
 from gitmeta_client.transport import smart
 from gitmeta_client.transport.packs import apply_pack
-from gitmeta_client.transport.web import NotYet, Unreachable, Web
+from gitmeta_client.transport.web import NotYet, Web
+from gitmeta_client.trust import UpstreamClaim
 from gitmeta_format import static
-from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, NewerFormat
+from gitmeta_format.errors import (
+    BadData,
+    DownloadError,
+    GitmetaError,
+    Missing,
+    NewerFormat,
+    Unreachable,
+)
 from gitmeta_format.names import is_hash
 from gitmeta_format.static import Pointer
-from gitmeta_format.tree import REPOMD_FILE, Commit, read_commit, tag_ref, view_ref
+from gitmeta_format.tree import REPOMD_FILE, VIEWS, Commit, read_commit, tag_ref, view_for, view_ref
 from gitmeta_format.urls import join_url
 
 TRANSPORTS = ("auto", "static", "git")
@@ -40,22 +50,50 @@ def read_patiently(
         pause = min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
 
 
+class Found(NamedTuple):
+    """A source, and how to talk to it."""
+
+    source: Source
+    web: Web
+    transport: str
+
+
 class Remote:
-    def __init__(self, web: Web, source: Source, view: str, transport: str = "auto") -> None:
-        self._web = web
-        self._source = source
-        self._channel = source.channel
-        self._view = view
-        self._static = transport != "git"
-        self._smart = transport != "static"
+    def __init__(self, found: Found, request: Request, store: Store) -> None:
+        self._web, self._source, self._channel = found.web, found.source, found.source.channel
+        self._static, self._smart = found.transport != "git", found.transport != "static"
+        self._request, self._store = request, store
+        self._stored, self._stored_repomd = store.snapshot()
+        # Having paid for a wider view, following it costs less than paying again later.
+        views = view_for(request.types), self._stored.view if self._stored else VIEWS[0]
+        self._view = max(views, key=VIEWS.index)
         self._head: Optional[Pointer] = None
 
-    def find(self, repomd: Optional[str] = None, step: str = "", wait: float = 0) -> Pointer:
-        """Return the pinned snapshot, or the one with this SHA-256 of repomd.xml, or the newest.
+    def find(self, claim: Optional[UpstreamClaim]) -> Pointer:
+        """Return the pinned snapshot, or the one that upstream claims is current, or the newest.
 
-        From a server with git alone, the pointer holds only a commit, and `repomd` is not heeded.
+        From a server with git alone, the pointer holds only a commit, and the claim is not heeded.
         """
-        pin = step or self._source.pin
+        step, origin = self._request.step or (claim.step if claim else ""), self._request.origin
+        pointer = self._find(step or self._source.pin, claim.snapshot_sha256 if claim else None)
+        if origin and pointer.origin not in ("", origin):
+            raise Missing("the channel's name now belongs to another channel")
+        return pointer._replace(step=pointer.step or step)
+
+    def fetch(self, target: Pointer, held: Optional[Held]) -> Tuple[Commit, Optional[Commit]]:
+        """Get a snapshot's wanted types into the store. Return its commit, and the one before."""
+        have = self._stored
+        if held and not (have and have.id == target.commit):
+            known_by = (self._request.upstream or UpstreamConfig()).snapshot_sha256(held.repomd.raw)
+            if not (self._stored_repomd and self._stored_repomd.sha256 == known_by):
+                have = self._start_from(held, known_by) or have  # dnf has downloaded it since
+        self._fetch_commit(target, have)
+        if have and not self._complete(target.commit):
+            self._fetch_commit(target, None)
+        return read_commit(self._store.objects.read, target.commit), have
+
+    def _find(self, pin: str, repomd: Optional[str]) -> Pointer:
+        wait = self._request.wait
         if not self._static:
             return self._find_by_git(pin, None)
         try:
@@ -101,40 +139,33 @@ class Remote:
             self._head = static.parse_pointer(self._web.read(self._url(path)))
         return self._head
 
-    def start_from(
-        self, seed: Seed, repomd: str, store: Store, types: Optional[Iterable[str]]
-    ) -> Optional[Commit]:
+    def _apply(self, path: str) -> str:
+        return apply_pack(self._web, self._store, self._url(path))
+
+    def _start_from(self, seed: Held, repomd: str) -> Optional[Commit]:
         """Put the seed's snapshot, which has this SHA-256, into the store. Else return None."""
         from gitmeta_client.cache.seed import plant  # slow to import, and seldom needed
 
+        store = self._store
         try:
-            commit_id = self._pointer(repomd).commit
-            apply_pack(
-                self._web, store, self._url(static.root_path(self._channel, self._view, commit_id))
-            )
-            commit = read_commit(store.objects.read, commit_id)
+            id = self._pointer(repomd).commit
+            self._apply(static.root_path(self._channel, self._view, id))
+            commit = read_commit(store.objects.read, id)
             if repomd == seed.repomd.sha256:
                 store.objects.write("blob", seed.repomd.raw)
             else:  # the seed came from a server's baseurl, which has a repomd.xml of its own
                 blob, _ = store.objects.entries(commit.tree)[REPOMD_FILE]
                 smart.fetch_objects(self._web, self._source.url, store, [blob])
-            plant(seed, store.objects, store.lacking(commit_id, types), self._web.limits)
+            plant(seed, store.objects, store.lacking(id, self._request.types), self._web.limits)
         except Unreachable:
             raise
         except (DownloadError, BadData, KeyError):
             return None
         return commit
 
-    def fetch(
-        self, store: Store, target: Pointer, have: Optional[Commit], types: Optional[Iterable[str]]
-    ) -> None:
-        """Get a snapshot into the store, with these of its types in full."""
-        self._fetch_commit(store, target, have)
-        if have and not self._complete(store, target.commit, types):
-            self._fetch_commit(store, target, None)
-
-    def _complete(self, store: Store, commit: str, types: Optional[Iterable[str]]) -> bool:
+    def _complete(self, commit: str) -> bool:
         """Fetch the types that a seed or a damaged store lacked, and say whether that worked."""
+        store, types = self._store, self._request.types
         with contextlib.suppress(DownloadError, BadData):
             lacking = store.lacking(commit, types)
             if lacking and self._smart:
@@ -143,28 +174,19 @@ class Remote:
             return not lacking
         return False
 
-    def _fetch_commit(self, store: Store, target: Pointer, have: Optional[Commit]) -> None:
+    def _fetch_commit(self, target: Pointer, have: Optional[Commit]) -> None:
         """Try each way in turn, the cheapest first."""
         if have and have.id == target.commit:
             return
 
-        def by_steps() -> None:
-            assert have
-            self._walk(store, have.id, have.sequence, target)
-
-        def by_git() -> None:
-            smart.fetch(
-                self._web, self._source.url, store, target.commit, have.id if have else None
-            )
-
-        def from_base() -> None:
-            self._from_base(store, target, have)
-
+        by_git = functools.partial(smart.fetch, self._web, self._source.url, self._store)
         ways: List[Callable[[], None]] = []
-        ways += [by_steps] if self._static and have and have.view == self._view else []
-        ways += [by_git] if self._smart else []
+        if self._static and have and have.view == self._view:
+            ways.append(functools.partial(self._walk, have.id, have.sequence, target))
+        if self._smart:
+            ways.append(functools.partial(by_git, target.commit, have.id if have else None))
         if self._static:
-            ways.insert(len(ways) if have else 0, from_base)
+            ways.insert(len(ways) if have else 0, functools.partial(self._from_base, target, have))
         errors = []
         for way in ways:
             try:
@@ -189,26 +211,26 @@ class Remote:
             raise Missing(f"no static packs lead from snapshot {sequence} to {target.sequence}")
         return spans
 
-    def _walk(self, store: Store, commit: str, sequence: int, target: Pointer) -> None:
+    def _walk(self, commit: str, sequence: int, target: Pointer) -> None:
         for span in self._spans(commit, sequence, target):
-            commit = self._step(store, commit, span)
+            commit = self._step(commit, span)
         if static.short(commit) in target.direct:  # a snapshot with holds or picks is reached so
             path = static.direct_path(self._channel, self._view, commit, target.commit)
-            commit = apply_pack(self._web, store, self._url(path))
+            commit = self._apply(path)
         if commit != target.commit:
             raise Missing(f"the static packs end at {commit:.12}, not at {target.commit:.12}")
 
-    def _step(self, store: Store, commit: str, span: int) -> str:
+    def _step(self, commit: str, span: int) -> str:
         """A server makes its long steps after the short one, so two halves can stand in for one."""
         try:
             path = static.step_path(self._channel, self._view, commit, span)
-            return apply_pack(self._web, store, self._url(path))
+            return self._apply(path)
         except Missing:
             if span <= 1:
                 raise
-        return self._step(store, self._step(store, commit, span // 2), span // 2)
+        return self._step(self._step(commit, span // 2), span // 2)
 
-    def _from_base(self, store: Store, target: Pointer, have: Optional[Commit]) -> None:
+    def _from_base(self, target: Pointer, have: Optional[Commit]) -> None:
         base = self._read_head().base
         if base is None:
             raise Missing(f"{self._source} has no base pack yet")
@@ -217,8 +239,8 @@ class Remote:
             raise Missing("the way from the base needs the same packs; is the mirror half copied?")
         commit = ""
         for path in static.base_paths(self._channel, base):
-            commit = apply_pack(self._web, store, self._url(path))
-        self._walk(store, commit, base.sequence, target)
+            commit = self._apply(path)
+        self._walk(commit, base.sequence, target)
 
     def _knows(self, have: Commit) -> bool:
         """Whether the source has this very commit, as an ordinary snapshot with steps."""

@@ -9,12 +9,12 @@ from typing import Callable, Iterator, List, Optional, TypeVar
 from gitmeta_client.cache.state import State
 from gitmeta_client.request import UpstreamConfig
 from gitmeta_client.transport.countme import counted
-from gitmeta_client.transport.web import Overloaded, Unreachable, Web
+from gitmeta_client.transport.web import Overloaded, Web
 from gitmeta_client.trust import UpstreamClaim
 from gitmeta_format import files
 from gitmeta_format.checksum import sha256
 from gitmeta_format.conditional import conditions
-from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing
+from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Missing, Unreachable
 from gitmeta_format.limits import check_size
 from gitmeta_format.mirrorlist import MirrorList, parse_metalink, parse_mirrorlist
 from gitmeta_format.names import is_move
@@ -53,18 +53,18 @@ class Upstream:
         self,
         config: UpstreamConfig,
         web: Web,
-        cached: Optional[Repomd],
-        state: State,
+        cached: Optional[Repomd] = None,
+        state: Optional[State] = None,
         saved_list: bytes = b"",
     ) -> None:
         self.config = config
         self.web = web
         self._cached = cached
-        self._state = state
+        self._state = state or State()
         self._saved_list = saved_list
         self._raw_list = b""
         self._listing: Optional[MirrorList] = None
-        self._claim: Optional[UpstreamClaim] = None
+        self.known_claim: Optional[UpstreamClaim] = None
         self._answering: List[str] = []  # the mirror that the claim came from, if one was asked
 
     @property
@@ -119,8 +119,13 @@ class Upstream:
 
     def claim(self) -> UpstreamClaim:
         """Return what upstream says is current."""
-        self._claim = self._claim or self._find_claim()
-        return self._claim
+        self.known_claim = self.known_claim or self._find_claim()
+        return self.known_claim
+
+    def assume(self, current: Optional[Repomd]) -> None:
+        """Take for the claim a repomd.xml that the package manager has just got from upstream."""
+        if current:
+            self.known_claim = UpstreamClaim(None, current, self.config.note_in(current.raw))
 
     def current_repomd(self) -> Optional[Repomd]:
         """Return the repomd.xml of the claim, also where a metalink gave only its hash."""

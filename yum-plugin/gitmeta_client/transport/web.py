@@ -15,17 +15,13 @@ from gitmeta_client.network import Network
 from gitmeta_client.transport.connections import Connections, Pauses
 from gitmeta_client.transport.exchange import Exchange, Reply
 from gitmeta_format import files
-from gitmeta_format.errors import DownloadError, Missing
+from gitmeta_format.errors import DownloadError, Missing, Unreachable
 from gitmeta_format.limits import DEFAULT_LIMITS, Limits, capped, check_size
 from gitmeta_format.urls import origin, redact, split_login
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 _LONGEST_PAUSE_SECONDS = 5  # a server that asks for a longer one gets no further request
-
-
-class Unreachable(DownloadError):
-    """The connection failed, broke or was too slow: another request would fare no better."""
 
 
 class Overloaded(DownloadError):
@@ -152,6 +148,15 @@ def _refusal(reply: Reply, pauses: Pauses, url: str) -> DownloadError:
     if reply.status == 403:
         return Forbidden(message)
     return Missing(message) if reply.status in (404, 410) else DownloadError(message)
+
+
+@contextlib.contextmanager
+def of_another_host() -> Iterator[None]:
+    """Keep the failure of another host from marking the source as down for the whole run."""
+    try:
+        yield
+    except Unreachable as error:
+        raise DownloadError(str(error)) from None
 
 
 def _guarded(chunks: Iterator[bytes], shown: str) -> Iterator[bytes]:

@@ -13,13 +13,14 @@ from gitmeta_client.exact.plan import NOT_REPRODUCIBLE
 from gitmeta_client.host.hook import Order, checked_settings, fill, guarded
 from gitmeta_client.host.repo import Repo
 from gitmeta_client.network import NO_PROXY, Network
-from gitmeta_client.pull import NotMirrored
+from gitmeta_client.outcome import NotMirrored
 from gitmeta_client.request import UpstreamConfig
 from gitmeta_format import files
 from gitmeta_format.repomd import parse_repomd
 from gitmeta_format.tree import REPOMD_FILE
 from gitmeta_format.urls import with_login
 
+PLUGIN = "/usr/lib/yum-plugins/gitmeta.py"
 # The plugin has these two names too.
 STORE = "gitmeta"  # in the repository's cache folder
 USELESS_MARK = "useless"  # in the store; while it is new, yum takes upstream's SQLite files again

@@ -10,7 +10,9 @@ from pathlib import Path, PurePosixPath
 from typing import Dict, List
 from urllib.parse import parse_qsl, urlsplit
 
-from gitmeta_client.exact.memory import Memory
+from gitmeta_client.cache.state import State
+from gitmeta_client.cache.store import Store
+from gitmeta_client.exact.memory import time_download
 from gitmeta_client.exact.originals import Originals
 from gitmeta_client.host.hook import Order, checked_settings, fill, guarded
 from gitmeta_client.host.repo import Repo
@@ -50,7 +52,8 @@ def _work(index: Path, alias: str, config: ZypperConfig) -> None:
     check_size(index.stat().st_size, DEFAULT_LIMITS.repomd_bytes, REPOMD_FILE)
     repomd, old = parse_repomd(index.read_bytes()), Originals(cache / inner)
     store = cache.parent / STORES / cache.name
-    _time_last_download(old, Memory(store))
+    with Store(store).opened() as opened:
+        _time_last_download(old, opened.state)
     records: List[Record] = []
     for record in _wanted(repomd, old):
         if old.holds(record):  # zypper would download even an unchanged file again
@@ -77,14 +80,13 @@ def _wanted(repomd: Repomd, old: Originals) -> List[Record]:
     return [record for record in repomd.records.values() if is_wanted(record.type)]
 
 
-def _time_last_download(old: Originals, memory: Memory) -> None:
+def _time_last_download(old: Originals, state: State) -> None:
     """Learn the link's speed from when the files that were left to zypper last time arrived."""
-    left = [old.path(record).stat() for record in map(old.record, memory.declined) if record]
-    arrived = [file for file in left if file.st_mtime > memory.run.time]
+    left = [old.path(record).stat() for record in map(old.record, state.declined) if record]
+    arrived = [file for file in left if file.st_mtime > state.made_at]
     if arrived:
-        seconds = max(file.st_mtime for file in arrived) - memory.run.time
-        memory.time_download(sum(file.st_size for file in arrived), seconds)
-        memory.save()
+        seconds = max(file.st_mtime for file in arrived) - state.made_at
+        time_download(state, sum(file.st_size for file in arrived), seconds)
 
 
 def _upstream(options: Options, variables: Dict[str, str]) -> UpstreamConfig:

@@ -1,0 +1,65 @@
+"""Patching primary: libsolv loads the cache, parses the added packages, and writes it all again.
+
+libsolv sorts each list of dependencies, and the solver goes by that order. First come those that
+the repository uses most. Among versioned and rich ones that it uses equally often, it is the one
+that libsolv met first. So libsolv must meet them as it would in the new XML. For that, the cache's
+note lists each package's as the XML has them.
+"""
+
+import itertools
+import re
+from typing import BinaryIO, Dict, Iterable, List, Tuple
+
+from gitmeta_client.solv.changes import Changes
+from gitmeta_client.solv.library import Repo
+from gitmeta_client.solv.pages import read_cache
+from gitmeta_client.solv.records import cut, read_note
+
+_ENTRY = re.compile(rb"""<rpm:entry\s(?!name="[^"(][^"]*"(?: pre="1")?/>)[^>]*>""")
+_NEVRA = re.compile(rb"<name>([^<]*)</name>\s*<arch>(?!(?:no)?src<)[^<]*</arch>\s*<version([^>]*>)")
+_OWN_ENTRY = b'<rpm:entry name="%s" flags="EQ"%s'  # libsolv adds that a package provides itself
+_ALL_IN_ONE = b"<metadata><package><rpm:provides>%s</rpm:provides></package></metadata>"
+
+
+class Primary:
+    """One cache on its way to the draft. `repo` must be empty.
+
+    `new_records` are read only if the cache has no note.
+    """
+
+    def __init__(
+        self, cache: int, repo: Repo, changes: Changes, new_records: Iterable[bytes]
+    ) -> None:
+        self._repo, self._order = repo, changes.order
+        layout, _ = read_cache(cache)
+        self._userdata, noted = layout.userdata, read_note(cache, layout)
+        changes.check_count(layout.record_count)
+        known = noted + _entries(changes.added) if noted else []
+        self._entries = [known[each] for each in self._order] if known else _entries(new_records)
+        met = dict.fromkeys(itertools.chain.from_iterable(self._entries))
+        repo.parse("primary", _ALL_IN_ONE % b"".join(met), 1)
+        repo.empty()
+        repo.load(cache)
+        repo.drop_file_provides()  # dnf would not look for those paths in new packages
+        repo.parse("primary", changes.added_xml(), len(changes.added))
+
+    def write(self, repomd: bytes, draft: BinaryIO) -> None:
+        """Write the cache, with what the new repomd.xml says in the repository's own record."""
+        repo, solvables, kept = self._repo, self._repo.solvables(), sorted(self._order)
+        repo.replace_repomd(repomd)
+        repo.remove(solvables[number] for number in set(range(len(solvables))).difference(kept))
+        written = cut(repo, [solvables[number] for number in kept], draft)
+        places = {number: place for place, number in enumerate(kept)}
+        written = written._replace(layout=written.layout._replace(userdata=self._userdata))
+        written.write([places[number] for number in self._order], self._entries, draft)
+
+
+def _entries(records: Iterable[bytes]) -> List[Tuple[bytes, ...]]:
+    """List each record's dependencies, less those that are plainly just a name."""
+    shared: Dict[bytes, bytes] = {}  # so that equal ones are one object, in memory and in the note
+    listed = []
+    for record in records:
+        own = _NEVRA.search(record)
+        found = _ENTRY.findall(record) + ([_OWN_ENTRY % own.groups()] if own else [])
+        listed.append(tuple(map(shared.setdefault, found, found)))
+    return listed

@@ -1,0 +1,59 @@
+"""A primary or updateinfo cache, cut into records that can be put in another order.
+
+dnf matches the other caches to primary by position, so records must be in the XML's order, and
+libsolv cannot reorder them. After the last one, where libsolv reads no further, a cache that
+gitmeta has written holds a note for the next patch.
+"""
+
+import marshal
+import os
+from typing import Any, BinaryIO, List, NamedTuple, Sequence
+
+from gitmeta_client.solv.layout import Layout, Reader, encode_id, read_range
+from gitmeta_client.solv.library import REPOSITORY, Repo
+from gitmeta_client.solv.pages import read_cache
+from gitmeta_client.solv.seals import Unpatchable
+
+_MARK_KEY = b"pubkey:keyid"  # a name that every pool has already, and that no repodata uses
+_NOTE = b"gitmeta2"
+
+
+class Records(NamedTuple):
+    layout: Layout  # it has no pages: every value is in its record
+    own: bytes  # the repository's own record, up to the number of the others
+    records: List[bytes]
+
+    def write(self, order: Sequence[int], note: Any, draft: BinaryIO) -> None:
+        data = [self.own, encode_id(len(order)), *(self.records[number] for number in order)]
+        draft.seek(0, os.SEEK_END)  # libsolv has moved the descriptor, unknown to Python
+        draft.seek(0)
+        self.layout._replace(record_count=len(order)).write(sum(map(len, data)), draft)
+        draft.writelines([*data, _NOTE, marshal.dumps(note, 4)])
+        draft.truncate()
+
+
+def cut(repo: Repo, solvables: Sequence[int], scratch: BinaryIO) -> Records:
+    """Have libsolv write its solvables with a random mark after each, and cut at the marks."""
+    mark = os.urandom(8).hex().encode()
+    repo.append_attribute([REPOSITORY, *solvables], _MARK_KEY, mark)
+    os.lseek(scratch.fileno(), 0, os.SEEK_SET)
+    repo.write(scratch.fileno())
+    repo.empty()
+    layout, _ = read_cache(scratch.fileno())
+    own, *records, rest = b"".join(read_range(scratch.fileno(), layout.data)).split(mark + b"\0")
+    count = encode_id(len(solvables))
+    if rest or len(records) != len(solvables) or not records[0].startswith(count):
+        raise Unpatchable("libsolv wrote the records in an unknown way")
+    *_, mark_key, _others = layout.schemata[Reader(own).id() - 1]
+    schemata = [[key for key in keys if key != mark_key] for keys in layout.schemata]
+    return Records(
+        layout._replace(schemata=schemata), own, [records[0][len(count) :], *records[1:]]
+    )
+
+
+def read_note(cache: int, layout: Layout) -> Any:
+    """Return the note of a sealed cache; None if dnf wrote the cache."""
+    if os.pread(cache, len(_NOTE), layout.data.stop) != _NOTE:
+        return None
+    start = layout.data.stop + len(_NOTE)
+    return marshal.loads(os.pread(cache, os.fstat(cache).st_size - start, start))
