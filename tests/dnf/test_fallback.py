@@ -98,7 +98,7 @@ def test_a_slow_server_is_given_up(world, make_site):
     slow.on("", lambda _: time.sleep(5))
     world.add_repo(gitmeta=world.server.source(world.name, slow.url))
     world.dnf.set_plugin(timeout=0.2)
-    assert_falls_back(world, "timed out")
+    assert_falls_back(world, "too slow")
 
 
 def test_a_malformed_url_is_named(world):

@@ -197,6 +197,7 @@ def test_the_repositorys_proxy_carries_gitmeta_too_and_its_login_does_not(world,
     proxy = make_site(world.mirror.folder)
     source = world.server.source(world.name, "http://127.0.0.1:2")
     login = {"username": "me", "password": "secret", "proxy_username": "p", "proxy_password": "q"}
+    login["proxy_auth_method"] = "basic"  # else libcurl waits until the proxy asks, for dnf too
     world.add_repo(baseurl=dead_url(), gitmeta=source, proxy=proxy.url, **login)
     world.run("makecache")
     assert all(request.headers["Proxy-Authorization"] == "Basic cDpx" for request in proxy.log)
@@ -248,7 +249,7 @@ def test_a_user_searches_roots_copy(world, key):
         world.mirror.take_log()
         assert f"hello-{version}-1" in run(*as_user, env=world.dnf.env).stdout
         assert world.mirror.take_log() == []
-        assert (world.dnf.root / "user-cache/main-repo.solv").is_symlink()
+        assert list(world.dnf.root.glob("user-cache/.main-repo.solv@*")), "it was not root's"
 
 
 def test_an_offline_upgrade_loads_a_signed_cache(world, key):

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.ship.sid import SidMachine
+from tests.ship.chroot import ChrootMachine
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 HOST_RPMS = CHECKOUT / "dist/rpm"
@@ -30,7 +30,7 @@ def rebuild_in_sid():
     shutil.rmtree(SID_RPMS, ignore_errors=True)
     SID_RPMS.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as folder:
-        machine = SidMachine(Path(folder))
+        machine = ChrootMachine(Path(folder))
         shutil.copy(source, machine.root / "tmp")
         format = "--define=_rpmformat 4"  # which the host's rpm can read
         machine.enter("rpmbuild", "--rebuild", "--with=dnf5", format, f"/tmp/{source.name}")

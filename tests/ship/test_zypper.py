@@ -6,8 +6,8 @@ import pytest
 
 from gitmeta_bench.link import Link
 from tests.dnf.conftest import World, repodata, shared_server  # noqa: F401
+from tests.ship.chroot import ChrootMachine
 from tests.ship.packages import unpack
-from tests.ship.sid import SidMachine
 from tests.support.liar import Liar
 from tests.support.web import Handler, dead_url
 
@@ -16,7 +16,7 @@ INDEX = {"repomd.xml", "repomd.xml.asc"}
 PROBES = {"media", "content", "repomd.xml.key"}  # zypper asks for these, and upstream has none
 
 
-class ZypperMachine(SidMachine):
+class ZypperMachine(ChrootMachine):
     def __init__(self, folder, key):
         super().__init__(folder)
         unpack(self.root, "client", "zypper")

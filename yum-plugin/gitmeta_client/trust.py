@@ -15,6 +15,8 @@ is offered and for the one that is cached:
    user allows it where the metalink still lists it, so that dnf would accept it too.
 6. A cache serves with no request only under the settings that accepted it, whole, and until dnf
    would take it for expired. What only a trusted server vouched for goes when that trust ends.
+7. A user other than root asks upstream whenever dnf would, and root's cache only spares the
+   download. A pin and a search take root's cache as it is, if that is the more recent.
 
 The checksums in repomd.xml then vouch for the files, which are checked as they are joined. Where
 upstream is a gitmeta server's baseurl, the repomd.xml and signature are that baseurl's own.
@@ -110,6 +112,12 @@ class CacheFacts(NamedTuple):
     is_expired: bool  # by metadata_expire, or since its .repo file has changed
     has_wanted_types: bool = True
     is_from_named_source: bool = True
+    checked: float = 0  # when it was last known to be current
+
+    def serves(self, need: Need) -> bool:
+        """Whether dnf would load such a cache of its own, and ask nobody."""
+        is_due = need is Need.NOW or (need is Need.FRESH and self.is_expired)
+        return self.is_whole and self.has_wanted_types and not is_due
 
 
 class Action(enum.Enum):
@@ -133,11 +141,23 @@ def decide_unasked(policy: Policy, cache: CacheFacts, need: Need) -> Action:
     is_accepted = earlier == policy if earlier else not policy.pin
     # Where a source is the authority, what another source gave says nothing.
     is_vouched_for = policy.follows_upstream or cache.is_from_named_source
-    # Under -C, dnf itself names a type that is missing.
-    is_complete = cache.is_whole and (cache.has_wanted_types or need is Need.CACHE_ONLY)
-    is_due = need is Need.NOW or (need is Need.FRESH and cache.is_expired)
-    is_usable = is_accepted and is_vouched_for and is_complete and not is_due
-    return Action.KEEP if is_usable else Action.REFUSE
+    if need is Need.CACHE_ONLY:  # dnf itself names a type that is missing
+        cache = cache._replace(has_wanted_types=True)
+    return Action.KEEP if is_accepted and is_vouched_for and cache.serves(need) else Action.REFUSE
+
+
+def need_with_roots_copy(
+    own: CacheFacts, roots: CacheFacts, need: Need, is_pinned: bool, is_dnf5: bool
+) -> Optional[Need]:
+    """Return the need with which a user goes on from root's cache; None if the user's own stays."""
+    is_newer = roots.is_whole and roots.checked > own.checked
+    if is_newer and (is_pinned or (need is Need.ANY and not roots.is_expired)):
+        return need
+    if is_pinned or own.serves(need) or not roots.is_whole:
+        return None
+    if is_dnf5 and not own.serves(Need.ANY):  # it would take root's itself, and ask nobody
+        return need
+    return Need.NOW if is_newer else None
 
 
 def decide(

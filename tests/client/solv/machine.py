@@ -40,10 +40,12 @@ class Machine:
             before_commit(patch)
             return patch.commit(writer.repomd)
 
-    def start(self, content, **options):
+    def start(self, content, resolves=False, **options):
         self.pull(content, **options)
         with self.sealing():
             reference.build(self.folder, self.solv, self.userdata)
+            if resolves:
+                reference.add_file_provides(self.folder, self.solv, self.userdata)
         return self
 
     @contextlib.contextmanager

@@ -32,7 +32,7 @@ def cuts_anywhere(type, plain):
 
 def walk(folder, seed, steps, cut, userdata=reference.HAS_USERDATA):
     invented = Invented(seed)
-    machine = Machine(folder, userdata).start(invented.content(), cut=cut)
+    machine = Machine(folder, userdata).start(invented.content(), resolves=seed % 2, cut=cut)
     for step in range(steps):
         invented.change()
         patched = machine.update(invented.content(), resolves=step % 20 in (2, 19), cut=cut)

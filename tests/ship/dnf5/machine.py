@@ -2,8 +2,8 @@
 
 import re
 
+from tests.ship.chroot import ChrootMachine
 from tests.ship.packages import SID_RPMS, unpack
-from tests.ship.sid import SidMachine
 from tests.support.server import run
 
 _PLUGINS = "etc/dnf/libdnf5-plugins"
@@ -24,7 +24,7 @@ dnf5daemon-client "$@"
 """
 
 
-class Dnf5Root(SidMachine):
+class Dnf5Root(ChrootMachine):
     """It has the methods of DnfRoot."""
 
     def __init__(self, folder, packages=("client", "dnf5"), layers=()):

@@ -10,10 +10,10 @@ import pytest
 from gitmeta_client.request import SolvFiles
 from gitmeta_client.solv import state
 from tests.promises.conftest import released  # noqa: F401
+from tests.ship.chroot import NOBODY
 from tests.ship.dnf5.conftest import CACHE, RPM, primary, refusal, starts_python, version, warm_up
 from tests.ship.dnf5.machine import Dnf5Root
 from tests.ship.packages import SID_RPMS, built
-from tests.ship.sid import NOBODY
 from tests.support.keys import Certificate
 from tests.support.liar import Liar
 from tests.support.repos import metalink
@@ -269,7 +269,7 @@ def test_after_the_timer_another_user_reads_the_systems_copy(world, signed):
     warm_up(world, gitmeta=False, user=NOBODY)
     assert world.mirror.take_log() == []
     (cache,) = world.dnf.root.glob("tmp/.cache/libdnf5/main-repo-*")
-    assert (cache / "solv/main-repo.solv").is_symlink()
+    assert list(cache.glob("repodata/gitmeta-*.json"))
 
 
 def test_the_repositorys_proxy_and_login_are_used(world, make_site):

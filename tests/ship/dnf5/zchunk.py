@@ -4,9 +4,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from tests.ship.chroot import ChrootMachine, sid_root
 from tests.ship.dnf5.machine import Dnf5Root
 from tests.ship.packages import CHECKOUT
-from tests.ship.sid import SidMachine, sid_root
 
 LAYER = CHECKOUT / "build/zchunk"
 
@@ -18,7 +18,7 @@ def machine_with_zchunk(folder):
 def build_layer():
     shutil.rmtree(LAYER, ignore_errors=True)
     with tempfile.TemporaryDirectory() as folder:
-        machine = SidMachine(Path(folder))
+        machine = ChrootMachine(Path(folder))
         shutil.copy(CHECKOUT / "scripts/build-zchunk", machine.root / "tmp")
         machine.enter("/tmp/build-zchunk", "/layer")
         shutil.copytree(machine.root / "layer", LAYER)

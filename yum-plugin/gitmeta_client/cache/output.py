@@ -83,10 +83,10 @@ class Output:
         """When it was last known to be current. dnf keeps that in the mtime of primary."""
         return max((path.stat().st_mtime for path in self._primaries()), default=0.0)
 
-    def mark_checked(self) -> None:
+    def mark_checked(self, when: float = 0) -> None:
         for path in self._primaries():
-            with contextlib.suppress(PermissionError):  # it is a link to the system's copy
-                os.utime(str(path))
+            with contextlib.suppress(PermissionError):  # earlier releases linked to root's files
+                os.utime(str(path), (when, when) if when else None)
 
     def _primaries(self) -> List[Path]:
         """Without repomd.xml there is no cache: `dnf clean` may have left the .zst files."""

@@ -21,9 +21,8 @@ class Adapter:
         self._run = run
         self._settings = read_settings([SETTINGS_PATH], self._warn)
         self._may_remember = not self.log  # a mistake in the settings is named in every run
-        # dnf5 cannot mend a cache that it loads cache-only, but a pull can, from the store.
         arguments = self._settings, run.switched_on, self._info, self._warn, run.system_cachedir
-        self._session = Session(*arguments, reads_files=True)
+        self._session = Session(*arguments, is_dnf5=True)
 
     def answers(self, records: Sequence[Record]) -> List[Record]:
         run, usual = self._run, Record(load=["usual"])

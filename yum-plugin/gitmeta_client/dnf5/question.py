@@ -57,8 +57,9 @@ class Run:
         if strategy == _SYNC_LAZY:
             return Need.ANY
         # --refresh marks the caches before dnf5 has read where they are, so it misses some.
-        asked = self.command.refreshes or "--refresh" in record["wants"]
-        return Need.NOW if asked or Path(record.text("cachedir"), EXPIRED).exists() else Need.FRESH
+        cache = Path(record.text("cachedir"))
+        asked = (self.command.refreshes and cache.exists()) or "--refresh" in record["wants"]
+        return Need.NOW if asked or (cache / EXPIRED).exists() else Need.FRESH
 
     def repo(self, record: Record) -> Repo:
         run, id, cache = self._run, record.text("id"), Path(record.text("cachedir"))

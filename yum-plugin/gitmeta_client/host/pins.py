@@ -109,7 +109,7 @@ class Pins:
         with contextlib.suppress(GitmetaError, OSError):  # the session then names the cause
             if self.binding(repo):
                 request = self.request(repo)
-                cache = cache_facts(repo, request, Output(repo.cache), reads_files=False)
+                cache = cache_facts(repo, Output(repo.cache), request)
                 return decide_unasked(request.terms, cache, need) is not Action.KEEP
         return True
 

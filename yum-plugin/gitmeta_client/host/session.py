@@ -9,7 +9,6 @@ from typing import (
     TYPE_CHECKING,
     Callable,
     Dict,
-    Iterator,
     List,
     Optional,
     Sequence,
@@ -28,7 +27,7 @@ from gitmeta_client.host.settings import Settings
 from gitmeta_client.host.verdicts import cache_facts, cache_verdict
 from gitmeta_client.request import Request
 from gitmeta_client.solv import seals
-from gitmeta_client.trust import Action, Need, decide_unasked
+from gitmeta_client.trust import Action, Need, decide_unasked, need_with_roots_copy
 from gitmeta_format import files
 from gitmeta_format.errors import GitmetaError, Missing, UsageError
 from gitmeta_format.text import printable
@@ -51,14 +50,13 @@ class Session:
         warn: Callable[[str], None],
         system_cachedir: Optional[Path] = None,
         is_timer: bool = False,
-        reads_files: bool = False,
+        is_dnf5: bool = False,
     ) -> None:
         """Give `system_cachedir` for a user other than root, who may then read root's copy.
 
         Nobody waits for a timer's run, so that is where dnf rebuilds much-patched caches.
-        `reads_files` is for a dnf that cannot say in time that a cache is damaged.
         """
-        self._reads_files = reads_files
+        self._is_dnf5 = is_dnf5
         self._is_timer = is_timer or bool(os.environ.get(TIMER_VARIABLE))
         self._settings = settings
         self._switched_on = switched_on or settings.always
@@ -77,20 +75,20 @@ class Session:
 
     def prepare_all(self, needs: Sequence[Tuple[Repo, Need]]) -> List[Answer]:
         """Bring the caches up to date, side by side, and say for each what dnf must do."""
-        failures: Dict[Repo, Exception] = {}
-        for repo, need in needs:
-            with _noting(failures, repo):
-                self._borrow(repo, need)
-        failures.update(self._pins.settle([each for each in needs if each[0] not in failures]))
+        needs = [(repo, self._borrow(repo, need)) for repo, need in needs]
+        failures = self._pins.settle(needs)
         answers: Dict[Repo, Answer] = {}
         due: Dict[Repo, Request] = {}
         for repo, need in [each for each in needs if each[0] not in failures]:
-            with _noting(failures, repo):
+            try:
                 plan = self._plan(repo, need)
-                if isinstance(plan, Request):
-                    due[repo] = plan
-                else:
-                    answers[repo] = plan
+            except Exception as error:  # not even a fault of gitmeta's own may stop an update
+                failures[repo] = error
+                continue
+            if isinstance(plan, Request):
+                due[repo] = plan
+            else:
+                answers[repo] = plan
         answers.update(self._all_failed(failures))
         pulled: Dict[Repo, bool] = {}
 
@@ -182,11 +180,25 @@ class Session:
             has_store or self._is_served(repo) or Output(repo.cache).receipt
         )
 
-    def _borrow(self, repo: Repo, need: Need) -> None:
+    def _borrow(self, repo: Repo, need: Need) -> Need:
+        """Let a user start from root's cache where that helps, and return the need that is left."""
         system = self._system_cachedir
-        is_set_up = system and (repo.gitmeta or self._settings.server or self.is_on(repo))
-        if system and is_set_up and need is not Need.CACHE_ONLY:
-            borrow(system / repo.cache.name, repo.cache, repo.id, bool(repo.keys))
+        if not (system and (repo.gitmeta or self._settings.server or self.is_on(repo))):
+            return need
+        with contextlib.suppress(OSError):  # root's cache may be unreadable, or change meanwhile
+            own, roots = Output(repo.cache), Output(system / repo.cache.name)
+            facts, is_pinned = [cache_facts(repo, o) for o in (own, roots)], self.is_pinned(repo)
+            left = need_with_roots_copy(facts[0], facts[1], need, is_pinned, self._is_dnf5)
+            # dnf would check its own signed download with the user's keyring, which lacks the key.
+            if left is None or (repo.keys and not roots.receipt):
+                return need
+            if borrow(roots, own):
+                for cache in repo.solv or ():
+                    seals.copy_sealed(system / cache.relative_to(repo.cache.parent), cache)
+            if self._is_dnf5 and not is_pinned:  # its own copy would count as new
+                Output(repo.cache).mark_checked()
+            return left
+        return need
 
     def _plan(self, repo: Repo, need: Need) -> Union[Answer, Request]:
         """Return the verdict, or the request if a pull must come first."""
@@ -201,7 +213,8 @@ class Session:
         request, is_pinned = self.request(repo), self.is_pinned(repo)
         if is_pinned and not request.terms.pin:
             raise UsageError("a pin goes after the channel, as in URL#CHANNEL@PIN")
-        cache = cache_facts(repo, request, output, self._reads_files and need is not Need.NOW)
+        # dnf5 cannot mend a damaged cache that it loads cache-only, but a pull can, from the store.
+        cache = cache_facts(repo, output, request, self._is_dnf5 and need is not Need.NOW)
         action = decide_unasked(request.terms, cache, need)
         if action is Action.DISCARD:
             files.remove(output.repodata / "repomd.xml")
@@ -271,15 +284,6 @@ class Session:
             self._warned.add(cause)
             self._warn(f"gitmeta: {repo.id}: {cause}; dnf downloads the metadata as usual")
         return Verdict(stale=True)
-
-
-@contextlib.contextmanager
-def _noting(failures: Dict[Repo, Exception], repo: Repo) -> Iterator[None]:
-    """Not even a fault of gitmeta's own may stop an update, unless a pin is at stake."""
-    try:
-        yield
-    except Exception as error:
-        failures[repo] = error
 
 
 def _pin_error(repo: Repo, cause: str) -> PinError:

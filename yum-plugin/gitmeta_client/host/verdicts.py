@@ -1,6 +1,7 @@
 """What a repository's cache is, from its files alone, and what dnf must be told of it."""
 
 import time
+from typing import Optional
 
 from gitmeta_client.cache.held import read_held
 from gitmeta_client.cache.output import Output
@@ -10,17 +11,22 @@ from gitmeta_client.trust import CacheFacts
 from gitmeta_format.urls import redact, split_login
 
 
-def cache_facts(repo: Repo, request: Request, output: Output, reads_files: bool) -> CacheFacts:
-    """Without `reads_files`, a file counts as whole if it has the right size."""
+def cache_facts(
+    repo: Repo, output: Output, request: Optional[Request] = None, reads_files: bool = False
+) -> CacheFacts:
+    """Without `reads_files`, a file that gitmeta wrote counts as whole if it has the right size."""
     receipt, checked = output.receipt, output.checked
     is_old = time.time() - checked > repo.metadata_expire or int(repo.changed) > int(checked)
-    is_expired = is_old and repo.metadata_expire >= 0
+    facts = CacheFacts(None, checked > 0, is_old and repo.metadata_expire >= 0, checked=checked)
+    held = read_held(output) if reads_files or not receipt else None
     if receipt is None:
-        return CacheFacts(None, checked > 0, is_expired)
-    held = read_held(output) if reads_files else None
-    is_whole = held.has(()) if held else output.is_whole()
-    is_named = request.source_named(receipt.source) is not None
-    return CacheFacts(receipt.terms, is_whole, is_expired, receipt.covers(repo.types), is_named)
+        return facts._replace(has_wanted_types=bool(held and held.has(repo.types)))
+    return facts._replace(
+        accepted_under=receipt.terms,
+        is_whole=held.has(()) if held else output.is_whole(),
+        has_wanted_types=receipt.covers(repo.types),
+        is_from_named_source=bool(request and request.source_named(receipt.source)),
+    )
 
 
 def cache_verdict(request: Request, output: Output) -> Verdict:

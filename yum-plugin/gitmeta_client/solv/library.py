@@ -10,8 +10,8 @@ from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Tupl
 from gitmeta_client.solv.layout import IN_RECORD
 from gitmeta_client.solv.seals import Unpatchable
 
-REPOSITORY = -1  # SOLVID_META, which stands for the repository's own attributes
-
+_REPOSITORY = -1  # SOLVID_META, which stands for the repository's own attributes
+_MARK_KEY = b"pubkey:keyid"  # a name that every pool has already, and that no repodata uses
 _FIRST_SOLVABLE = 2  # in a new pool
 _LOCAL_POOL = 4  # REPO_LOCALPOOL
 _FROM_REPOMD = b"distros expire keywords repoid repomd revision timestamp updates".split()
@@ -141,7 +141,9 @@ class Repo:
         """Make the repository's own attributes those of a fresh parse with this repomd.xml."""
         layer = self._lib.repo_add_repodata(self._repo, 0)
         for name in (*_FROM_REPOMD, b"addedfileprovides"):
-            self._lib.repodata_unset(layer, REPOSITORY, self.id(b"repository:" + name))
+            self._lib.repodata_unset(layer, _REPOSITORY, self.id(b"repository:" + name))
+        # libsolv would pass over a layer that only deletes. `append_marks` replaces this value.
+        self._lib.repodata_set_str(layer, _REPOSITORY, self.id(_MARK_KEY), b"")
         self._lib.repo_internalize(self._repo)
         self.parse("repomd", repomd)
 
@@ -162,7 +164,7 @@ class Repo:
     def drop_file_provides(self) -> None:
         """Take out the paths that dnf has added to the packages' provides, if it has."""
         added = self.id(b"repository:addedfileprovides")
-        if not self._lib.repo_lookup_type(self._repo, REPOSITORY, added):
+        if not self._lib.repo_lookup_type(self._repo, _REPOSITORY, added):
             return
         look_up, repo = self._lib.repo_lookup_deparray, self._repo
         key, marker = self.id(b"solvable:provides"), self.id(b"solvable:filemarker")
@@ -185,11 +187,11 @@ class Repo:
             self._lib.repodata_add_poolstr_array(layer, solvable, key, string)
         self._lib.repo_internalize(self._repo)
 
-    def append_attribute(self, solvables: List[int], name: bytes, value: bytes) -> None:
-        """Give these solvables an attribute that is written after all their others."""
-        layer, key = self._lib.repo_add_repodata(self._repo, 0), self.id(name)
-        for solvable in solvables:
-            self._lib.repodata_set_str(layer, solvable, key, value)
+    def append_marks(self, solvables: Iterable[int], mark: bytes) -> None:
+        """Have `mark` written after the attributes of the repository, and of each of these."""
+        layer, key = self._lib.repo_add_repodata(self._repo, 0), self.id(_MARK_KEY)
+        for solvable in (_REPOSITORY, *solvables):
+            self._lib.repodata_set_str(layer, solvable, key, mark)
         self._lib.repo_internalize(self._repo)
 
     def finders(self) -> Tuple[Callable[[bytes], int], Callable[[bytes], int]]:

@@ -10,11 +10,10 @@ import os
 from typing import Any, BinaryIO, List, NamedTuple, Sequence
 
 from gitmeta_client.solv.layout import Layout, Reader, encode_id, read_range
-from gitmeta_client.solv.library import REPOSITORY, Repo
+from gitmeta_client.solv.library import Repo
 from gitmeta_client.solv.pages import read_cache
 from gitmeta_client.solv.seals import Unpatchable
 
-_MARK_KEY = b"pubkey:keyid"  # a name that every pool has already, and that no repodata uses
 _NOTE = b"gitmeta2"
 
 
@@ -35,7 +34,7 @@ class Records(NamedTuple):
 def cut(repo: Repo, solvables: Sequence[int], scratch: BinaryIO) -> Records:
     """Have libsolv write its solvables with a random mark after each, and cut at the marks."""
     mark = os.urandom(8).hex().encode()
-    repo.append_attribute([REPOSITORY, *solvables], _MARK_KEY, mark)
+    repo.append_marks(solvables, mark)
     os.lseek(scratch.fileno(), 0, os.SEEK_SET)
     repo.write(scratch.fileno())
     repo.empty()

@@ -66,6 +66,17 @@ def seal_parsed(earlier: Iterable[str]) -> None:
             seal(Path(path))
 
 
+def copy_sealed(cache: Path, target: Path) -> None:
+    """Copy a cache and its seal, if it has one. dnf checks the stamp before it uses the copy."""
+    for old in seals_of(target):
+        old.unlink()
+    sealed = [path for path in seals_of(cache) if stamp_of(path) == stamp_of(cache)]
+    with contextlib.suppress(FileNotFoundError), files.replacing(target) as file:
+        file.writelines(files.read_chunks([*sealed, cache][0]))
+    for path in sealed:
+        os.link(str(target), str(target.with_name(path.name)))
+
+
 def seals_of(cache: Path) -> List[Path]:
     return list(cache.parent.glob(f".{glob.escape(cache.name)}@*"))
 

@@ -1,4 +1,4 @@
-"""A machine of a test's own, made of the shared Debian sid chroot and a folder laid over it."""
+"""A machine of a test's own: a shared Debian chroot, by default sid, and a folder laid over it."""
 
 import os
 from pathlib import Path
@@ -21,7 +21,7 @@ def sid_root():
     return Path(os.environ["GITMETA_DNF5_ROOT"])
 
 
-class SidMachine:
+class ChrootMachine:
     """`root` holds the files that the test or a command wrote. The chroot itself never changes.
 
     `layers` are the folders under `root`, the uppermost first.

@@ -1,0 +1,130 @@
+"""Every command prints the same and exits alike on a machine with gitmeta and on one without.
+
+GITMETA_LIVES names the Debian releases, and GITMETA_LIFE_SEEDS a range of seeds, such as 0:20.
+"""
+
+import difflib
+import json
+import os
+import random
+import re
+
+import pytest
+
+from gitmeta_format.names import parse_channel
+from gitmeta_mirror.sync import SyncOptions, sync
+from tests.ship.chroot import NOBODY
+from tests.ship.lives.commands import pick_command
+from tests.ship.lives.machines import grow_older, make_machine
+from tests.ship.lives.upstream import VERSIONS, Repository, build_rpms
+from tests.support.repos import metalink
+
+SUITES = os.environ.get("GITMETA_LIVES", "bookworm sid").split()
+SEEDS = range(*map(int, os.environ.get("GITMETA_LIFE_SEEDS", "0:1").split(":")))
+COMMANDS = 100  # in one life
+HOUR = 3600
+# No sum of the waits comes within half an hour of metadata_expire, so a slow run changes nothing.
+EXPIRE, WAITS = 6 * HOUR + HOUR // 2, [HOUR, 3 * HOUR, 7 * HOUR]
+
+
+class Life:
+    """Two repositories, a server that follows them, and the two machines."""
+
+    def __init__(self, folder, suite, seed, mirror, server, data, key):
+        self._pick = pick = random.Random(seed)
+        self._mirror, self._data, self._is_dnf5 = mirror, data, suite == "sid"
+        self.story = []
+        rpms = build_rpms(folder / "rpms", pick)
+        self.plain = make_machine(folder / "plain", suite, has_plugin=False)
+        self.ours = make_machine(folder / "ours", suite, has_plugin=True)
+        self._repos, is_by_server = {}, pick.random() < 0.5
+        for id, versions in (("base", VERSIONS[:2]), ("updates", VERSIONS[2:])):
+            is_signed = pick.random() < 0.25
+            self._repos[id] = Repository(mirror.folder / id, rpms, versions, pick)
+            self._repos[id].key = key if is_signed else None
+            self._publish(id)
+            options = {"gpgcheck": 0, "skip_if_unavailable": 0, "metadata_expire": EXPIRE}
+            where = {"baseurl": f"{mirror.url}/{id}"}, {"metalink": f"{mirror.url}/{id}.metalink"}
+            options |= pick.choice(where)
+            options |= {"repo_gpgcheck": 1, "gpgkey": "file:///etc/test.asc"} if is_signed else {}
+            self.story.append(f"{id}: {options}")
+            line = {} if is_by_server else {"gitmeta": server.source(f"life/{id}")}
+            for machine, own in ((self.plain, {}), (self.ours, line)):
+                machine.write_section(f"etc/yum.repos.d/{id}.repo", id, options | own)
+                machine.write("etc/test.asc", key.public.read_text())
+        settings = {"always": 1, "clone_below": pick.choice([0, "256k"]), "wait": 0}
+        settings |= {"server": server.url} if is_by_server else {}
+        self.ours.write_section("etc/dnf/plugins/gitmeta.conf", "main", {"enabled": 1} | settings)
+        self.story.append(f"gitmeta.conf: {settings}")
+        self.downloads = {self.plain: 0, self.ours: 0}  # of primary, from the mirror
+        self.patches = 0
+        self._wait(HOUR)
+
+    def live(self):
+        pick = self._pick
+        for _ in range(COMMANDS):
+            if pick.random() < 0.25:
+                id, is_synced = pick.choice(list(self._repos)), pick.random() < 0.9
+                self._repos[id].change()
+                self._publish(id, is_synced)
+                self.story.append(f"{id} changes{'' if is_synced else ', unknown to the server'}")
+            if pick.random() < 0.15:
+                self._wait(pick.choice(WAITS))
+            args, changes = pick_command(pick)
+            user = NOBODY if pick.random() < (0.05 if changes else 0.3) else 0
+            if user and not self._is_dnf5 and {"search", "provides"} & set(args):
+                args = ["--refresh", *(arg for arg in args if arg != "-C")]  # else it reads root's
+            self._compare(["dnf5" if self._is_dnf5 else "dnf", "-q", *args], user)
+            if changes:
+                assert _installed(self.ours) == _installed(self.plain), "\n".join(self.story)
+
+    def _compare(self, command, user):
+        self.story.append(f"{'user$' if user else 'root#'} {' '.join(command)}")
+        plain, ours = (self._run(machine, command, user) for machine in (self.plain, self.ours))
+        if self._answer(ours) != self._answer(plain):
+            lines = difflib.unified_diff(_report(plain), _report(ours), "plain", "gitmeta")
+            pytest.fail("\n".join([*self.story, "".join(lines)]), pytrace=False)
+        assert "Traceback" not in ours.stderr
+        states = self.ours.root.glob("var/cache/*/gitmeta/*/state.json")
+        self.patches += any(json.loads(path.read_text())["patched"] for path in states)
+
+    def _answer(self, result):
+        """dnf5 lists the repositories' packages in the order in which their downloads ended."""
+        lines = re.sub(r"(?m)^Install time.*", "", result.stdout).splitlines()
+        return result.returncode, sorted(lines) if self._is_dnf5 else lines
+
+    def _run(self, machine, command, user):
+        result = machine.enter(*command, user=user, check=False)
+        self.downloads[machine] += sum("primary" in name for name in self._mirror.take_log())
+        return result
+
+    def _publish(self, id, is_synced=True):
+        repo, url = self._repos[id], f"{self._mirror.url}/{id}"
+        repo.publish()
+        repomd = (repo.folder / "repodata/repomd.xml").read_bytes()
+        (self._mirror.folder / f"{id}.metalink").write_bytes(metalink([url], repomd))
+        if is_synced:
+            sync(self._data, parse_channel(f"life/{id}"), SyncOptions(url))
+        self._mirror.take_log()
+
+    def _wait(self, seconds):
+        self.story.append(f"{seconds // HOUR} hours pass")
+        for machine in (self.plain, self.ours):
+            grow_older(machine, seconds)
+
+
+def _report(result):
+    return f"exit status {result.returncode}\n{result.stdout}{result.stderr}".splitlines(True)
+
+
+def _installed(machine):
+    return sorted(path.relative_to(machine.root) for path in machine.root.glob("usr/share/p*/v?"))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("suite", SUITES)
+def test_a_life(suite, seed, tmp_path, upstream, server, data, key):
+    life = Life(tmp_path, suite, seed, upstream, server.start(), data, key)
+    life.live()
+    assert life.downloads[life.ours] < life.downloads[life.plain], "gitmeta saved nothing"
+    assert life.patches, "no answer came from a patched cache"
