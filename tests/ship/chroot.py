@@ -46,7 +46,11 @@ class ChrootMachine:
         """Return the host's command that runs this one inside."""
         namespace = "unshare", "--mount", "--pid", "--fork", "--kill-child"
         script = "sh", "-ec", _ENTER, "enter", self._layers, self.root.parent, str(user)
-        env = "PATH=/usr/bin:/usr/sbin", f"HOME={'/tmp' if user else '/root'}", "LC_ALL=C.UTF-8"
+        env = (
+            "PATH=/bin:/usr/bin:/sbin",
+            f"HOME={'/tmp' if user else '/root'}",
+            "LC_ALL=C.UTF-8",
+        )
         return ["env", "-i", *env, *namespace, *script, *command]
 
     def enter(self, *command, user=0, check=True):

@@ -1,5 +1,6 @@
 """Writing a new snapshot to a folder: its repodata, its receipt, and dnf's parsed caches."""
 
+import shutil
 from typing import Optional
 
 from gitmeta_client.cache.output import Receipt, receipt_name, render_receipt
@@ -51,6 +52,8 @@ def write(request: Request, store: Store, new: Outcome, before: Optional[Commit]
             absent=absent,
         )
         writer.attach(receipt_name(writer.repomd), render_receipt(receipt))
+        if for_dnf:  # under -C, EL8's dnf reads the groups that it has unpacked there, however old
+            shutil.rmtree(str(folder / "gen"), ignore_errors=True)
         writer.finish()
         patched = patch.commit(writer.repomd)
     store.state.patched, store.state.declined = list(patched.types), patched.skipped

@@ -25,6 +25,7 @@ COMMANDS = 100  # in one life
 HOUR = 3600
 # No sum of the waits comes within half an hour of metadata_expire, so a slow run changes nothing.
 EXPIRE, WAITS = 6 * HOUR + HOUR // 2, [HOUR, 3 * HOUR, 7 * HOUR]
+_MAY_DIFFER = re.compile(r"^(Install time|Removed \d+ files).*", re.MULTILINE)
 
 
 class Life:
@@ -34,7 +35,8 @@ class Life:
         self._pick = pick = random.Random(seed)
         self._mirror, self._data, self._is_dnf5 = mirror, data, suite == "sid"
         self.story = []
-        rpms = build_rpms(folder / "rpms", pick)
+        # What dnf5 finds for such paths depends on whose cache it has copied, and when.
+        rpms = build_rpms(folder / "rpms", pick, needs_filelists=not self._is_dnf5)
         self.plain = make_machine(folder / "plain", suite, has_plugin=False)
         self.ours = make_machine(folder / "ours", suite, has_plugin=True)
         self._repos, is_by_server = {}, pick.random() < 0.5
@@ -72,11 +74,16 @@ class Life:
                 self._wait(pick.choice(WAITS))
             args, changes = pick_command(pick)
             user = NOBODY if pick.random() < (0.05 if changes else 0.3) else 0
-            if user and not self._is_dnf5 and {"search", "provides"} & set(args):
-                args = ["--refresh", *(arg for arg in args if arg != "-C")]  # else it reads root's
+            if user and self._differs_on_purpose(args):
+                args = ["--refresh", *(arg for arg in args if arg != "-C")]
             self._compare(["dnf5" if self._is_dnf5 else "dnf", "-q", *args], user)
             if changes:
                 assert _installed(self.ours) == _installed(self.plain), "\n".join(self.story)
+
+    def _differs_on_purpose(self, args):
+        """On dnf 4 a user's search reads root's cache, and under -C needs no key of the user's."""
+        needs_key = "-C" in args and any(repo.key for repo in self._repos.values())
+        return not self._is_dnf5 and (needs_key or "search" in args or "provides" in args)
 
     def _compare(self, command, user):
         self.story.append(f"{'user$' if user else 'root#'} {' '.join(command)}")
@@ -90,7 +97,7 @@ class Life:
 
     def _answer(self, result):
         """dnf5 lists the repositories' packages in the order in which their downloads ended."""
-        lines = re.sub(r"(?m)^Install time.*", "", result.stdout).splitlines()
+        lines = _MAY_DIFFER.sub("", result.stdout).splitlines()
         return result.returncode, sorted(lines) if self._is_dnf5 else lines
 
     def _run(self, machine, command, user):

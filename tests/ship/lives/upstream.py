@@ -51,6 +51,8 @@ arch="noarch"><filename>{name}-{version}-1.noarch.rpm</filename></package></coll
 """
 _GROUP = """<group><id>{id}</id><name>The {id}</name><uservisible>true</uservisible>
 <packagelist>{members}</packagelist></group>
+<environment><id>all-{id}</id><name>All {id}</name>
+<grouplist><groupid>{id}</groupid></grouplist></environment>
 """
 _STREAM = """---
 document: modulemd
@@ -69,8 +71,8 @@ data:
 """
 
 
-def build_rpms(folder, pick):
-    """Build every version of every name into FOLDER/noarch."""
+def build_rpms(folder, pick, needs_filelists):
+    """Build every version of every name. With `needs_filelists`, some require unusual paths."""
     folder.mkdir(parents=True)
     for version in VERSIONS:
         spec = folder / "all.spec"
@@ -79,7 +81,7 @@ def build_rpms(folder, pick):
                 name=name,
                 version=version,
                 word=pick.choice(["quick", "small", "old"]),
-                dependencies="\n".join(_dependencies(name, pick)),
+                dependencies="\n".join(_dependencies(name, pick, needs_filelists)),
             )
             for name in NAMES
         )
@@ -91,7 +93,7 @@ def build_rpms(folder, pick):
     return folder / "noarch"
 
 
-def _dependencies(name, pick):
+def _dependencies(name, pick, needs_filelists):
     """p0 and p1 conflict, so the order in which a package recommends them decides."""
     others = [other for other in NAMES[2:] if other != name]
     one, two, three = pick.sample(others, 3)
@@ -103,7 +105,7 @@ def _dependencies(name, pick):
         f"Requires: {one} >= 2",
         f"Requires: {rivals[0]}",
         f"Requires: /usr/bin/{two}",
-        f"Requires: /usr/share/{two}/data",
+        f"Requires: /usr/share/{two}/data" if needs_filelists else f"Suggests: {two}",
         f"Requires: ({one} or {two})",
         f"Requires: {pick.choice(VIRTUAL)}",
         f"Provides: {pick.choice(VIRTUAL)}",
