@@ -21,7 +21,7 @@ TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-lig
 	chromium libatomic1 rsync libsolv-tools
 
 .PHONY: demo test test-more ci-tests test-python311 test-python36 test-slow test-model test-pins test-lowest test-packages bytecode lint \
-	ci ci-builds ci-clients ci-server test-budgets soak setup clean
+	ci ci-builds ci-clients ci-server test-budgets fuzz soak setup clean
 
 demo: setup
 	scripts/install-packages $(DEMO_PACKAGES)
@@ -46,11 +46,13 @@ ci-tests:
 
 ci-builds:
 	nice -n 19 $(MAKE) image
+	nice -n 19 $(MAKE) $(DNF4_ROOTS)/bookworm/.complete
 	-nice -n 19 $(MAKE) $(DNF5_ROOT)/.complete
 
 # One after another, since they build the same RPMs.
 ci-clients:
 	$(MAKE) test-rpm
+	$(MAKE) test-lives-bookworm
 	$(MAKE) test-sid
 
 ci-server: test-image test-budgets test-yum3
@@ -113,6 +115,13 @@ lint: setup
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+
+# Each reader for FUZZ_SECONDS. A finding ends the run, and belongs in tests/fuzz/test_readers.py.
+FUZZ_SECONDS ?= 60
+fuzz: test-packages bytecode
+	$(VENV)/bin/pip install -q --disable-pip-version-check atheris
+	set -e; for reader in pack delta pointer solv records; do \
+		$(VENV)/bin/python -m tests.fuzz $$reader build/fuzz $(FUZZ_SECONDS); done
 
 # It fills a small file system, which it mounts in a namespace of its own.
 soak: bytecode

@@ -3,14 +3,15 @@
 RPM_SPEC = yum-plugin/gitmeta.spec
 RPM_NAME = gitmeta-$(shell sed -n 's/^Version: *//p' $(RPM_SPEC))
 RPM_TOP = $(CURDIR)/build/rpm
+DNF4_ROOTS ?= $(CURDIR)/build/debian
 DNF5_ROOT ?= $(CURDIR)/build/dnf5-root
 # git is for the released client, from which one test upgrades.
 SID_PACKAGES = dnf5 dnf5-server dbus polkitd libdnf5-dev g++ \
 	make pkgconf file zypper libzypp-config python3 git gpg gpg-agent ca-certificates
-SID_TESTS = test-dnf5 test-zypper
+SID_TESTS = test-dnf5 test-lives-sid test-zypper
 IN_SID = GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin
 
-.PHONY: rpm test-rpm test-yum3 rpm-sid test-dnf5 test-zypper test-sid \
+.PHONY: rpm test-rpm test-yum3 rpm-sid test-dnf5 test-zypper test-sid test-lives \
 	bench-dnf5-warm bench-dnf5-refresh bench-dnf5-real bench-dnf5-zchunk
 
 # Writes dist/rpm/. The spec has build requirements on Fedora and EL only.
@@ -45,6 +46,24 @@ test-dnf5: rpm-sid
 test-zypper: setup rpm $(DNF5_ROOT)/.complete
 	scripts/install-packages createrepo-c
 	$(IN_SID)/pytest -q --numprocesses=auto tests/ship/test_zypper.py
+
+# Two machines, with and without gitmeta, must answer alike. Each seed is a life of 100 commands.
+# bullseye has dnf 4.5, bookworm 4.14, trixie 4.23, and sid dnf5.
+LIFE_SEEDS ?= 0:2
+test-lives:
+	$(MAKE) LIFE_SEEDS=0:20 $(addprefix test-lives-,bullseye bookworm trixie sid)
+
+LIVES = GITMETA_LIFE_SEEDS=$(LIFE_SEEDS) GITMETA_DNF4_ROOTS="$(DNF4_ROOTS)" \
+	$(IN_SID)/pytest -q --numprocesses=auto --dist=worksteal tests/ship/lives
+test-lives-sid: rpm-sid test-packages
+	GITMETA_LIVES=sid $(LIVES)
+
+test-lives-%: setup test-packages $(DNF4_ROOTS)/%/.complete
+	GITMETA_LIVES=$* $(LIVES)
+
+.PRECIOUS: $(DNF4_ROOTS)/%/.complete
+$(DNF4_ROOTS)/%/.complete:
+	scripts/make-chroot "$(@D)" $* dnf gpg
 
 # These time the packages that `make rpm-sid` built against plain dnf5.
 bench-dnf5-zchunk: build/zchunk/.complete

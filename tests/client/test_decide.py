@@ -13,6 +13,7 @@ from gitmeta_client.trust import (
     decide,
     decide_on_miss,
     decide_unasked,
+    need_with_roots_copy,
     newest_seen,
 )
 from gitmeta_format.errors import UsageError
@@ -175,6 +176,29 @@ def cache(policy=PLAIN, **facts):
 def test_which_runs_a_cache_serves_unasked(policy, facts, serves):
     actions = {need.name: decide_unasked(policy, facts, need) for need in Need}
     assert actions == {name: KEEP if name in serves.split() else REFUSE for name in actions}
+
+
+NO_CACHE, EARLIER, LATER = cache(is_whole=False), cache(checked=1), cache(checked=2)
+EXPIRED = cache(checked=1, is_expired=True)
+
+
+@pytest.mark.parametrize(
+    ("own", "roots", "need", "on_dnf4", "on_dnf5", "if_pinned"),
+    [
+        (EARLIER, LATER, "FRESH", None, None, "FRESH"),
+        (EARLIER, LATER, "ANY", "ANY", "ANY", "ANY"),
+        (EARLIER, LATER, "NOW", "NOW", "NOW", "NOW"),
+        (EXPIRED, LATER, "FRESH", "NOW", "NOW", "FRESH"),
+        (NO_CACHE, LATER, "FRESH", "NOW", "FRESH", "FRESH"),
+        (NO_CACHE, EXPIRED, "ANY", "NOW", "ANY", "ANY"),
+        (NO_CACHE, NO_CACHE, "FRESH", None, None, None),
+        (LATER, EARLIER, "NOW", None, None, None),
+    ],
+)
+def test_when_a_user_takes_roots_cache(own, roots, need, on_dnf4, on_dnf5, if_pinned):
+    cases = (False, False), (False, True), (True, False)
+    left = [need_with_roots_copy(own, roots, Need[need], *case) for case in cases]
+    assert [each and each.name for each in left] == [on_dnf4, on_dnf5, if_pinned]
 
 
 def test_what_only_a_trusted_server_vouched_for_goes_with_that_trust():

@@ -89,6 +89,16 @@ def test_it_counts_fallbacks_against_the_savings(machine, history, upstream_on):
     assert f"fallbacks:  1, in which dnf downloaded about {size}" in machine.status()
 
 
+def test_beside_zchunk_it_claims_no_saving_and_no_size_of_a_fallback(machine, upstream):
+    content = repos.on_day(0)
+    repos.write_repo(upstream.folder, {**content, "primary_zck": content["primary"]})
+    machine.add_repo(f"gitmeta={SOURCE}")
+    machine.pull(SOURCE, upstream.url)
+    assert "the saving is not known, since upstream offers zchunk" in machine.status()
+    assert "fallbacks:  1, in which dnf downloaded the metadata" in machine.status()
+    assert "saved" not in machine.status()
+
+
 @pytest.mark.parametrize(("line", "setting"), [(f"{SOURCE}@prod", ""), (SOURCE, "pin=prod")])
 def test_it_says_that_a_disabled_plugin_holds_no_pin(machine, line, setting):
     machine.add_repo(f"gitmeta={line}")

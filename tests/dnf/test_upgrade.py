@@ -245,11 +245,12 @@ def test_a_user_searches_roots_copy(world, key):
     as_user = "unshare", "--map-user=1000", *command[command.index("dnf") :]
     for version in (1, 2):
         world.publish(version)
-        world.run("makecache")
+        world.run("--refresh", "group", "list")
         world.mirror.take_log()
         assert f"hello-{version}-1" in run(*as_user, env=world.dnf.env).stdout
         assert world.mirror.take_log() == []
         assert list(world.dnf.root.glob("user-cache/.main-repo.solv@*")), "it was not root's"
+        assert not list(world.dnf.root.glob("user-cache/*/repodata/gen")), "dnf must write there"
 
 
 def test_an_offline_upgrade_loads_a_signed_cache(world, key):

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
+from gitmeta_client.cache.state import read_state
 from gitmeta_client.request import SolvFiles
-from gitmeta_client.solv import state
 from tests.promises.conftest import released  # noqa: F401
 from tests.ship.chroot import NOBODY
 from tests.ship.dnf5.conftest import CACHE, RPM, primary, refusal, starts_python, version, warm_up
@@ -357,8 +357,8 @@ def test_dnf5_loads_patched_solv_files_and_answers_as_from_its_own(world):
     log.write_text("")
     ours = world.run("--refresh", *query).stdout
     (cache,) = world.dnf.cachedir.glob("main-repo-*")
-    patched = state.last(SolvFiles.of_dnf5(cache, "main-repo"))
-    assert (patched.types, patched.skipped) == (("filelists", "primary", "updateinfo"), {})
+    state = read_state(cache.parent / "gitmeta" / cache.name)
+    assert (state.patched, state.declined) == (["filelists", "primary", "updateinfo"], {})
     loaded = re.findall(r'Loading solv cache file: ".*/(.*)"', log.read_text())
     assert {path.name for path in SolvFiles.of_dnf5(cache, "main-repo")} <= set(loaded)
     world.run("clean", "all")
@@ -366,15 +366,31 @@ def test_dnf5_loads_patched_solv_files_and_answers_as_from_its_own(world):
     assert ours == world.run("--disable-plugin=gitmeta", *query, gitmeta=False).stdout
 
 
-def test_a_crash_in_libsolv_costs_dnf5_only_the_patch(world, pinned):
+def test_a_crash_in_libsolv_costs_dnf5_one_run(world, pinned):
     assert version(world) == "1"
     (library,) = world.dnf.root.rglob("gitmeta_client/solv/library.py")
     library.write_text(f"{library.read_text()}\nRepo.parse = lambda *_: ctypes.string_at(0)\n")
     world.server.run("tag", world.name, "approved", "latest")
+    assert "the client gave no answer" in refusal(world, "--refresh")
     assert version(world, "--refresh") == "2"
     assert world.metadata_requests() == []
-    (cache,) = world.dnf.cachedir.glob("main-repo-*")
-    assert not state.last(SolvFiles.of_dnf5(cache, "main-repo")).types
+
+
+def test_a_type_that_the_cache_lacks_is_an_error_under_cache_only(world, signed):
+    query = "-C", "--file=/usr/share/hello/version"
+    assert "no cache" in refusal(world, *query)
+    assert "no cache" in refusal(world, "--disable-plugin=gitmeta", *query, gitmeta=False)
+
+
+@pytest.mark.parametrize(
+    ("command", "user"),
+    [("system-upgrade status", 0), ("versionlock list", 0), ("up", NOBODY)],
+)
+def test_a_command_that_loads_no_repository_asks_nobody(world, command, user):
+    world.publish(1)
+    world.add_repo()
+    world.run(*command.split(), user=user, check=False)
+    assert world.mirror.take_log() == []
 
 
 def test_upstream_and_the_server_may_have_different_private_cas(world, make_site):

@@ -51,6 +51,8 @@ def _write_page(page: bytes, is_compressed: bool, draft: BinaryIO) -> None:
 
 def read_cache(file: int) -> Tuple[Layout, Pages]:
     """Read a cache, and refuse one that was cut short: libsolv would load it, less some values."""
+    if not os.fstat(file).st_size:
+        raise Unpatchable("the cache is empty")
     with mmap.mmap(file, 0, access=mmap.ACCESS_READ) as buffer:
         reader, file_size = Reader(buffer), len(buffer)
         layout = read_layout(reader)

@@ -90,11 +90,12 @@ class SolvPatch(contextlib.ExitStack):
         return Patched(tuple(sorted(set(self._done) - set(skipped))), skipped, is_untidy)
 
     def _open(self, type: str, cache: Path, xml: Path) -> None:
+        self.callback(files.remove, _draft_path(cache))
+        if _draft_path(cache).exists():  # the last patch ended the process, and so might this one
+            return
         if xml.exists():
             self._old_xml[type] = self.enter_context(xml.open("rb"))
-        files.remove(_draft_path(cache))
         self._drafts[type] = self.enter_context(_draft_path(cache).open("x+b"))
-        self.callback(files.remove, _draft_path(cache))
         os.fchmod(self._drafts[type].fileno(), cache.stat().st_mode)
         self._caches[type], self._done[type] = cache, Future()
 

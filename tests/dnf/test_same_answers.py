@@ -1,0 +1,75 @@
+"""Cases in which a cache that gitmeta has written could make dnf answer otherwise."""
+
+import re
+
+import pytest
+
+from gitmeta_bench.dnfroot import DnfRoot
+from tests.client.solv.test_equal import depending
+from tests.client.solv.test_guards import flip
+from tests.support import repos
+
+
+def publish(world, *records):
+    stamp = len(list(world.mirror.folder.glob("repodata/*")))
+    repos.write_repo(world.mirror.folder, {"primary": repos.primary(records)}, stamp)
+    world.sync()
+
+
+@pytest.mark.parametrize("plugins", [[], ["--noplugins"]])
+def test_a_type_that_the_cache_lacks_is_an_error_under_cache_only(world, plugins):
+    world.publish(1)
+    world.add_repo()
+    world.run("makecache")
+    result = world.run(*plugins, "-C", "repoquery", "--changelogs", gitmeta=False, check=False)
+    assert result.returncode == 1
+    assert "no cache" in result.stderr
+
+
+def test_of_two_rivals_that_are_recommended_the_solver_takes_plain_dnfs(world, tmp_path):
+    records = [depending("r1", "conflicts", 'name="r2"'), repos.package("r2")]
+    records += [depending(f"user{number}", "requires", 'name="r2"') for number in range(5)]
+    publish(world, *records)
+    world.add_repo()
+    world.run("makecache")
+    publish(world, *records, depending("app", "recommends", 'name="r1"', 'name="r2"'))
+    plain = DnfRoot(tmp_path / "plain")
+    plain.add_repo("main-repo", baseurl=world.mirror.url)
+    for machine in (world.dnf, plain):
+        plan = machine.run("--refresh", "--assumeno", "install", "app", check=False).stdout
+        assert re.findall(r"^ (\w+) +noarch", plan, re.MULTILINE) == ["app", "r2"]
+        assert bool(world.metadata_requests()) == (machine is plain)
+
+
+def test_a_changed_byte_in_a_solv_file_ends_with_the_next_change(world):
+    kept = repos.package("kept", summary="A summary")
+    publish(world, kept)
+    world.add_repo()
+    world.run("makecache")
+    cache = world.dnf.cachedir / "main-repo.solv"
+    flip(cache, cache.read_bytes().index(b"A summary"))
+    query = "-q", "repoquery", "--qf=%{summary}", "kept"
+    assert world.run(*query).stdout == "@ summary\n"
+    publish(world, kept, repos.package("new"))
+    assert world.run("--refresh", *query).stdout == "A summary\n"
+    assert world.metadata_requests() == []
+
+
+def test_what_clean_all_leaves_is_not_taken_for_a_cache(world):
+    world.publish(1)
+    world.add_repo()
+    world.run("install", "hello")
+    world.run("clean", "all")
+    world.publish(2)
+    world.run("upgrade", gitmeta=False)
+    assert (world.installed(), world.metadata_requests()) == ("2", [])
+
+
+def test_the_groups_that_dnf_has_unpacked_go_with_their_snapshot(world):
+    world.publish(1)
+    world.add_repo()
+    world.run("group", "list")
+    (unpacked,) = world.dnf.cachedir.glob("main-repo-*/repodata/gen/groups.xml")
+    world.publish(2)
+    world.run("--refresh", "makecache")
+    assert not unpacked.exists()
