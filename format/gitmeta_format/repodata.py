@@ -28,7 +28,8 @@ from gitmeta_format.limits import MAX_OBJECT_BYTES, capped, check_size
 from gitmeta_format.repomd import Record, render_repomd
 from gitmeta_format.tree import OPEN, REPOMD_FILE, SnapshotTree, can_open, open_size_bound
 
-_SHARDS_AHEAD = 1
+# Small shards go to a thread in batches, since handing one over takes as long as opening it.
+_BATCH_BYTES, _MOST_IN_A_BATCH, _BATCHES_AHEAD = 500_000, 8, 1
 _SUFFIX = re.compile(r"(\.(xml|yaml|json|tar|sqlite))?(\.(gz|xz|bz2|zst|zck|lzma))?$")
 
 # The types that only libsolv reads.
@@ -207,8 +208,8 @@ class RepodataWriter:
         self, type: str, codec: _Codec, previous: Optional[Path]
     ) -> Iterator[Tuple[bytes, bytes]]:
         """Yield each shard's frame and content, in order, while threads prepare the next few."""
-        shards = self._tree.file(type).shards
-        if not shards:
+        ids = [blob_id for _, blob_id in self._tree.file(type).shards]
+        if not ids:
             yield codec.make("0" * 40, b""), b""  # an empty file is neither gzip nor zstd
 
         def reuse(offset: int, length: int) -> Tuple[bytes, bytes]:
@@ -224,18 +225,20 @@ class RepodataWriter:
                 content = self._tree.read(blob_id, "blob")
             return codec.make(blob_id, content), content
 
-        pending: Deque["Future[Tuple[bytes, bytes]]"] = collections.deque()
+        def prepare(ids: List[str]) -> List[Tuple[bytes, bytes]]:
+            return [reuse(*reusable[id]) if id in reusable else compress(id) for id in ids]
+
+        pending: Deque["Future[List[Tuple[bytes, bytes]]]"] = collections.deque()
+        size = self._tree.repomd.records[type].open_size or _BATCH_BYTES * len(ids)
+        batch = 1 + min(_BATCH_BYTES * len(ids) // (size + 1), _MOST_IN_A_BATCH)
         with open(str(previous or os.devnull), "rb") as old:
             reusable = codec.find(old)
-            for _, blob_id in shards:
-                if blob_id in reusable:
-                    pending.append(self._pool.submit(reuse, *reusable[blob_id]))
-                else:
-                    pending.append(self._pool.submit(compress, blob_id))
-                if len(pending) > _SHARDS_AHEAD:
-                    yield pending.popleft().result()
+            for start in range(0, len(ids), batch):
+                pending.append(self._pool.submit(prepare, ids[start : start + batch]))
+                if len(pending) > _BATCHES_AHEAD:
+                    yield from pending.popleft().result()
             while pending:
-                yield pending.popleft().result()
+                yield from pending.popleft().result()
 
     def _previous(self, type: str, codec: _Codec) -> Optional[Path]:
         """Find the file that was written for this type last time."""

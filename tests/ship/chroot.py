@@ -8,8 +8,10 @@ from tests.support.server import run
 NOBODY = 65534
 
 # The mounts are in a namespace that ends with the command, and so do all of its processes.
+# Without `volatile`, that end would wait until the whole file system is on the disk.
 _ENTER = """
-mount -t overlay -o "lowerdir=$1,upperdir=$2/root,workdir=$2/work" overlay "$2/merged"
+rm -rf "$2/work/work"
+mount -t overlay -o "volatile,lowerdir=$1,upperdir=$2/root,workdir=$2/work" overlay "$2/merged"
 mount -t proc proc "$2/merged/proc"
 merged=$2/merged user=$3
 shift 3

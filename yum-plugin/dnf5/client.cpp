@@ -1,5 +1,6 @@
 #include "client.hpp"
 
+#include <malloc.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -80,6 +81,7 @@ std::vector<Record> ask_client(const std::vector<Record> & question) {
 }
 
 void seal_parsed(Strings stamps) {
+    malloc_trim(0);  // what the parse has freed would else add to the client's memory
     stamps.insert(stamps.begin(), "gitmeta_client.solv.seals");
     run_python({}, {}, stamps);
 }

@@ -14,7 +14,6 @@ from gitmeta_client.transport.web import of_another_host
 from gitmeta_client.trust import Action, Candidate, Holdings, UpstreamClaim
 from gitmeta_format.errors import BadData, DownloadError
 from gitmeta_format.repomd import Repomd
-from gitmeta_format.servedtree import ServedTree
 from gitmeta_format.static import Pointer
 from gitmeta_format.tree import Commit, SnapshotTree
 
@@ -133,4 +132,6 @@ class Checks:
         signature = upstream.signature() if request.keys else None
         if self._policy.pin and self._fault(claim.mirrored, signature):
             return SnapshotTree(*opened)  # the repository's keys may be upstream's
+        from gitmeta_format.servedtree import ServedTree  # most pulls need none of it
+
         return ServedTree(*opened, claim.mirrored, signature)

@@ -5,6 +5,7 @@ refresh, and such a frame goes into dnf's file as it is.
 """
 
 import hashlib
+import os
 import re
 import zlib
 from pathlib import Path
@@ -30,7 +31,7 @@ class LooseObjects:
         self._loose, self._frames = git_dir / "objects", git_dir / "shards"
 
     def has(self, id: str) -> bool:
-        return (self._frames / id).exists() or self._loose_path(id).exists()
+        return os.path.exists(f"{self._frames}/{id}") or self._loose_path(id).exists()
 
     def frame(self, id: str) -> bytes:
         """Return a blob as one zstd frame, or nothing if it is not stored so."""

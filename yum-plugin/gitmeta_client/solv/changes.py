@@ -128,7 +128,7 @@ class _OldRecords:
 
     def share(self, old: bytes, new: bytes) -> _Shared:
         """Keep the records with which both versions of a group begin and end; offer the others."""
-        cuts = [*(start for start, _ in _records(self._type, old)), len(old)]
+        cuts = [*record_starts(self._type, old), len(old)]
         if cuts[0]:  # it begins with the file's head
             cuts = [0, len(old)]
         parts = [memoryview(old)[start:end] for start, end in zip(cuts, cuts[1:])]

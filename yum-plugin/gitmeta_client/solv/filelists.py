@@ -22,7 +22,7 @@ from gitmeta_client.solv.layout import (
     decode_id,
     encode_element,
     encode_id,
-    read_range,
+    read_span,
 )
 from gitmeta_client.solv.library import Checksums, Repo
 from gitmeta_client.solv.pages import read_cache
@@ -126,7 +126,7 @@ def _list_schema(layout: Layout, find_string: Callable[[bytes], int]) -> bytes:
 
 def _split_records(cache: int, layout: Layout, schema: bytes) -> Tuple[bytes, List[bytes]]:
     """Return the id of the repository's schema, and each package's record."""
-    data = b"".join(read_range(cache, layout.data))
+    data = read_span(cache, layout.data)
     reader = Reader(data)
     opening, count = reader.encoded_ids(1), reader.id()
     pattern = re.compile(b"%s|%s%s%s" % (_NO_FILES, schema, ID_PATTERN, ID_PATTERN))

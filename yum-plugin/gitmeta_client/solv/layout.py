@@ -184,6 +184,10 @@ def read_strings(layout: Layout) -> Iterator[bytes]:
         yield string
 
 
+def read_span(file: int, span: slice) -> bytes:
+    return os.pread(file, span.stop - span.start, span.start)
+
+
 def read_range(file: int, span: slice) -> Iterator[bytes]:
     """Yield a part of an open file, in pieces."""
     for at in range(span.start, span.stop, CHUNK_BYTES):

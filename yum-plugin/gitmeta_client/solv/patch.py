@@ -116,7 +116,10 @@ class SolvPatch(contextlib.ExitStack):
                 self._news["packages"].set_exception(Unpatchable("primary was not patched"))
 
     def _patch(self, type: str, cache: int, repo: library.Repo, draft: BinaryIO) -> bool:
-        filelists = Filelists(cache, repo) if type == "filelists" else None  # before the wait
+        primary = Primary(cache, repo) if type == "primary" else None  # both before the wait
+        filelists = Filelists(cache, repo) if type == "filelists" else None
+        if type == "updateinfo":  # primary takes longer, and needs Python's lock until then
+            wait([self._news["packages"]])
         old, new = self._old_shards(type), in_frames(self._news[type].result())
         if new is None:
             raise Unpatchable("the XML was not written as zstd frames")
@@ -124,14 +127,13 @@ class SolvPatch(contextlib.ExitStack):
         changes = compare(type, old, new, max(share, _ALWAYS_PATCHED_BYTES))
         if filelists:
             return filelists.write(changes, self._news["packages"].result(), draft)
-        if type == "updateinfo":
+        if primary is None:
             updateinfo.patch(cache, changes, draft)
             return False
-        primary = Primary(cache, repo, changes, all_records(type, new))
-        if "filelists" in self._done:
-            known = repo.checksums()
-            packages = Packages(known[: changes.old_count], [known[n] for n in changes.order])
-            self._news["packages"].set_result(packages)
+        primary.load(changes, all_records(type, new))
+        known = repo.checksums() if "filelists" in self._done else []
+        kept = [known[number] for number in changes.order] if known else []
+        self._news["packages"].set_result(Packages(known[: changes.old_count], kept))
         primary.write(self._news["repomd"].result(), draft)
         return False
 

@@ -7,6 +7,7 @@ note lists each package's as the XML has them.
 """
 
 import itertools
+import marshal
 import re
 from typing import BinaryIO, Dict, Iterable, List, Tuple
 
@@ -22,26 +23,29 @@ _ALL_IN_ONE = b"<metadata><package><rpm:provides>%s</rpm:provides></package></me
 
 
 class Primary:
-    """One cache on its way to the draft. `repo` must be empty.
+    """One cache on its way to the draft. `repo` must be empty."""
 
-    `new_records` are read only if the cache has no note.
-    """
-
-    def __init__(
-        self, cache: int, repo: Repo, changes: Changes, new_records: Iterable[bytes]
-    ) -> None:
-        self._repo, self._order = repo, changes.order
+    def __init__(self, cache: int, repo: Repo) -> None:
         layout, _ = read_cache(cache)
-        self._userdata, noted = layout.userdata, read_note(cache, layout)
-        changes.check_count(layout.record_count)
-        known = noted + _entries(changes.added) if noted else []
-        self._entries = [known[each] for each in self._order] if known else _entries(new_records)
-        met = dict.fromkeys(itertools.chain.from_iterable(self._entries))
-        repo.parse("primary", _ALL_IN_ONE % b"".join(met), 1)
+        self._cache, self._repo, self._noted = cache, repo, read_note(cache, layout)
+        self._userdata, self._count = layout.userdata, layout.record_count
+
+    def load(self, changes: Changes, new_records: Iterable[bytes]) -> None:
+        """Load the old and the added packages. `new_records` are read only if there is no note."""
+        changes.check_count(self._count)
+        repo, self._order = self._repo, changes.order
+        repo.parse("primary", self._dependencies(changes, new_records), 1)
         repo.empty()
-        repo.load(cache)
+        repo.load(self._cache)
         repo.drop_file_provides()  # dnf would not look for those paths in new packages
         repo.parse("primary", changes.added_xml(), len(changes.added))
+
+    def _dependencies(self, changes: Changes, new_records: Iterable[bytes]) -> bytes:
+        """Make the new note, and return a package that has each dependency in the XML's order."""
+        known, self._noted = self._noted and self._noted + _entries(changes.added), None
+        entries = [known[each] for each in changes.order] if known else _entries(new_records)
+        self._note = marshal.dumps(entries)
+        return _ALL_IN_ONE % b"".join(dict.fromkeys(itertools.chain.from_iterable(entries)))
 
     def write(self, repomd: bytes, draft: BinaryIO) -> None:
         """Write the cache, with what the new repomd.xml says in the repository's own record."""
@@ -51,7 +55,7 @@ class Primary:
         written = cut(repo, [solvables[number] for number in kept], draft)
         places = {number: place for place, number in enumerate(kept)}
         written = written._replace(layout=written.layout._replace(userdata=self._userdata))
-        written.write([places[number] for number in self._order], self._entries, draft)
+        written.write([places[number] for number in self._order], self._note, draft)
 
 
 def _entries(records: Iterable[bytes]) -> List[Tuple[bytes, ...]]:

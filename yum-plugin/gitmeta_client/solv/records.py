@@ -9,7 +9,7 @@ import marshal
 import os
 from typing import Any, BinaryIO, List, NamedTuple, Sequence
 
-from gitmeta_client.solv.layout import Layout, Reader, encode_id, read_range
+from gitmeta_client.solv.layout import Layout, Reader, encode_id, read_span
 from gitmeta_client.solv.library import Repo
 from gitmeta_client.solv.pages import read_cache
 from gitmeta_client.solv.seals import Unpatchable
@@ -20,14 +20,15 @@ _NOTE = b"gitmeta2"
 class Records(NamedTuple):
     layout: Layout  # it has no pages: every value is in its record
     own: bytes  # the repository's own record, up to the number of the others
-    records: List[bytes]
+    records: List[memoryview]
 
-    def write(self, order: Sequence[int], note: Any, draft: BinaryIO) -> None:
-        data = [self.own, encode_id(len(order)), *(self.records[number] for number in order)]
+    def write(self, order: Sequence[int], note: bytes, draft: BinaryIO) -> None:
+        start, records = self.own + encode_id(len(order)), [self.records[each] for each in order]
         draft.seek(0, os.SEEK_END)  # libsolv has moved the descriptor, unknown to Python
         draft.seek(0)
-        self.layout._replace(record_count=len(order)).write(sum(map(len, data)), draft)
-        draft.writelines([*data, _NOTE, marshal.dumps(note, 4)])
+        layout = self.layout._replace(record_count=len(order))
+        layout.write(len(start) + sum(map(len, records)), draft)
+        draft.writelines([start, *records, _NOTE, note])
         draft.truncate()
 
 
@@ -39,15 +40,23 @@ def cut(repo: Repo, solvables: Sequence[int], scratch: BinaryIO) -> Records:
     repo.write(scratch.fileno())
     repo.empty()
     layout, _ = read_cache(scratch.fileno())
-    own, *records, rest = b"".join(read_range(scratch.fileno(), layout.data)).split(mark + b"\0")
+    own, *records, rest = _split(read_span(scratch.fileno(), layout.data), mark + b"\0")
     count = encode_id(len(solvables))
-    if rest or len(records) != len(solvables) or not records[0].startswith(count):
+    if rest or len(records) != len(solvables) or records[0][: len(count)] != count:
         raise Unpatchable("libsolv wrote the records in an unknown way")
-    *_, mark_key, _others = layout.schemata[Reader(own).id() - 1]
+    *_, mark_key, _others = layout.schemata[Reader(bytes(own)).id() - 1]
     schemata = [[key for key in keys if key != mark_key] for keys in layout.schemata]
-    return Records(
-        layout._replace(schemata=schemata), own, [records[0][len(count) :], *records[1:]]
-    )
+    records[0] = records[0][len(count) :]
+    return Records(layout._replace(schemata=schemata), bytes(own), records)
+
+
+def _split(data: bytes, mark: bytes) -> List[memoryview]:
+    """Split without a copy, which would double the peak of memory."""
+    view, parts, start, end = memoryview(data), [], 0, data.find(mark)
+    while end >= 0:
+        parts.append(view[start:end])
+        start, end = end + len(mark), data.find(mark, end + 1)
+    return [*parts, view[start:]]
 
 
 def read_note(cache: int, layout: Layout) -> Any:

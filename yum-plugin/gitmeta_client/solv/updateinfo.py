@@ -7,10 +7,11 @@ note has their number, and each record's length.
 """
 
 import itertools
+import marshal
 from typing import BinaryIO, Tuple
 
 from gitmeta_client.solv.changes import Changes
-from gitmeta_client.solv.layout import Reader, encode_id, read_range
+from gitmeta_client.solv.layout import Reader, encode_id, read_span
 from gitmeta_client.solv.library import Repo
 from gitmeta_client.solv.pages import read_cache
 from gitmeta_client.solv.records import Records, cut, read_note
@@ -33,7 +34,7 @@ def patch(cache: int, changes: Changes, draft: BinaryIO) -> None:
     changes.check_count(len(old.records))
     new = _appended(old, spare, small) if small else old
     lengths = [len(new.records[number]) for number in changes.order]
-    new.write(changes.order, (spare - added, new.own, lengths), draft)
+    new.write(changes.order, marshal.dumps((spare - added, new.own, lengths)), draft)
 
 
 def _with_room(cache: int, strings: int, scratch: BinaryIO) -> Tuple[Records, int]:
@@ -44,9 +45,9 @@ def _with_room(cache: int, strings: int, scratch: BinaryIO) -> Tuple[Records, in
     layout, _ = read_cache(cache)
     spare, own, lengths = read_note(cache, layout) or (-1, b"", [])
     if spare >= strings and len(layout.keys) < MOST_KEYS:
-        cuts = list(itertools.accumulate([layout.data.stop - sum(lengths), *lengths]))
-        records = [b"".join(read_range(cache, slice(*span))) for span in zip(cuts, cuts[1:])]
-        return Records(layout, own, records), spare
+        data = memoryview(read_span(cache, layout.data))
+        cuts = list(itertools.accumulate([len(data) - sum(lengths), *lengths]))
+        return Records(layout, own, [data[a:b] for a, b in zip(cuts, cuts[1:])]), spare
     spare = PATCHES_OF_ROOM * max(strings, 100)
     with Repo() as repo:
         repo.load(cache)
@@ -76,7 +77,8 @@ def _appended(cache: Records, spare: int, added: Records) -> Records:
         encode_id(new_id(reader.id())) + encode_id(new_id(reader.id())) + reader.take(1)
         for _ in range(small.relation_count)
     )
-    records, taken = list(map(renumberer.record, added.records)), small.string_count - 1
+    records = [memoryview(renumberer.record(bytes(each))) for each in added.records]
+    taken = small.string_count - 1
     used = old.strings[: len(old.strings) - len(_SPARE) * spare]
     grown = old._replace(
         strings=used + small.strings + _SPARE * (spare - taken),

@@ -1,13 +1,13 @@
 """Whether the machine pays for its traffic by the byte."""
 
-import subprocess
-
 _NETWORK_MANAGER = "org.freedesktop.NetworkManager"
 _METERED = (b"u 1", b"u 3")  # yes, and a guess of yes
 
 
 def is_metered() -> bool:
     """Ask NetworkManager. A machine without it counts as not metered."""
+    import subprocess  # most pulls need none of it
+
     path = "/" + _NETWORK_MANAGER.replace(".", "/")
     command = ["busctl", "--auto-start=no", "get-property", _NETWORK_MANAGER, path]
     try:
