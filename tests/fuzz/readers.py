@@ -14,7 +14,7 @@ from pathlib import Path
 
 from gitmeta_client.cache.objects import LooseObjects, _id_of
 from gitmeta_client.cache.pack import unpack
-from gitmeta_client.solv import changes, layout, pages
+from gitmeta_client.solv import changes, layout
 from gitmeta_client.solv.seals import Unpatchable
 from gitmeta_format import static
 from gitmeta_format.errors import BadData
@@ -30,17 +30,17 @@ class Objects(LooseObjects):
     """A store in memory that holds BASE."""
 
     def __init__(self):
-        self._held = {}
+        self.held = {}
         self.write("blob", BASE)
 
     def has(self, id):
-        return id in self._held
+        return id in self.held
 
     def load(self, id):
-        return self._held[id]
+        return self.held[id]
 
     def write(self, kind, content):
-        self._held[_id_of(kind, content)] = kind, content
+        self.held[_id_of(kind, content)] = kind, content
         return _id_of(kind, content)
 
 
@@ -81,7 +81,7 @@ def pointer(data):
 def solv(data):
     with open(os.memfd_create("solv"), "wb", 0) as file, contextlib.suppress(Unpatchable):
         file.write(data)
-        found, its_pages = pages.read_cache(file.fileno())
+        found, its_pages = layout.read_cache(file.fileno())
         found.write(0, io.BytesIO())
         list(layout.read_strings(found))
         if its_pages.size:

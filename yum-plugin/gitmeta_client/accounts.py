@@ -2,8 +2,7 @@
 
 from typing import Optional
 
-from gitmeta_client.cache.held import Held
-from gitmeta_client.cache.output import Output, render_receipt
+from gitmeta_client.cache.output import Held, Output, render_receipt
 from gitmeta_client.outcome import KeptOutdated, LeftToDnf, Outcome, Result
 from gitmeta_client.request import Request
 from gitmeta_client.transport.finder import Finder

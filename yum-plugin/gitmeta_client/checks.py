@@ -4,7 +4,7 @@ import contextlib
 from typing import Optional
 
 from gitmeta_client import trust
-from gitmeta_client.cache.held import Held
+from gitmeta_client.cache.output import Held
 from gitmeta_client.cache.store import Store
 from gitmeta_client.request import Request
 from gitmeta_client.transport.finder import Finder
@@ -60,9 +60,8 @@ class Checks:
         """Open a fetched snapshot, or raise BadData if it may not be taken."""
         with of_another_host():
             tree = self._open(commit, claim)
-            offered = Candidate(
-                tree.repomd, commit.snapshot, self._fault(tree.repomd, tree.signature)
-            )
+            fault = self._fault(tree.repomd, tree.signature)
+            offered = Candidate(tree.repomd, commit.snapshot, fault)
             held = Holdings(newest_seen=self._newest_seen)
             decision = trust.decide(self._policy, claim, held, offered)
             if decision.upstream_may_overrule and self._request.upstream:
@@ -75,12 +74,8 @@ class Checks:
         if pointer.repomd:
             return pointer.repomd == self._config.snapshot_sha256(held.repomd.raw)
         stored, receipt = self._stored, held.output.receipt  # a server with git alone says less
-        return bool(
-            stored
-            and receipt
-            and stored.id == pointer.commit
-            and stored.snapshot == receipt.snapshot
-        )
+        is_held = stored and receipt and stored.snapshot == receipt.snapshot
+        return bool(stored and is_held and stored.id == pointer.commit)
 
     def _holdings(self, held: Held) -> Holdings:
         receipt = held.output.receipt
@@ -109,9 +104,8 @@ class Checks:
         def download(url: str) -> bytes:
             """A key that gitmeta.conf names must not get the mirrors' login."""
             assert keys
-            return (self._finder.server_web if url in keys.accepted else self._upstream.web).read(
-                url
-            )
+            web = self._finder.server_web if url in keys.accepted else self._upstream.web
+            return web.read(url)
 
         fault = keys.fault(repomd.raw, signature, self._request.store / "keys", download)
         if fault and signature and self._policy.pin and self._request.is_dnf_cache:

@@ -4,8 +4,7 @@ import contextlib
 from typing import Optional
 
 from gitmeta_client import accounts, trust
-from gitmeta_client.cache.held import Held, read_held
-from gitmeta_client.cache.output import Output
+from gitmeta_client.cache.output import Held, Output, read_held
 from gitmeta_client.cache.store import Store
 from gitmeta_client.checks import Checks
 from gitmeta_client.outcome import KeptOutdated, LeftToDnf, NotMirrored, Outcome, Result

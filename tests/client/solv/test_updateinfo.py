@@ -3,7 +3,7 @@
 import pytest
 
 from gitmeta_client.solv import updateinfo
-from gitmeta_client.solv.pages import read_cache
+from gitmeta_client.solv.layout import read_cache
 from tests.client.solv.machine import ALL, Machine
 from tests.support import repos
 

@@ -1,18 +1,20 @@
 """What a folder's repodata is: gitmeta's work, with a receipt, or dnf's own download.
 
 dnf may overwrite the folder at any time, so the receipt is named after the bytes of repomd.xml.
-This module is all that a run with nothing to do needs, and it imports little.
 """
 
 import contextlib
 import json
 import os
 from pathlib import Path
-from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence
 
 from gitmeta_client.trust import Policy
+from gitmeta_format import files
 from gitmeta_format.checksum import sha256
+from gitmeta_format.errors import BadData
 from gitmeta_format.files import read_file
+from gitmeta_format.repomd import DNF_TYPES, Record, Repomd, parse_repomd
 
 _VERSION = 1
 
@@ -91,3 +93,37 @@ class Output:
     def _primaries(self) -> List[Path]:
         """Without repomd.xml there is no cache: `dnf clean` may have left the .zst files."""
         return [path for path in self.repodata.glob("*primary*") if self.repomd and path.exists()]
+
+
+class Held(NamedTuple):
+    repomd: Repomd  # upstream's
+    listing: Repomd  # the one that names the files; gitmeta writes a repomd.xml of its own
+    output: Output
+
+    def files_of(self, type: str) -> Iterator[Path]:
+        """Yield the files that hold a type, also in a second encoding such as primary_zck."""
+        records = filter(None, [self.listing.records.get(type), *self.listing.copies(type)])
+        return filter(Path.is_file, map(self._path, records))
+
+    def has(self, types: Optional[Iterable[str]]) -> bool:
+        """Whether it has all of these types, undamaged. dnf verifies its own download itself."""
+        receipt = self.output.receipt
+        if receipt is None:
+            needed = set(self.repomd.wanted(types)) & {*DNF_TYPES, "other"}
+            return all(any(self.files_of(type)) for type in needed)
+        written = (
+            each for each in self.listing.records.values() if each.type not in receipt.left_out
+        )
+        return receipt.covers(types) and all(
+            files.has_checksum(self._path(record), record.checksum) for record in written
+        )
+
+    def _path(self, record: Record) -> Path:
+        return self.output.repodata / record.href.rpartition("/")[2]
+
+
+def read_held(output: Output) -> Optional[Held]:
+    try:
+        return Held(parse_repomd(output.upstream_repomd), parse_repomd(output.repomd), output)
+    except BadData:
+        return None

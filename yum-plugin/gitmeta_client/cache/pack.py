@@ -42,7 +42,7 @@ def unpack(pack: Iterable[bytes], objects: LooseObjects, most_bytes: int, sent: 
     A change to an object that the store lacks is passed over, since a store need not hold every
     type. The pack's checksum is not compared: ids are computed here, and vouch for nothing.
     """
-    stream = _Stream(iter(pack))
+    stream = Stream(iter(pack))
     start, count = _HEADER.unpack(stream.take(_HEADER.size))
     if start != _START:
         raise BadData("it is not a git pack of version 2")
@@ -72,7 +72,7 @@ def unpack(pack: Iterable[bytes], objects: LooseObjects, most_bytes: int, sent: 
             if not (base or type in _KINDS):
                 raise BadData(f"the pack has a damaged entry at byte {offset}")
             data = stream.inflate(size)
-            total += sum(_sizes(_Stream.of(data))) if base else size
+            total += sum(_sizes(Stream.of(data))) if base else size
             check_size(total, most_bytes, "unpacked, it")
             work += _WORK_PER_OBJECT + (size if base else 0)
             if work > _FREE_WORK + _WORK_PER_BYTE_SENT * (sent or stream.offset):
@@ -101,7 +101,7 @@ def _store_changed(objects: LooseObjects, base: _Id, delta: bytes) -> str:
     return objects.write(kind, _apply(delta, memoryview(old)))
 
 
-def _sizes(delta: "_Stream") -> Tuple[int, int]:
+def _sizes(delta: "Stream") -> Tuple[int, int]:
     """Take the size of a delta's base, and that of its result."""
     sizes = delta.number(), delta.number()
     check_size(max(sizes), MAX_OBJECT_BYTES, "an object in the pack")
@@ -110,7 +110,7 @@ def _sizes(delta: "_Stream") -> Tuple[int, int]:
 
 def _apply(delta: bytes, old: memoryview) -> bytes:
     """Follow a delta's steps. Each inserts bytes of its own, or copies a range of the base."""
-    start_of_delta, new = _Stream.of(delta), io.BytesIO()
+    start_of_delta, new = Stream.of(delta), io.BytesIO()
     (base_size, size), at = _sizes(start_of_delta), start_of_delta.offset
     while at < len(delta) and delta[at] and new.tell() <= size:  # there is no step 0
         step, at = delta[at], at + 1
@@ -128,8 +128,8 @@ def _apply(delta: bytes, old: memoryview) -> bytes:
     return new.getvalue()
 
 
-class _Stream:
-    """Takes one value after another from a pack or a delta."""
+class Stream:
+    """Takes one value after another from a pack, a delta or git's reply."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = filter(None, chunks)
@@ -137,7 +137,7 @@ class _Stream:
         self.offset = 0
 
     @classmethod
-    def of(cls, data: bytes) -> "_Stream":
+    def of(cls, data: bytes) -> "Stream":
         return cls(iter([data]))
 
     def has_more(self) -> bool:

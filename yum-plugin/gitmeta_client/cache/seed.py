@@ -5,16 +5,16 @@ A file that is absent or damaged gives others, which are dropped; its type is th
 """
 
 import contextlib
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Dict, Iterable, Iterator, List
 
-from gitmeta_client.cache.held import Held
 from gitmeta_client.cache.objects import LooseObjects
+from gitmeta_client.cache.output import Held
 from gitmeta_format import files
 from gitmeta_format.compression.reading import decompressed, first_bytes, is_compressed
 from gitmeta_format.errors import BadData
 from gitmeta_format.limits import Limits, capped
-from gitmeta_format.shards import split
+from gitmeta_format.shards import Shard, split
 from gitmeta_format.tree import OPEN, ORDER_FILE, VERBATIM, can_open, render_order
 
 _THREADS = 2
@@ -27,30 +27,25 @@ def plant(seed: Held, objects: LooseObjects, folders: Dict[str, str], limits: Li
         for type, folder_id in folders.items():
             for chunks in _readings(seed, type):
                 with contextlib.suppress(BadData):
-                    blobs = _store_shards(
-                        pool, objects, type, capped(chunks, limits.open_bytes, type)
-                    )
-                    if _store_folder(objects, blobs, folder_id):
+                    shards = split(type, capped(chunks, limits.open_bytes, type))
+                    if _store_folder(objects, _store_shards(pool, objects, shards), folder_id):
                         break
 
 
 def _readings(seed: Held, type: str) -> Iterator[Iterable[bytes]]:
     """Yield each stream that the server may have cut for this type, the likeliest first."""
     for path in seed.files_of(type):
-        readings = [decompressed(path), files.read_chunks(path)][
-            : 1 + is_compressed(first_bytes(path))
-        ]
+        as_it_is = [files.read_chunks(path)] if is_compressed(first_bytes(path)) else []
+        readings = [decompressed(path), *as_it_is]
         record = seed.repomd.records.get(type)
         yield from readings if record and can_open(record) else reversed(readings)
 
 
-def _store_shards(
-    pool: ThreadPoolExecutor, objects: LooseObjects, type: str, chunks: Iterable[bytes]
-) -> Dict[str, str]:
+def _store_shards(pool: Executor, objects: LooseObjects, shards: Iterable[Shard]) -> Dict[str, str]:
     """Return the blob ids by shard name, in file order."""
     names: List[str] = []
     jobs: List["Future[str]"] = []
-    for shard in split(type, chunks):
+    for shard in shards:
         names.append(shard.name)
         jobs.append(pool.submit(objects.write, "blob", shard.data))
         if len(jobs) > _SHARDS_AHEAD:  # so that only a few shards are in memory

@@ -8,23 +8,13 @@ from typing import Any, Dict, Iterator, List, Optional
 
 from gitmeta_client.host.repo import Repo
 from gitmeta_client.keys import Keys
-from gitmeta_client.network import NO_PROXY, Network
+from gitmeta_client.network import NO_PROXY, Network, read_network
 from gitmeta_client.request import SolvFiles, UpstreamConfig
 from gitmeta_format.repofile import substitute
-from gitmeta_format.urls import with_login
 
 KEYS = ("gitmeta", "gitmeta_trust")  # the keys of a repository that dnf does not know
 
-_ALWAYS_LOADED = (
-    "primary",
-    "updateinfo",
-    "modules",
-    "prestodelta",
-    "group",
-    "group_gz",
-    "productid",
-)
-_TLS_FILES = ("sslcacert", "sslclientcert", "sslclientkey")
+_USUAL_TYPES = "primary", "updateinfo", "modules", "prestodelta", "group", "group_gz", "productid"
 _ADDED_TYPES = "_gitmeta_added_types"
 
 # What --setopt gave: the values by key, by glob of repository ids.
@@ -36,7 +26,7 @@ def describe(repo: Any, conf: Any, setopts: Setopts) -> Repo:
     variables = {name: value for name, value in conf.substitutions.items() if value is not None}
     custom = _custom_keys(repo, variables, setopts)
     optional = getattr(conf, "optional_metadata_types", ["filelists"])  # new in dnf 4.19
-    types = [*_ALWAYS_LOADED, *optional, *(["other"] if repo.load_metadata_other else [])]
+    types = [*_USUAL_TYPES, *optional, *(["other"] if repo.load_metadata_other else [])]
     types += vars(repo).get(_ADDED_TYPES, [])
     keys = Keys(tuple(repo.gpgkey), conf.assumeyes and not conf.assumeno, Path(repo._pubring_dir))
     has_age = conf.check_config_file_age and repo.repofile and os.path.exists(repo.repofile)
@@ -112,22 +102,5 @@ def _section(repo: Any, variables: Dict[str, str]) -> Optional[str]:
 
 
 def _network(repo: Any) -> Network:
-    """Older releases of dnf lack the settings that are read with a default here."""
-    proxy = "" if repo.proxy in (None, NO_PROXY) else repo.proxy
-    headers = (header.partition(":") for header in repo.get_http_headers())
-    names = [*_TLS_FILES, *(f"proxy_{name}" for name in _TLS_FILES)]
-    files: Dict[str, Any] = {name: getattr(repo, name, "") or "" for name in names}
-    return Network(
-        proxy=with_login(proxy, repo.proxy_username, repo.proxy_password),
-        sslverify=repo.sslverify,
-        timeout=repo.timeout or 30,
-        minrate=repo.minrate,
-        login=(repo.username, repo.password or "") if repo.username else None,
-        headers=tuple((name, value.strip()) for name, _, value in headers),
-        user_agent=getattr(repo, "user_agent", "libdnf"),
-        sslverifystatus=getattr(repo, "sslverifystatus", False),
-        ip_resolve=repo.ip_resolve or "whatever",
-        proxy_auth_method=repo.proxy_auth_method,
-        proxy_sslverify=getattr(repo, "proxy_sslverify", True),
-        **files,
-    )
+    network = read_network(lambda name: getattr(repo, name, None), repo.get_http_headers())
+    return network._replace(proxy="") if repo.proxy == NO_PROXY else network

@@ -16,17 +16,7 @@ _LOCAL = (
     *(f"system-upgrade {verb}" for verb in ("clean", "log", "reboot", "status")),
     *(f"versionlock {verb}" for verb in ("clear", "delete", "list")),
 )
-_NEED_ROOT = (
-    "distro-sync",
-    "downgrade",
-    "in",
-    "install",
-    "reinstall",
-    "swap",
-    "up",
-    "update",
-    "upgrade",
-)
+_NEED_ROOT = "distro-sync", "downgrade", "in", "install", "reinstall", "up", "update", "upgrade"
 _WITHOUT_ROOT = ("--assumeno", "--downloadonly", "--installroot", "--setopt", "--store")
 _QUERIES = ("list", "ls", "info", "if", "repoquery", "rq")
 _WITH_AVAILABLE = ("--available", "--duplicates", "--extras", "--upgrades", "--providers-of")

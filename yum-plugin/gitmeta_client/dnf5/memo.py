@@ -56,7 +56,7 @@ def cache_memo(run: Run, repo: Repo, request: Request, verdict: Verdict) -> Reco
 
 
 def _inputs(run: Run, keys: Iterable[Path] = ()) -> List[str]:
-    """This module is one, so that an upgrade of the client ends every memo."""
+    """List the files whose change ends a memo. This module is among them, so an upgrade counts."""
     return [str(path) for path in (__file__, SETTINGS_PATH, *run.repo_files.paths, *keys)]
 
 

@@ -13,11 +13,10 @@ from gitmeta_client.host.repo import Repo
 from gitmeta_client.host.repofiles import DNF_CONF, PLUGIN_CONF_DIR, RepoFiles, under
 from gitmeta_client.host.settings import SETTINGS_FILE
 from gitmeta_client.keys import Keys
-from gitmeta_client.network import Network
+from gitmeta_client.network import Network, read_network
 from gitmeta_client.request import SolvFiles, UpstreamConfig
 from gitmeta_client.trust import Need
 from gitmeta_format.repofile import substitute
-from gitmeta_format.urls import with_login
 
 SETTINGS_PATH = Path(PLUGIN_CONF_DIR, SETTINGS_FILE)
 EXPIRED = "attrs/expired"  # in a cache: dnf5's mark for --refresh and `clean expire-cache`
@@ -107,26 +106,12 @@ def _repo_files(run: Record, repos: Sequence[Record]) -> RepoFiles:
 
 
 def _network(record: Record) -> Network:
-    get = record.text
-    headers = (header.partition(":") for header in record["header"])
+    def option(name: str) -> object:
+        if name in ("timeout", "minrate"):
+            return int(record.text(name))
+        return record.flag(name) if "sslverify" in name else record.text(name)
+
     # dnf5 takes a list of methods, and curl picks one of them.
-    methods = get("proxy_auth_method").replace(",", " ").split()
-    return Network(
-        proxy=with_login(get("proxy"), get("proxy_username"), get("proxy_password")),
-        sslcacert=get("sslcacert"),
-        sslclientcert=get("sslclientcert"),
-        sslclientkey=get("sslclientkey"),
-        sslverify=record.flag("sslverify"),
-        timeout=max(int(get("timeout")), 0) or 30,
-        minrate=int(get("minrate")),
-        login=(get("username"), get("password")) if get("username") else None,
-        headers=tuple((name, value.strip()) for name, _, value in headers),
-        user_agent=get("user_agent"),
-        sslverifystatus=record.flag("sslverifystatus"),
-        ip_resolve=get("ip_resolve"),
-        proxy_auth_method=methods[0] if len(methods) == 1 else "any",
-        proxy_sslcacert=get("proxy_sslcacert"),
-        proxy_sslclientcert=get("proxy_sslclientcert"),
-        proxy_sslclientkey=get("proxy_sslclientkey"),
-        proxy_sslverify=record.flag("proxy_sslverify"),
-    )
+    methods = record.text("proxy_auth_method").replace(",", " ").split()
+    network = read_network(option, record["header"])
+    return network._replace(proxy_auth_method=methods[0] if len(methods) == 1 else "any")

@@ -7,8 +7,7 @@ from math import inf
 from pathlib import Path
 from typing import Dict, List, NamedTuple, Optional
 
-from gitmeta_client.cache.held import read_held
-from gitmeta_client.cache.output import Output
+from gitmeta_client.cache.output import Output, read_held
 from gitmeta_client.cache.store import Store
 from gitmeta_client.exact.memory import learn
 from gitmeta_client.exact.originals import Originals, file_name

@@ -5,17 +5,7 @@ import os
 import shutil
 import time
 from pathlib import Path
-from typing import (
-    TYPE_CHECKING,
-    Callable,
-    Dict,
-    List,
-    Optional,
-    Sequence,
-    Set,
-    Tuple,
-    Union,
-)
+from typing import TYPE_CHECKING, Callable, Dict, List, Optional, Sequence, Set, Tuple, Union
 
 from gitmeta_client.cache.borrow import borrow
 from gitmeta_client.cache.output import Output

@@ -3,8 +3,7 @@
 import time
 from typing import Optional
 
-from gitmeta_client.cache.held import read_held
-from gitmeta_client.cache.output import Output
+from gitmeta_client.cache.output import Output, read_held
 from gitmeta_client.host.repo import Repo, Verdict
 from gitmeta_client.request import Request
 from gitmeta_client.trust import CacheFacts
@@ -46,9 +45,6 @@ def cache_verdict(request: Request, output: Output) -> Verdict:
     # dnf has one set of options for all baseurls. Where the server needs others, it stands alone.
     for_mirrors_only = mirrors.login or mirrors.headers or mirrors.sslverifystatus
     server = request.network
-    differs = server.extra_cas or (server.proxy, server.sslclientcert) != (
-        mirrors.proxy,
-        mirrors.sslclientcert,
-    )
-    alone = ("", "") if for_mirrors_only or differs else None
+    differs = (server.proxy, server.sslclientcert) != (mirrors.proxy, mirrors.sslclientcert)
+    alone = ("", "") if for_mirrors_only or server.extra_cas or differs else None
     return verdict._replace(packages=url, packages_login=login or alone)

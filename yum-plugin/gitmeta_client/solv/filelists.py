@@ -22,10 +22,10 @@ from gitmeta_client.solv.layout import (
     decode_id,
     encode_element,
     encode_id,
+    read_cache,
     read_span,
 )
 from gitmeta_client.solv.library import Checksums, Repo
-from gitmeta_client.solv.pages import read_cache
 from gitmeta_client.solv.seals import Unpatchable
 from gitmeta_format.limits import MIB
 

@@ -118,10 +118,8 @@ class Repo:
 
     def write(self, descriptor: int) -> None:
         """Write the bulky values in their records too: compressing pages takes most of the time."""
-        writer, in_record = (
-            self._lib.repowriter_create(self._repo),
-            _KeyFilter(lambda *_: IN_RECORD),
-        )
+        writer = self._lib.repowriter_create(self._repo)
+        in_record = _KeyFilter(lambda *_: IN_RECORD)
         self._lib.repowriter_set_keyfilter(writer, in_record, None)
         try:
             with self._stream(self._lib.fdopen(os.dup(descriptor), b"w")) as stream:

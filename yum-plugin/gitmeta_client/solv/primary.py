@@ -12,8 +12,8 @@ import re
 from typing import BinaryIO, Dict, Iterable, List, Tuple
 
 from gitmeta_client.solv.changes import Changes
+from gitmeta_client.solv.layout import read_cache
 from gitmeta_client.solv.library import Repo
-from gitmeta_client.solv.pages import read_cache
 from gitmeta_client.solv.records import cut, read_note
 
 _ENTRY = re.compile(rb"""<rpm:entry\s(?!name="[^"(][^"]*"(?: pre="1")?/>)[^>]*>""")

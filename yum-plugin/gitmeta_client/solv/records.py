@@ -9,9 +9,8 @@ import marshal
 import os
 from typing import Any, BinaryIO, List, NamedTuple, Sequence
 
-from gitmeta_client.solv.layout import Layout, Reader, encode_id, read_span
+from gitmeta_client.solv.layout import Layout, Reader, encode_id, read_cache, read_span
 from gitmeta_client.solv.library import Repo
-from gitmeta_client.solv.pages import read_cache
 from gitmeta_client.solv.seals import Unpatchable
 
 _NOTE = b"gitmeta2"

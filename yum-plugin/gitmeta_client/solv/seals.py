@@ -33,10 +33,8 @@ def stamp_for(repomd: bytes) -> str:
 
 def stamp_of(cache: Path) -> str:
     """Return a cache's stamp; nothing if it has none."""
-    with contextlib.suppress(OSError), cache.open("rb") as file:
-        file.seek(
-            *(_STAMP_AT, os.SEEK_SET) if _has_userdata(file) else (-_STAMP_BYTES, os.SEEK_END)
-        )
+    with contextlib.suppress(OSError, ValueError), cache.open("rb") as file:
+        file.seek(_STAMP_AT if _has_userdata(file) else cache.stat().st_size - _STAMP_BYTES)
         return file.read(_STAMP_BYTES).hex()
     return ""
 

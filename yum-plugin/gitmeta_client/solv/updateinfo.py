@@ -11,9 +11,8 @@ import marshal
 from typing import BinaryIO, Tuple
 
 from gitmeta_client.solv.changes import Changes
-from gitmeta_client.solv.layout import Reader, encode_id, read_span
+from gitmeta_client.solv.layout import Reader, encode_id, read_cache, read_span
 from gitmeta_client.solv.library import Repo
-from gitmeta_client.solv.pages import read_cache
 from gitmeta_client.solv.records import Records, cut, read_note
 from gitmeta_client.solv.renumber import Renumberer
 from gitmeta_client.solv.seals import Unpatchable

@@ -5,9 +5,8 @@ import os
 import threading
 from typing import Dict, Iterator, List, Tuple
 
-from gitmeta_client.network import Network
+from gitmeta_client.network import Exchange, Network, Reply
 from gitmeta_client.transport import curl
-from gitmeta_client.transport.exchange import Exchange, Reply
 from gitmeta_format.urls import origin
 
 Pauses = Dict[object, Tuple[float, str]]  # by URL or origin: until when, and the refusal

@@ -9,8 +9,7 @@ import time
 from ctypes import byref, c_char_p, c_int, c_long, c_size_t, c_void_p
 from typing import Any, Dict, Iterator, Optional
 
-from gitmeta_client.network import NO_PROXY
-from gitmeta_client.transport.exchange import Exchange, Reply
+from gitmeta_client.network import NO_PROXY, Exchange, Reply
 from gitmeta_format.errors import UsageError
 from gitmeta_format.limits import MIB, check_size
 

@@ -4,7 +4,7 @@ import contextlib
 import time
 from typing import Dict, Iterator, List, Optional, Sequence
 
-from gitmeta_client.cache.held import Held
+from gitmeta_client.cache.output import Held
 from gitmeta_client.cache.store import Emptied, Store
 from gitmeta_client.outcome import NotMirrored
 from gitmeta_client.request import Request, UpstreamConfig

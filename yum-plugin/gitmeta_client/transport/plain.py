@@ -7,8 +7,7 @@ import time
 import urllib.request
 from typing import Any, Iterator
 
-from gitmeta_client.network import NO_PROXY
-from gitmeta_client.transport.exchange import Exchange, Reply
+from gitmeta_client.network import NO_PROXY, Exchange, Reply
 from gitmeta_format.errors import UsageError
 from gitmeta_format.limits import CHUNK_BYTES
 

@@ -5,7 +5,7 @@ import functools
 import time
 from typing import Callable, Dict, List, NamedTuple, Optional, Tuple
 
-from gitmeta_client.cache.held import Held
+from gitmeta_client.cache.output import Held
 from gitmeta_client.cache.store import Store
 from gitmeta_client.request import Request, UpstreamConfig
 from gitmeta_client.source import Source

@@ -5,9 +5,8 @@ repository's secrets on its command line or in its environment.
 """
 
 import contextlib
-import io
 import re
-from typing import Any, Iterable, Iterator, List, Optional
+from typing import Iterable, Iterator, List, Optional
 
 from gitmeta_client.cache.store import Store
 from gitmeta_client.transport.web import Web
@@ -19,29 +18,17 @@ _HEADERS = {"Content-Type": "application/x-git-upload-pack-request", "Git-Protoc
 _PACK_DATA, _ERROR = b"\1", b"\3"
 
 
-class _Stream(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(rest))
-        buffer[:count], self._rest = rest[:count], rest[count:]
-        return count
-
-
 @contextlib.contextmanager
 def _command(
     web: Web, url: str, name: str, arguments: List[str], limit: int
 ) -> Iterator[Iterator[bytes]]:
+    from gitmeta_client.cache.pack import Stream  # most pulls need none of it
+
     lines = b"".join(pkt(f"{argument}\n".encode()) for argument in arguments)
     body = pkt(f"command={name}\n".encode()) + DELIMITER + lines + pkt(None)
     with web.open(join_url(url, "git-upload-pack"), limit, _HEADERS, body) as reply:
-        yield _checked(read_pkts(io.BufferedReader(_Stream(reply.chunks)).read))
+        stream = Stream(reply.chunks)
+        yield _checked(read_pkts(lambda size: stream.take(size) if stream.has_more() else b""))
 
 
 def _checked(lines: Iterable[Optional[bytes]]) -> Iterator[bytes]:

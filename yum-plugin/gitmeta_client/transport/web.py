@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Dict, Iterator, Optional
 from urllib.parse import unquote, urljoin, urlsplit
 
-from gitmeta_client.network import Network
+from gitmeta_client.network import Exchange, Network, Reply
 from gitmeta_client.transport.connections import Connections, Pauses
-from gitmeta_client.transport.exchange import Exchange, Reply
 from gitmeta_format import files
 from gitmeta_format.errors import DownloadError, Missing, Unreachable
 from gitmeta_format.limits import DEFAULT_LIMITS, Limits, capped, check_size

@@ -12,13 +12,12 @@ from gitmeta_client.exact.originals import Originals
 from gitmeta_client.exact.plan import NOT_REPRODUCIBLE
 from gitmeta_client.host.hook import Order, checked_settings, fill, guarded
 from gitmeta_client.host.repo import Repo
-from gitmeta_client.network import NO_PROXY, Network
+from gitmeta_client.network import NO_PROXY, read_network
 from gitmeta_client.outcome import NotMirrored
 from gitmeta_client.request import UpstreamConfig
 from gitmeta_format import files
 from gitmeta_format.repomd import parse_repomd
 from gitmeta_format.tree import REPOMD_FILE
-from gitmeta_format.urls import with_login
 
 PLUGIN = "/usr/lib/yum-plugins/gitmeta.py"
 # The plugin has these two names too.
@@ -68,19 +67,9 @@ def _is_set_aside(path: Path) -> bool:
 
 
 def _upstream(asked: Dict[str, Any]) -> UpstreamConfig:
-    def text(name: str) -> str:
-        return str(asked.get(name) or "")
-
-    proxy = with_login(text("proxy"), text("proxy_username"), text("proxy_password"))
-    network = Network(
-        proxy={None: NO_PROXY, "libproxy": ""}.get(asked["proxy"], proxy),  # yum reads _none_ so
-        sslcacert=text("sslcacert"),
-        sslclientcert=text("sslclientcert"),
-        sslclientkey=text("sslclientkey"),
-        sslverify=bool(asked["sslverify"]),
-        login=(text("username"), text("password")) if text("username") else None,
-        headers=tuple((asked["http_headers"] or {}).items()),
-    )
+    network = read_network(asked.get, map(":".join, (asked["http_headers"] or {}).items()))
+    proxies = {None: NO_PROXY, "libproxy": ""}  # yum reads _none_ as None
+    network = network._replace(proxy=proxies.get(asked["proxy"], network.proxy))
     variables = tuple((name, str(value)) for name, value in asked.get("variables", {}).items())
-    lists = text("mirrorlist"), text("metalink")
+    lists = asked.get("mirrorlist") or "", asked.get("metalink") or ""
     return UpstreamConfig(tuple(asked["baseurl"]), *lists, network, variables)
