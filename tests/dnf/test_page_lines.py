@@ -42,7 +42,7 @@ def blocks(url):
 
 def write(machine, name, text):
     """Save a .repo file or gitmeta.conf where this machine's dnf reads it."""
-    if hasattr(machine, "sid"):
+    if hasattr(machine, "enter"):
         machine.write(
             f"etc/{'dnf/plugins' if name.endswith('.conf') else 'yum.repos.d'}/{name}", text
         )

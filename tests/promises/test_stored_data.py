@@ -10,6 +10,7 @@ import time
 import pytest
 
 from gitmeta_bench.dnfroot import DnfRoot
+from gitmeta_client.cache.state import read_state
 from tests.dnf.conftest import World, repodata  # noqa: F401
 from tests.promises import story
 from tests.promises.story import (
@@ -107,6 +108,27 @@ def test_an_upgrade_costs_a_delta_and_a_downgrade_at_most_a_clone(
         assert downgraded - upgraded < clone * 1.1
     finally:
         host.stop()
+
+
+def test_what_a_release_learned_of_exact_bytes_is_kept(released, server, upstream, tmp_path):
+    server.start("--workers=1").run("sync", "r/c", "--from", _published(upstream, 0))
+    pull = "pull", server.source(), tmp_path / "out", "--exact", f"--baseurl={upstream.url}"
+    run(released.client, *pull)
+    store = tmp_path / "out/.gitmeta"
+    learned, state = json.loads((store / "exact.json").read_text()), read_state(store)
+    assert state.recipes == learned["types"] != {}
+    assert (state.fetched_bytes, state.full_bytes) == (
+        learned["fetched_bytes"],
+        learned["made_bytes"],
+    )
+    server.run("sync", "r/c", "--from", _published(upstream, 1))
+    assert "downloaded" not in run(*CLIENT, *pull).stdout
+    assert repos.read_repo(tmp_path / "out") == repos.on_day(1)
+    assert read_state(store).full_bytes > state.full_bytes
+
+
+def _published(upstream, day):
+    return repos.write_repo(upstream.folder, repos.on_day(day), day + 1)
 
 
 @pytest.mark.parametrize("pin", ["", "@prod"])

@@ -277,6 +277,7 @@ def test_the_repositorys_proxy_and_login_are_used(world, make_site):
     world.server.run("publish", world.mirror.folder)
     proxy = make_site(world.mirror.folder)
     logins = {"username": "me", "password": "secret", "proxy_username": "p", "proxy_password": "q"}
+    logins["proxy_auth_method"] = "basic"  # else libcurl waits until the proxy asks, for dnf5 too
     source = world.server.source(world.name, "http://127.0.0.1:2")
     world.add_repo(baseurl=dead_url(), gitmeta=source, proxy=proxy.url, **logins)
     assert version(world) == "1"
@@ -298,7 +299,8 @@ def test_dnf5daemon_reads_the_systems_copy_and_then_gets_deltas(world, signed):
     world.dnf.ask_daemon("-y", "install", "hello")
     assert (world.installed(), world.mirror.take_log()) == ("1", ["hello-1-1.noarch.rpm"])
     world.publish(2)
-    os.utime(primary(world), (1, 1))
+    for path in world.dnf.root.glob("var/cache/*/main-repo-*/repodata/*primary*"):
+        os.utime(path, (1, 1))
     world.dnf.ask_daemon("-y", "upgrade")
     assert (world.installed(), world.mirror.take_log()) == ("2", ["repomd.xml", RPM])
 
