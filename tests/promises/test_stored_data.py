@@ -111,6 +111,8 @@ def test_an_upgrade_costs_a_delta_and_a_downgrade_at_most_a_clone(
 
 
 def test_what_a_release_learned_of_exact_bytes_is_kept(released, server, upstream, tmp_path):
+    if not released.has_fleet:
+        pytest.skip("the first release made no exact bytes")
     server.start("--workers=1").run("sync", "r/c", "--from", _published(upstream, 0))
     pull = "pull", server.source(), tmp_path / "out", "--exact", f"--baseurl={upstream.url}"
     run(released.client, *pull)

@@ -120,7 +120,7 @@ class Scene:
             machine.set_plugin(server=server, pin=pin, gitmeta_trust=1)
 
     def _run(self, machine, *args, **options):
-        if hasattr(machine, "sid") and self.upstream == "folder":  # a chroot needs its own copy
+        if hasattr(machine, "enter") and self.upstream == "folder":  # a chroot needs its own copy
             inside = machine.root / self._folder.relative_to("/")
             shutil.rmtree(inside, ignore_errors=True)
             shutil.copytree(self._folder, inside)
