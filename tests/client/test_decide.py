@@ -191,12 +191,14 @@ EXPIRED = cache(checked=1, is_expired=True)
         (EXPIRED, LATER, "FRESH", "NOW", "NOW", "FRESH"),
         (NO_CACHE, LATER, "FRESH", "NOW", "FRESH", "FRESH"),
         (NO_CACHE, EXPIRED, "ANY", "NOW", "ANY", "ANY"),
+        (NO_CACHE, LATER, "CACHE_ONLY", None, "CACHE_ONLY", "CACHE_ONLY"),
+        (NO_CACHE, LATER._replace(has_wanted_types=False), "FRESH", "NOW", "NOW", "FRESH"),
         (NO_CACHE, NO_CACHE, "FRESH", None, None, None),
         (LATER, EARLIER, "NOW", None, None, None),
     ],
 )
 def test_when_a_user_takes_roots_cache(own, roots, need, on_dnf4, on_dnf5, if_pinned):
-    cases = (False, False), (False, True), (True, False)
+    cases = (False, False, False), (False, True, False), (True, False, False)
     left = [need_with_roots_copy(own, roots, Need[need], *case) for case in cases]
     assert [each and each.name for each in left] == [on_dnf4, on_dnf5, if_pinned]
 

@@ -65,6 +65,22 @@ def test_what_clean_all_leaves_is_not_taken_for_a_cache(world):
     assert (world.installed(), world.metadata_requests()) == ("2", [])
 
 
+@pytest.mark.parametrize("key_is", ["local", "remote"])
+def test_a_key_that_was_accepted_under_assumeyes_serves_a_later_fallback(
+    world, key, make_site, key_is
+):
+    world.key, host = key, make_site()
+    (host.folder / "key").write_bytes(key.public.read_bytes())
+    gpgkey = f"file://{key.public}" if key_is == "local" else f"{host.url}/key"
+    world.publish(1)
+    world.add_repo(repo_gpgcheck=1, gpgkey=gpgkey)
+    world.run("makecache")
+    assert world.metadata_requests() == []
+    world.publish(2, synced=False)
+    assert "hello-0:2" in world.run("--assumeno", "--refresh", "repoquery").stdout
+    assert world.metadata_requests() != []
+
+
 def test_the_groups_that_dnf_has_unpacked_go_with_their_snapshot(world):
     world.publish(1)
     world.add_repo()

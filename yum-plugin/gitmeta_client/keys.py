@@ -1,5 +1,6 @@
 """The keys that may sign a repository's repomd.xml."""
 
+import contextlib
 from pathlib import Path
 from typing import Callable, List, NamedTuple, Optional, Sequence, Tuple
 from urllib.parse import unquote, urlsplit
@@ -75,6 +76,19 @@ class Keys(NamedTuple):
         if not any(keys):
             raise UsageError("repo_gpgcheck is on, but no gpgkey has been accepted yet")
         return keys
+
+    def hand_to_dnf(self, kept: Path) -> None:
+        """Under -y, fill dnf's empty keyring as dnf would have. A later fallback needs the keys."""
+        if not (self.assume_yes and self.pubring) or any(self.pubring.glob("*")):
+            return
+        import ctypes  # most runs need none of it
+
+        with contextlib.suppress(OSError):
+            librepo = ctypes.CDLL("librepo.so.0")  # only it knows the keyring's format
+            self.pubring.mkdir(parents=True, exist_ok=True)
+            paths = [*self.local_paths, *(_copy_of(url, kept) for url in self.locations)]
+            for path in filter(Path.is_file, paths):
+                librepo.lr_gpg_import_key(bytes(path), bytes(self.pubring), None)
 
 
 def _copy_of(url: str, kept: Path) -> Path:

@@ -45,14 +45,14 @@ def run_stages(
 ) -> Outcome:
     """Take a pull from what is held to its outcome. Without `writes`, it ends in the store."""
     trust.check_policy(request.terms)
-    checks, claim = Checks(request, store, finder, held), None
+    checks, claim = Checks(request, store, finder, held if writes else None), None
     try:
         if not finder.may_find_one():
             return Outcome(NotMirrored("neither its mirror list nor its mirror names a source"))
 
         # What does upstream claim is current, and is that held already?
         claim = finder.upstream.claim() if request.terms.follows_upstream else None
-        if writes and checks.keeps_held(claim):
+        if checks.keeps_held(claim):
             return Outcome()
         reason = finder.why_dnf_does_better()
         if reason:
@@ -63,7 +63,7 @@ def run_stages(
             with finder.trying(found):
                 remote = Remote(found, request, store)
                 pointer = remote.find(claim)
-                if writes and checks.keeps_held(claim, pointer):
+                if checks.keeps_held(claim, pointer):
                     return Outcome(source=found.source, pointer=pointer)
 
                 # Fetch it, let trust.py decide on it, and write it, which verifies the shards.
@@ -80,6 +80,6 @@ def run_stages(
     except NotMirrored as error:
         return Outcome(error)
     except (DownloadError, BadData) as error:
-        reason = checks.why_outdated_stays(claim) if writes else ""
+        reason = checks.why_outdated_stays(claim)
         kept = KeptOutdated(f"{error}; going on with the outdated metadata, since {reason}")
         return Outcome(kept if reason else error)

@@ -92,7 +92,7 @@ class Request(NamedTuple):
     limits: Limits = DEFAULT_LIMITS
     transport: str = "auto"
     allow_rollback: bool = False
-    # The rest is for the plugins. host/requests.py alone fills it in.
+    # The rest is for the plugins.
     is_dnf_cache: bool = False  # leave dnf's own download in `folder` while it is current
     solv: Optional[SolvFiles] = None  # caches to bring up to date along with `folder`
     discover: bool = False  # with no source configured, look for one on upstream's mirrors

@@ -147,17 +147,20 @@ def decide_unasked(policy: Policy, cache: CacheFacts, need: Need) -> Action:
 
 
 def need_with_roots_copy(
-    own: CacheFacts, roots: CacheFacts, need: Need, is_pinned: bool, is_dnf5: bool
+    own: CacheFacts, roots: CacheFacts, need: Need, is_pinned: bool, is_dnf5: bool, is_signed: bool
 ) -> Optional[Need]:
     """Return the need with which a user goes on from root's cache; None if the user's own stays."""
-    is_newer = roots.is_whole and roots.checked > own.checked
+    # dnf would check its own signed download with the user's keyring, which lacks the key.
+    if not roots.is_whole or (is_signed and roots.accepted_under is None):
+        return None
+    is_newer = roots.checked > own.checked
     if is_newer and (is_pinned or (need is Need.ANY and not roots.is_expired)):
         return need
-    if is_pinned or own.serves(need) or not roots.is_whole:
+    if is_pinned or own.serves(need):
         return None
-    if is_dnf5 and not own.serves(Need.ANY):  # it would take root's itself, and ask nobody
-        return need
-    return Need.NOW if is_newer else None
+    if is_dnf5 and roots.serves(Need.ANY) and not own.serves(Need.ANY):
+        return need  # dnf5 would take root's itself, and ask nobody
+    return Need.NOW if is_newer and need is not Need.CACHE_ONLY else None
 
 
 def decide(

@@ -115,6 +115,12 @@ def test_damage_that_dnf_has_written_into_a_new_file_is_not_sealed(machine):
     assert "damaged" in machine.update(NEW).skipped["primary"]
 
 
+def test_after_a_patch_that_was_cut_off_dnf_parses_once(machine):
+    machine.solv.updateinfo.with_name(f".draft-{machine.solv.updateinfo.name}").touch()
+    assert machine.update(NEW).skipped == {"updateinfo": "the last patch was cut off"}
+    assert machine.update(OLD).types == ALL
+
+
 def test_a_cache_that_dnf_built_unseen_is_left_to_it_once(tmp_path):
     machine = Machine(tmp_path)
     machine.pull(OLD)

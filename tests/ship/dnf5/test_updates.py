@@ -152,7 +152,8 @@ def test_tab_completion_asks_no_server_and_leaves_the_cache_whole(world, signed)
 def test_a_memo_ends_when_the_key_changes(world, signed, other_key):
     warm_up(world)
     world.dnf.add_key(other_key)
-    assert "made with another key" in refusal(world)
+    assert "made with another key" in world.run("repoquery").stderr
+    assert world.metadata_requests(), "only dnf5's own keyring still has the old key"
 
 
 def test_a_memo_ends_when_a_variable_changes(world):
@@ -191,6 +192,13 @@ def test_with_a_dead_server_dnf5_downloads_and_checks_as_usual(world, signed):
     result = world.run("install", "--refresh", "hello")
     assert (result.stderr.count("Connection refused"), world.installed()) == (1, "2")
     assert "repomd.xml.asc" in world.mirror.take_log()
+
+
+def test_a_key_that_was_accepted_under_assumeyes_serves_a_later_fallback(world, signed):
+    world.publish(2, synced=False)
+    query = "--assumeno", "--refresh", "repoquery", "--qf=%{version}"
+    assert world.dnf.enter("dnf5", *query).stdout == "2"
+    assert world.metadata_requests() != []
 
 
 def test_a_damaged_cache_is_written_again_from_the_store(world, signed):

@@ -8,7 +8,7 @@ from gitmeta_format import files
 
 def borrow(roots: Output, own: Output) -> bool:
     """Copy root's repodata, with the time of its last check. Return whether it was another."""
-    if roots.repomd == own.repomd and own.is_whole():
+    if (roots.repomd, roots.receipt) == (own.repomd, own.receipt) and own.is_whole():
         own.mark_checked(roots.checked)
         return False
     shutil.rmtree(str(own.repodata), ignore_errors=True)

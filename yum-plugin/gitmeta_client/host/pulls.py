@@ -1,7 +1,6 @@
 """A run's pulls and lookups, side by side and over shared connections."""
 
 import contextlib
-import signal
 import threading
 from typing import Callable, Dict, List, TypeVar, Union
 
@@ -31,8 +30,6 @@ def side_by_side(
     waiting = iter(list(enumerate(tasks)))
 
     def work(connections: Connections) -> None:
-        # dnf lets SIGPIPE end it, which a write to a closed connection would raise.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
         for number, task in waiting:
             try:
                 endings[number] = do(task, connections)

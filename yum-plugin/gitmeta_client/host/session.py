@@ -115,11 +115,13 @@ class Session:
         return tags
 
     def _completed(self, repo: Repo, answer: Answer) -> Answer:
-        """Add the pin's warning, and what it takes to seal the caches that dnf will parse."""
+        """Give dnf the keys, the pin's warning, and what it takes to seal the caches it parses."""
         if isinstance(answer, PinError):
             return answer
         warning = self._pins.warning(repo)
         answer = answer._replace(warning=warning and printable(f"gitmeta: {warning}"))
+        if repo.keys and answer.verified:
+            repo.keys.hand_to_dnf(repo.store / "keys")
         if not (repo.solv and self._settings.patch_solv and self.is_on(repo)):
             return answer
         current = seals.stamp_for(Output(repo.cache).repomd) if answer.ready else None
@@ -177,15 +179,15 @@ class Session:
             return need
         with contextlib.suppress(OSError):  # root's cache may be unreadable, or change meanwhile
             own, roots = Output(repo.cache), Output(system / repo.cache.name)
-            facts, is_pinned = [cache_facts(repo, o) for o in (own, roots)], self.is_pinned(repo)
-            left = need_with_roots_copy(facts[0], facts[1], need, is_pinned, self._is_dnf5)
-            # dnf would check its own signed download with the user's keyring, which lacks the key.
-            if left is None or (repo.keys and not roots.receipt):
+            facts = cache_facts(repo, own), cache_facts(repo, roots)
+            is_pinned = self.is_pinned(repo)
+            left = need_with_roots_copy(*facts, need, is_pinned, self._is_dnf5, bool(repo.keys))
+            if left is None:
                 return need
             if borrow(roots, own):
                 for cache in repo.solv or ():
                     seals.copy_sealed(system / cache.relative_to(repo.cache.parent), cache)
-            if self._is_dnf5 and not is_pinned:  # its own copy would count as new
+            if self._is_dnf5 and not is_pinned and left is not Need.NOW:  # as after dnf5's own copy
                 Output(repo.cache).mark_checked()
             return left
         return need

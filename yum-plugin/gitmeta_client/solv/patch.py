@@ -56,6 +56,7 @@ class SolvPatch(contextlib.ExitStack):
             name: Future() for name in (*caches, "repomd", "packages")
         }
         self._done: Dict[str, "Future[bool]"] = {}  # whether the draft is untidy
+        self._skipped: Dict[str, str] = {}
         self.callback(self._tell_nothing_more)
         with contextlib.suppress(BadData, OSError, KeyError):
             self._records = parse_repomd(self._old_repomd).records
@@ -75,7 +76,7 @@ class SolvPatch(contextlib.ExitStack):
         self._news["repomd"].set_result(repomd)
         self._tell_nothing_more()
         wait(self._done.values(), LONGEST_WAIT_SECONDS)
-        skipped, is_untidy = {}, False
+        skipped, is_untidy = self._skipped, False
         for type, done in self._done.items():
             try:
                 if not done.done():
@@ -91,7 +92,8 @@ class SolvPatch(contextlib.ExitStack):
 
     def _open(self, type: str, cache: Path, xml: Path) -> None:
         self.callback(files.remove, _draft_path(cache))
-        if _draft_path(cache).exists():  # the last patch ended the process, and so might this one
+        if _draft_path(cache).exists():  # this patch might end the process too
+            self._skipped[type] = "the last patch was cut off"
             return
         if xml.exists():
             self._old_xml[type] = self.enter_context(xml.open("rb"))

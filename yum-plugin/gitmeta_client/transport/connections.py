@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import threading
 from typing import Dict, Iterator, List, Tuple
 
@@ -25,7 +26,7 @@ class Connections:
 
     def close(self) -> None:
         """A connection that is in use stays open: after Ctrl-C, its thread may still be running."""
-        with _lock:
+        with _lock, _without_sigpipe():
             for idle in self._idle.values():
                 while idle:
                     curl.close(idle.pop())
@@ -46,7 +47,7 @@ class Connections:
             return
         multi = multi or library.curl_multi_init()
         try:
-            with curl.Transfer(library, multi, exchange) as transfer:
+            with _without_sigpipe(), curl.Transfer(library, multi, exchange) as transfer:
                 yield transfer.reply(cas)
         finally:
             idle.append(multi)
@@ -63,3 +64,14 @@ class Connections:
             bundle.write(network.all_cas())
             self._bundles[network] = bundle.name
         return self._bundles[network]
+
+
+@contextlib.contextmanager
+def _without_sigpipe() -> Iterator[None]:
+    """Keep a write to a closed connection from ending dnf, which does not ignore that signal."""
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
+    try:
+        yield
+    finally:
+        signal.sigtimedwait([signal.SIGPIPE], 0)
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)

@@ -10,7 +10,7 @@ from ctypes import byref, c_char_p, c_int, c_long, c_size_t, c_void_p
 from typing import Any, Dict, Iterator, Optional
 
 from gitmeta_client.network import NO_PROXY, Exchange, Reply
-from gitmeta_format.errors import UsageError
+from gitmeta_format.errors import BadData, UsageError
 from gitmeta_format.limits import MIB, check_size
 
 # The numbers are those of curl.h.
@@ -19,7 +19,7 @@ _BODY_FILE, _ERROR_TEXT, _HEADER_LINES, _HEADER_FILE = 10001, 10010, 10023, 1002
 _IP_VERSIONS = {"ipv4": 1, "4": 1, "ipv6": 2, "6": 2}
 _PROXY_LOGINS = {"none": 0, "basic": 1, "digest": 2, "negotiate": 4, "ntlm": 8, "digest_ie": 16}
 _ANY_PROXY_LOGIN = ~16
-_BAD_CERTIFICATE_FILE = (58, 77)
+_BAD_CERTIFICATE_FILE, _TOO_LARGE = (58, 77), 63
 _SAFE_TO_QUOTE = (28, 35, 56, 60, 91, *_BAD_CERTIFICATE_FILE)  # others may show a proxy's password
 
 
@@ -41,6 +41,8 @@ def library() -> Optional[ctypes.CDLL]:
                 for call in (curl.curl_easy_init, curl.curl_multi_init, curl.curl_slist_append):
                     call.restype = Pointer
                 curl.open_memstream.restype, curl.curl_easy_strerror.restype = Pointer, c_char_p
+                for call in (curl.curl_easy_setopt, curl.curl_easy_getinfo):  # these take more
+                    call.argtypes = [c_void_p, c_int]
                 curl.curl_multi_info_read.restype = ctypes.POINTER(_Message)
                 curl.curl_global_init(c_long(3))  # CURL_GLOBAL_ALL
                 return curl
@@ -118,6 +120,8 @@ class Transfer(contextlib.ExitStack):
             cause = (text or self._curl.curl_easy_strerror(self._result)).decode("latin-1")
             if self._result in _BAD_CERTIFICATE_FILE:
                 raise UsageError(f"cannot use a certificate: {cause}")
+            if self._result == _TOO_LARGE:
+                raise BadData(f"a reply is larger than the limit of {self._exchange.limit:,} bytes")
             errno = 0 if text else self._number(_OS_ERRNO)
             raise OSError(os.strerror(errno) if errno else cause)
 
@@ -170,6 +174,7 @@ def _options(exchange: Exchange, cas: str) -> Dict[int, Any]:
         10025: text(network.sslclientcert),  # SSLCERT
         10065: text(cas),  # CAINFO
         10087: text(network.sslclientkey),  # SSLKEY
+        10097: Pointer() if network.sslcacert else None,  # CAPATH, which Debian's has built in
         10246: text(network.proxy_sslcacert),  # PROXY_CAINFO
         10254: text(network.proxy_sslclientcert),  # PROXY_SSLCERT
         10256: text(network.proxy_sslclientkey),  # PROXY_SSLKEY

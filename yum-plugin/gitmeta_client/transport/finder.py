@@ -105,8 +105,9 @@ class Finder:
     def trying(self, found: Found) -> Iterator[None]:
         """Note why a source failed, and go on after the block."""
         try:
-            with self._reaching(found.source.url, found.web):
-                yield
+            yield
+        except Unreachable as error:
+            self._errors.append(self._down.setdefault(_route(found.source.url, found.web), error))
         except (DownloadError, BadData) as error:
             self._errors.append(error)
 

@@ -1,0 +1,65 @@
+"""A user's run starts from root's cache, and must not become staler or bolder by that."""
+
+import time
+
+import pytest
+
+from gitmeta_client.cache.output import Output
+from gitmeta_client.host.repo import Repo
+from gitmeta_client.host.session import Session
+from gitmeta_client.host.settings import Settings
+from gitmeta_client.request import UpstreamConfig
+from gitmeta_client.trust import Need
+from tests.support.fleet import Rpm
+from tests.support.web import dead_url
+
+
+@pytest.fixture
+def prepare(tmp_path):
+    """Run root's or the user's session on repositories given as id, baseurl and gitmeta=."""
+
+    def run(who, need, *repos, is_dnf5=True):
+        options = {"metadata_expire": 3600}
+        needs = [
+            (Repo(id, tmp_path / who / id, UpstreamConfig((url,)), None, source, **options), need)
+            for id, url, source in repos
+        ]
+        settings = Settings(gitmeta_trust="@" in repos[0][2])
+        system = tmp_path / "root" if who == "user" else None
+        return Session(settings, True, len, len, system, is_dnf5=is_dnf5).prepare_all(needs)
+
+    return run
+
+
+def test_a_failed_pull_does_not_make_roots_old_copy_fresh(world, prepare, tmp_path):
+    repo = "r", world.mirror.url, world.source
+    world.publish(1)
+    for who, days in (("user", 10), ("root", 9)):
+        prepare(who, Need.FRESH, repo)
+        Output(tmp_path / who / "r").mark_checked(time.time() - days * 86400)
+    world.publish(2)
+    world.mirror.answer("repomd", 404)
+    assert not prepare("user", Need.FRESH, repo)[0].ready
+    world.mirror.faults.clear()
+    prepare("user", Need.FRESH, repo)
+    assert Output(tmp_path / "user/r").upstream_repomd == world.repomd
+
+
+def test_cache_only_asks_nobody_although_root_has_a_cache(world, prepare):
+    repo = "r", world.mirror.url, world.source
+    world.publish(1)
+    prepare("root", Need.FRESH, repo)
+    world.publish(2)
+    assert not prepare("user", Need.CACHE_ONLY, repo, is_dnf5=False)[0].ready
+    assert world.mirror.take_log() == []
+
+
+def test_a_user_follows_roots_move_also_in_a_channel_that_has_not_changed(fleet, prepare):
+    fleet.server.start()
+    repos = [(c, dead_url(), fleet.server.source(f"r/{c}@prod")) for c in "ab"]
+    fleet.publish("b", Rpm("y-1-1"))
+    for version in (1, 2):
+        fleet.publish("a", Rpm(f"x-{version}-1"))
+        fleet.tag()
+        prepare("root", Need.NOW, *repos)
+        assert [answer.ready for answer in prepare("user", Need.CACHE_ONLY, *repos)] == [True, True]
