@@ -76,6 +76,8 @@ class Life:
             user = NOBODY if pick.random() < (0.05 if changes else 0.3) else 0
             if user and self._differs_on_purpose(args):
                 args = ["--refresh", *(arg for arg in args if arg != "-C")]
+            if any(arg.endswith("metadata_expire=0") for arg in args):
+                self._wait(2)  # dnf counts whole seconds, and a quick run may begin in the last's
             self._compare(["dnf5" if self._is_dnf5 else "dnf", "-q", *args], user)
             if changes:
                 assert _installed(self.ours) == _installed(self.plain), "\n".join(self.story)
@@ -115,7 +117,7 @@ class Life:
         self._mirror.take_log()
 
     def _wait(self, seconds):
-        self.story.append(f"{seconds // HOUR} hours pass")
+        self.story.append(f"{seconds / HOUR:.2g} hours pass")
         for machine in (self.plain, self.ours):
             grow_older(machine, seconds)
 
