@@ -11,6 +11,7 @@ from gitmeta_client.host.settings import Settings
 from gitmeta_client.request import UpstreamConfig
 from gitmeta_client.trust import Need
 from tests.support.fleet import Rpm
+from tests.support.repos import read_repo
 from tests.support.web import dead_url
 
 
@@ -43,6 +44,17 @@ def test_a_failed_pull_does_not_make_roots_old_copy_fresh(world, prepare, tmp_pa
     world.mirror.faults.clear()
     prepare("user", Need.FRESH, repo)
     assert Output(tmp_path / "user/r").upstream_repomd == world.repomd
+
+
+def test_on_dnf4_a_user_gets_only_the_types_that_dnf_would_download(world, tmp_path):
+    world.publish(1)
+    upstream = UpstreamConfig((world.mirror.url,))
+    roots = Repo("r", tmp_path / "root/r", upstream, ("primary", "other"), world.source)
+    own = roots._replace(cache=tmp_path / "user/r", types=("primary",))
+    Session(Settings(), True, len, len).prepare(roots, Need.FRESH)
+    assert Session(Settings(), True, len, len, tmp_path / "root").prepare(own, Need.ANY).ready
+    assert set(read_repo(own.cache, is_partial=True)) == {"primary"}
+    assert Output(own.cache).is_whole() and not Output(own.cache).receipt.covers(["other"])
 
 
 def test_cache_only_asks_nobody_although_root_has_a_cache(world, prepare):

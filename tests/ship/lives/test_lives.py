@@ -34,7 +34,7 @@ class Life:
     def __init__(self, folder, suite, seed, mirror, server, data, key):
         self._pick = pick = random.Random(seed)
         self._mirror, self._data, self._is_dnf5 = mirror, data, suite == "sid"
-        self.story = []
+        self._suite, self.story = suite, []
         # What dnf5 finds for such paths depends on whose cache it has copied, and when.
         rpms = build_rpms(folder / "rpms", pick, needs_filelists=not self._is_dnf5)
         self.plain = make_machine(folder / "plain", suite, has_plugin=False)
@@ -73,6 +73,9 @@ class Life:
             if pick.random() < 0.15:
                 self._wait(pick.choice(WAITS))
             args, changes = pick_command(pick)
+            # trixie's libcomps finds no group, and crashes at random, with gitmeta or without.
+            while self._suite == "trixie" and ("group" in args or args[-1].startswith("@")):
+                args, changes = pick_command(pick)
             user = NOBODY if pick.random() < (0.05 if changes else 0.3) else 0
             if user and self._differs_on_purpose(args):
                 args = ["--refresh", *(arg for arg in args if arg != "-C")]
@@ -83,9 +86,9 @@ class Life:
                 assert _installed(self.ours) == _installed(self.plain), "\n".join(self.story)
 
     def _differs_on_purpose(self, args):
-        """On dnf 4 a user's search reads root's cache, and under -C needs no key of the user's."""
+        """A user's -C needs no key of the user's, and on dnf 4 a search reads root's cache."""
         needs_key = "-C" in args and any(repo.key for repo in self._repos.values())
-        return not self._is_dnf5 and (needs_key or "search" in args or "provides" in args)
+        return needs_key or (not self._is_dnf5 and ("search" in args or "provides" in args))
 
     def _compare(self, command, user):
         self.story.append(f"{'user$' if user else 'root#'} {' '.join(command)}")

@@ -184,7 +184,7 @@ class Session:
             left = need_with_roots_copy(*facts, need, is_pinned, self._is_dnf5, bool(repo.keys))
             if left is None:
                 return need
-            if borrow(roots, own):
+            if borrow(roots, own, None if is_pinned or self._is_dnf5 else repo.types):
                 for cache in repo.solv or ():
                     seals.copy_sealed(system / cache.relative_to(repo.cache.parent), cache)
             if self._is_dnf5 and not is_pinned and left is not Need.NOW:  # as after dnf5's own copy
