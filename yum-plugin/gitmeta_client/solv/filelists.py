@@ -118,6 +118,8 @@ def _list_schema(layout: Layout, find_string: Callable[[bytes], int]) -> bytes:
         key(b"repository:solvables", b"flexarray", IN_RECORD),
         key(b"solvable:filelist", b"dirstrarray", IN_PAGES),
     ]
+    if not layout.record_count:
+        raise Unpatchable("the XML has no records")
     found = [each._replace(size=0) for each in layout.keys]
     if found != expected or sorted(layout.schemata) != [[1], [2]] or not layout.keys[1].size:
         raise Unpatchable("the cache holds other things than lists of files")
