@@ -48,7 +48,7 @@ def read_network(option: Callable[[str], Any], headers: Iterable[str] = ()) -> N
     network = Network(**{name: value for name, value in given.items() if value not in (None, "")})
     pairs = (header.partition(":") for header in headers)
     return network._replace(
-        proxy=with_login(network.proxy, option("proxy_username"), option("proxy_password")),
+        proxy=with_login(network.proxy or "", option("proxy_username"), option("proxy_password")),
         timeout=max(network.timeout, 0) or 30,
         login=(option("username"), option("password") or "") if option("username") else None,
         headers=tuple((name, value.strip()) for name, _, value in pairs),

@@ -130,8 +130,8 @@ class Finder:
 
     def _served(self) -> Sequence[Source]:
         """Return the sources behind the baseurls, if repomd.xml shows those to be gitmeta's."""
-        config, held = self.upstream.config, self._held
-        may_be = config.served and (not held or config.note_in(held.repomd.raw))
+        config, held, known = self.upstream.config, self._held, self.upstream.known_claim
+        may_be = config.served and (known or not held or config.note_in(held.repomd.raw))
         is_asked = may_be and self._request.terms.follows_upstream
         return config.served if is_asked and self.upstream.claim().note else ()
 
