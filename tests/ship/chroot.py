@@ -36,6 +36,8 @@ class ChrootMachine:
             (folder / name).mkdir(parents=True)
         self.root.chmod(0o755)
         (self.root / "tmp").chmod(0o1777)
+        # dnf5 looks up the machine's own name, and must not ask a resolver for it.
+        self.write("etc/hosts", f"127.0.0.1 localhost {os.uname().nodename}\n")
 
     def write(self, path, text):
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
