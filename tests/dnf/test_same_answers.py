@@ -81,6 +81,18 @@ def test_a_key_that_was_accepted_under_assumeyes_serves_a_later_fallback(
     assert world.metadata_requests() != []
 
 
+@pytest.mark.parametrize("flag", ["-C", "--refresh"])
+def test_a_run_that_fails_leaves_a_signed_cache_usable(world, key, flag):
+    world.key = key
+    world.publish(1)
+    world.add_repo(repo_gpgcheck=1, gpgkey=f"file://{key.public}")
+    world.run("makecache")
+    assert world.metadata_requests() == []
+    world.mirror.answer(".*", 404)
+    assert world.run(flag, "repoquery", "--changelogs", check=False).returncode == 1
+    assert "hello-0:1" in world.run("-C", "repoquery").stdout
+
+
 def test_the_groups_that_dnf_has_unpacked_go_with_their_snapshot(world):
     world.publish(1)
     world.add_repo()

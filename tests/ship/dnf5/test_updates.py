@@ -436,3 +436,11 @@ def test_countme_reaches_the_metalink_when_dnf5s_cookie_says_that_it_is_due(worl
     lists.take_log()
     world.run("--refresh", "makecache")
     assert [request.target for request in lists.log] == ["/metalink?repo=a&countme=1"]
+
+
+@pytest.mark.parametrize("flag", ["-C", "--refresh"])
+def test_a_run_that_fails_leaves_a_signed_cache_usable(world, signed, flag):
+    world.add_repo(skip_if_unavailable=0, **signed)
+    world.mirror.answer(".*", 404)
+    refusal(world, flag, "--changelogs")
+    assert version(world, "-C") == "1"

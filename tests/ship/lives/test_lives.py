@@ -21,7 +21,7 @@ from tests.support.repos import metalink
 
 SUITES = os.environ.get("GITMETA_LIVES", "bookworm sid").split()
 SEEDS = range(*map(int, os.environ.get("GITMETA_LIFE_SEEDS", "0:1").split(":")))
-COMMANDS = 100  # in one life
+COMMANDS, OUTAGES = 100, 6  # in one life; an outage of the mirror lasts for one command
 HOUR = 3600
 # No sum of the waits comes within half an hour of metadata_expire, so a slow run changes nothing.
 EXPIRE, WAITS = 6 * HOUR + HOUR // 2, [HOUR, 3 * HOUR, 7 * HOUR]
@@ -35,6 +35,7 @@ class Life:
         self._pick = pick = random.Random(seed)
         self._mirror, self._data, self._is_dnf5 = mirror, data, suite == "sid"
         self._suite, self.story = suite, []
+        self._outages = set(random.Random(-seed).sample(range(COMMANDS), OUTAGES))
         # What dnf5 finds for such paths depends on whose cache it has copied, and when.
         rpms = build_rpms(folder / "rpms", pick, needs_filelists=not self._is_dnf5)
         self.plain = make_machine(folder / "plain", suite, has_plugin=False)
@@ -64,7 +65,7 @@ class Life:
 
     def live(self):
         pick = self._pick
-        for _ in range(COMMANDS):
+        for number in range(COMMANDS):
             if pick.random() < 0.25:
                 id, is_synced = pick.choice(list(self._repos)), pick.random() < 0.9
                 self._repos[id].change()
@@ -81,7 +82,11 @@ class Life:
                 args = ["--refresh", *(arg for arg in args if arg != "-C")]
             if any(arg.endswith("metadata_expire=0") for arg in args):
                 self._wait(2)  # dnf counts whole seconds, and a quick run may begin in the last's
+            if number in self._outages:
+                self.story.append("the mirror is down")
+                self._mirror.answer(".*", 404)
             self._compare(["dnf5" if self._is_dnf5 else "dnf", "-q", *args], user)
+            self._mirror.faults.clear()
             if changes:
                 assert _installed(self.ours) == _installed(self.plain), "\n".join(self.story)
 
