@@ -46,6 +46,22 @@ def test_a_failed_pull_does_not_make_roots_old_copy_fresh(world, prepare, tmp_pa
     assert Output(tmp_path / "user/r").upstream_repomd == world.repomd
 
 
+@pytest.mark.parametrize("has_own", [False, True])
+def test_a_copy_that_upstream_has_not_confirmed_is_not_kept(world, prepare, tmp_path, has_own):
+    repo, cache = ("r", world.mirror.url, world.source), tmp_path / "user/r"
+    world.publish(1)
+    if has_own:
+        prepare("user", Need.FRESH, repo, is_dnf5=False)
+        Output(cache).mark_checked(time.time() - 86400)
+    before = Output(cache).repomd, Output(cache).checked
+    world.publish(2)
+    prepare("root", Need.FRESH, repo, is_dnf5=False)
+    world.mirror.answer("repomd", 404)
+    assert not prepare("user", Need.FRESH, repo, is_dnf5=False)[0].ready
+    assert (Output(cache).repomd, Output(cache).checked) == before
+    assert [path.name for path in cache.glob("repodata*")] == ["repodata"] * has_own
+
+
 def test_on_dnf4_a_user_gets_only_the_types_that_dnf_would_download(world, tmp_path):
     world.publish(1)
     upstream = UpstreamConfig((world.mirror.url,))

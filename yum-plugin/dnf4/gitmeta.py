@@ -15,8 +15,9 @@ import dnf
 import dnf.exceptions
 import dnf.repo
 
+from gitmeta_client.cache.aside import put_back, set_aside
+from gitmeta_client.cache.output import Output
 from gitmeta_client.dnf4.config import KEYS, Setopts, describe, note_added_types, with_options
-from gitmeta_client.dnf4.fallback import set_aside
 from gitmeta_client.host.repo import SWITCH, PinError, Repo, Verdict
 from gitmeta_client.host.repofiles import may_hold_a_pin
 from gitmeta_client.host.session import Answer, Session
@@ -124,10 +125,13 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
             raise _refusal(repo, f"gitmeta: dnf cannot load the pinned {repo.id}")
         if verdict.stale or verdict.ready:
             repo._repo.expire()
-        if not repo.repo_gpgcheck:
+        cache = Path(repo._repo.getCachedir())
+        if repo.repo_gpgcheck and Output(cache).receipt:
+            set_aside(cache)  # dnf would delete what it cannot verify, and only then download
+        try:
             return load()
-        with set_aside(Path(repo._repo.getCachedir())):
-            return load()
+        finally:
+            put_back(cache)
 
     def _verdict(self, repo: Any) -> Verdict:
         """When dnf loads the first repository, prepare all that it will load, side by side."""

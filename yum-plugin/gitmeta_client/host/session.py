@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Callable, Dict, List, Optional, Sequence, Set, Tuple, Union
 
-from gitmeta_client.cache.borrow import borrow
+from gitmeta_client.cache.borrow import borrow, end_loan
 from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import read_state
 from gitmeta_client.host import steps
@@ -54,6 +54,7 @@ class Session:
         self._warn = warn
         self._system_cachedir = system_cachedir
         self._warned: Set[str] = set()
+        self._loans: Dict[Repo, bool] = {}  # copies of root's cache; whether a pull must confirm it
         self._pins = Pins(settings, system_cachedir)
 
     def prepare(self, repo: Repo, need: Need) -> Verdict:
@@ -95,6 +96,10 @@ class Session:
                 steps.align(group, pulled, pull_steps)
             elif steps.is_mixed(group):
                 answers.update({repo: _pin_error(repo, _MIXED) for repo in group})
+        while self._loans:
+            repo, is_on_trial = self._loans.popitem()
+            answer = answers[repo]
+            end_loan(repo.cache, not is_on_trial or (isinstance(answer, Verdict) and answer.ready))
         return [self._completed(repo, answers[repo]) for repo, _ in needs]
 
     def is_pinned(self, repo: Repo) -> bool:
@@ -184,11 +189,14 @@ class Session:
             left = need_with_roots_copy(*facts, need, is_pinned, self._is_dnf5, bool(repo.keys))
             if left is None:
                 return need
+            is_on_trial = left is Need.NOW and not is_pinned
             if borrow(roots, own, None if is_pinned or self._is_dnf5 else repo.types):
+                self._loans[repo] = is_on_trial
                 for cache in repo.solv or ():
                     seals.copy_sealed(system / cache.relative_to(repo.cache.parent), cache)
-            if self._is_dnf5 and not is_pinned and left is not Need.NOW:  # as after dnf5's own copy
-                Output(repo.cache).mark_checked()
+            if not is_on_trial:  # dnf5 takes its own copy of root's for new
+                is_new = self._is_dnf5 and not is_pinned
+                Output(repo.cache).mark_checked(time.time() if is_new else facts[1].checked)
             return left
         return need
 
