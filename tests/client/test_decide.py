@@ -203,5 +203,12 @@ def test_when_a_user_takes_roots_cache(own, roots, need, on_dnf4, on_dnf5, if_pi
     assert [each and each.name for each in left] == [on_dnf4, on_dnf5, if_pinned]
 
 
+def test_roots_own_signed_download_is_taken_only_where_dnf_would_take_it():
+    roots = LATER._replace(accepted_under=None)
+    cases = (False, False), (False, True), (True, True)
+    left = [need_with_roots_copy(NO_CACHE, roots, Need.FRESH, *case, True) for case in cases]
+    assert left == [None, Need.FRESH, None]
+
+
 def test_what_only_a_trusted_server_vouched_for_goes_with_that_trust():
     assert decide_unasked(PLAIN, cache(TRUSTING), Need.CACHE_ONLY) is Action.DISCARD

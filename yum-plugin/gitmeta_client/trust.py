@@ -150,7 +150,9 @@ def need_with_roots_copy(
     own: CacheFacts, roots: CacheFacts, need: Need, is_pinned: bool, is_dnf5: bool, is_signed: bool
 ) -> Optional[Need]:
     """Return the need with which a user goes on from root's cache; None if the user's own stays."""
-    # dnf would check its own signed download with the user's keyring, which lacks the key.
+    if is_dnf5 and not is_pinned and roots.serves(Need.ANY) and not own.serves(Need.ANY):
+        return need  # dnf5 would take root's itself, and ask nobody
+    # dnf would check its own signed download with the user's keyring, which may lack the key.
     if not roots.is_whole or (is_signed and roots.accepted_under is None):
         return None
     is_newer = roots.checked > own.checked
@@ -158,8 +160,6 @@ def need_with_roots_copy(
         return need
     if is_pinned or own.serves(need):
         return None
-    if is_dnf5 and roots.serves(Need.ANY) and not own.serves(Need.ANY):
-        return need  # dnf5 would take root's itself, and ask nobody
     return Need.NOW if is_newer and need is not Need.CACHE_ONLY else None
 
 

@@ -280,6 +280,14 @@ def test_after_the_timer_another_user_reads_the_systems_copy(world, signed):
     assert list(cache.glob("repodata/gitmeta-*.json"))
 
 
+def test_a_user_takes_roots_own_signed_download_and_asks_nobody(world, signed):
+    world.publish(2, synced=False)
+    assert version(world, "--refresh") == version(world, user=NOBODY) == "2"  # both have the key
+    world.run("clean", "metadata", user=NOBODY)
+    world.mirror.take_log()
+    assert (version(world, user=NOBODY), world.mirror.take_log()) == ("2", [])
+
+
 def test_the_repositorys_proxy_and_login_are_used(world, make_site):
     world.publish(1)
     world.server.run("publish", world.mirror.folder)
