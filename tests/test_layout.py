@@ -20,7 +20,9 @@ LAYERS = {
     "mirror/gitmeta_mirror": """
         sync selectors export
         jobs
+        slices
         fleet
+        solver
         smart
         repos
         history

@@ -8,11 +8,11 @@ DNF5_ROOT ?= $(CURDIR)/build/dnf5-root
 # git is for the released client, from which one test upgrades.
 SID_PACKAGES = dnf5 dnf5-server dbus polkitd libdnf5-dev g++ \
 	make pkgconf file zypper libzypp-config python3 git gpg gpg-agent ca-certificates
-SID_TESTS = test-dnf5 test-lives-sid test-zypper
+SID_TESTS = test-dnf5 test-lives-sid test-zypper test-sid-slices
 IN_SID = GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin
 
-.PHONY: rpm test-rpm test-yum3 rpm-sid test-dnf5 test-zypper test-sid test-lives \
-	bench-dnf5-warm bench-dnf5-refresh bench-dnf5-real bench-dnf5-zchunk
+.PHONY: rpm test-rpm test-yum3 rpm-sid test-dnf5 test-zypper test-sid test-sid-slices test-lives \
+	bench-dnf5-slices bench-dnf5-warm bench-dnf5-refresh bench-dnf5-real bench-dnf5-zchunk
 
 # Writes dist/rpm/. The spec has build requirements on Fedora and EL only.
 rpm:
@@ -47,6 +47,10 @@ test-zypper: setup rpm $(DNF5_ROOT)/.complete
 	scripts/install-packages createrepo-c
 	$(IN_SID)/pytest -q --numprocesses=auto tests/ship/test_zypper.py
 
+test-sid-slices: setup $(DNF5_ROOT)/.complete
+	scripts/install-packages createrepo-c rpm
+	$(IN_SID)/pytest -q --numprocesses=auto tests/ship/test_slices.py
+
 # Two machines, with and without gitmeta, must answer alike. Each seed is a life of 100 commands.
 # bullseye has dnf 4.5, bookworm 4.14, trixie 4.23, and sid dnf5.
 LIFE_SEEDS ?= 0:2
@@ -67,7 +71,7 @@ $(DNF4_ROOTS)/%/.complete:
 
 # These time the packages that `make rpm-sid` built against plain dnf5.
 bench-dnf5-zchunk: build/zchunk/.complete
-bench-dnf5-warm bench-dnf5-refresh bench-dnf5-real bench-dnf5-zchunk: bench-dnf5-%: setup
+bench-dnf5-warm bench-dnf5-refresh bench-dnf5-real bench-dnf5-slices bench-dnf5-zchunk: bench-dnf5-%: setup
 	scripts/install-packages strace zchunk zstd
 	$(IN_SID)/python -m tests.ship.dnf5.race $*
 

@@ -4,9 +4,10 @@ import os
 import select
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,6 +64,23 @@ def measure(
             said = output.read().decode(errors="replace")
             raise ToolError(f"{' '.join(words)} exited {child.returncode}:\n{said}")
     return Usage(seconds, resources.ru_utime + resources.ru_stime, peak)
+
+
+@contextmanager
+def sampling(pid: int) -> Iterator[list[int]]:
+    """Note the memory of a running process and its descendants, again and again for the block."""
+    samples, done = [_memory(pid)], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(_SLOWEST_SAMPLE_SECONDS):
+            samples.append(_memory(pid))
+
+    (thread := threading.Thread(target=sample)).start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        thread.join()
 
 
 def cpu_seconds(pid: int) -> float:

@@ -23,6 +23,7 @@ _MOVE_OPTIONS = (
     click.option("-m", "--note", default="", help="Why; it is kept in the record of moves."),
     click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing."),
     click.option("--allow-broken", is_flag=True, help="Go ahead despite new broken dependencies."),
+    click.option("--strict", is_flag=True, help="Refuse where the check would only warn."),
     click.option("--require-packages", is_flag=True, help="Stop if an RPM cannot be kept."),
 )
 
@@ -32,7 +33,7 @@ def pass_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_options(*args: Any, **kwargs: Any) -> Any:
-        names = "note", "dry_run", "allow_broken", "require_packages"
+        names = "note", "dry_run", "allow_broken", "strict", "require_packages"
         options = MoveOptions(by=local_user(), **{name: kwargs.pop(name) for name in names})
         return command(*args, options=options, **kwargs)
 

@@ -2,6 +2,7 @@
 
 .gitmeta         "format 1"
 repomd.xml       upstream's, verbatim; repomd.xml.asc likewise
+.treeinfo        upstream's, verbatim, if it has one; RPM-GPG-KEY-* likewise
 TYPE/.order      the encoding, then the names of the shards in file order
 TYPE/SHARD
 """
@@ -19,6 +20,8 @@ FORMAT_TEXT = b"format %d\n" % FORMAT_VERSION
 REPOMD_FILE = "repomd.xml"
 SIGNATURE_FILE = "repomd.xml.asc"
 ORDER_FILE = ".order"
+TREEINFO_FILE = ".treeinfo"
+KEY_NAME = re.compile(r"RPM-GPG-KEY[A-Za-z0-9._+-]{0,100}(?<!\.rpm)")
 
 # The encodings: what the joined shards are, and so which checksum vouches for them.
 OPEN = "open"  # the file decompressed: open-checksum
@@ -130,6 +133,12 @@ class SnapshotTree:
     def types(self) -> List[str]:
         """The listed types that are present."""
         return [name for name in self.repomd.stored if name in self._folders]
+
+    @property
+    def installer_files(self) -> Dict[str, str]:
+        """The blob ids of the files that lie beside repodata/, for an installer."""
+        names = (n for n in self._files if n == TREEINFO_FILE or KEY_NAME.fullmatch(n))
+        return {name: self._files[name] for name in names}
 
     def folder_id(self, type: str) -> Optional[str]:
         return self._folders.get(type)

@@ -21,7 +21,7 @@ from pydantic import (
 
 from gitmeta_format.errors import UsageError
 from gitmeta_format.limits import DEFAULT_LIMITS, GIB, MIB, Limits
-from gitmeta_format.names import ChannelName, check_name, parse_channel
+from gitmeta_format.names import LATEST, ChannelName, check_name, check_tag, parse_channel
 from gitmeta_format.text import parse_seconds
 
 DEFAULT_INTERVAL = 900.0
@@ -58,6 +58,15 @@ def _location(text: str) -> str:
     return _web_url(text) if "://" in text and not text.startswith("file://") else text
 
 
+def _release_at_tag(text: str) -> str:
+    """RELEASE, or RELEASE/TAG, where the tag may be `latest`."""
+    release, slash, tag = text.partition("/")
+    check_name(release, "release")
+    if slash and tag != LATEST:
+        check_tag(tag)
+    return text
+
+
 _as_list = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 WebUrl = Annotated[str, AfterValidator(_web_url)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]  # a URL or a path
@@ -65,6 +74,8 @@ Secret = Annotated[SecretStr, Field(min_length=1)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(_checked(lambda x: parse_seconds(str(x))))]
 ChannelKey = Annotated[str, AfterValidator(_checked(lambda name: str(parse_channel(name))))]
 ReleaseKey = Annotated[str, AfterValidator(_checked(lambda name: check_name(name, "release")))]
+TagKey = Annotated[str, AfterValidator(_checked(check_tag))]
+ReleaseAtTag = Annotated[str, AfterValidator(_checked(_release_at_tag))]
 AdminName = Annotated[str, Field(pattern=r"^\w[\w .@+-]{0,99}$")]
 
 
@@ -124,6 +135,9 @@ class ReleaseSettings(_Table):
     tokens: Annotated[tuple[Secret, ...], _as_list] = ()
     users: dict[str, Secret] = {}
     defaults: ChannelDefaults = ChannelDefaults()
+    builds_on: Annotated[tuple[ReleaseAtTag, ...], _as_list] = ()
+    strict_tags: Annotated[tuple[TagKey, ...], _as_list] = ()
+    bases: dict[str, Path] = {}  # for slices: by an image's name, a file with its `rpm -qa`
 
     @property
     def private(self) -> bool:
@@ -131,16 +145,20 @@ class ReleaseSettings(_Table):
 
     @property
     def opens(self) -> bool:
-        """Whether the table says that there are no logins. One with only `defaults` does not."""
-        return not self.private and self.model_fields_set != {"defaults"}
+        """Whether the table says that there are no logins. One with only other keys does not."""
+        keys = self.model_fields_set
+        return not self.private and (not keys or not keys.isdisjoint({"tokens", "users"}))
 
     def completed_by(self, former: Self) -> Self:
-        """Take the logins, and the defaults, from a former name's table if this one has none."""
+        """Take the logins, and each other key, from a former name's table if this one has none."""
         taken: dict[str, object] = {}
         if former.private and not self.private:
             taken |= {"tokens": former.tokens, "users": former.users}
         if former.defaults.model_fields_set and not self.defaults.model_fields_set:
             taken["defaults"] = former.defaults
+        others = {"builds_on", "strict_tags", "bases"} - self.model_fields_set
+        for key in former.model_fields_set & others:
+            taken[key] = getattr(former, key)
         return self.model_copy(update=taken)
 
 

@@ -39,7 +39,7 @@ def _wait_for_turn() -> None:
     if _COSTLY_BLUEPRINTS.intersection(request.blueprints) and request.method in ("GET", "HEAD"):
         with waiting_for("this page"):
             take_turn(_query_turns)
-    elif request.blueprint == "repos":
+    elif request.blueprint == "repos" or request.endpoint == "slices.package":
         take_turn(_baseurl_turns, _BASEURL_PATIENCE_SECONDS)
 
 

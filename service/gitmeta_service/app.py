@@ -14,6 +14,7 @@ from gitmeta_service import (
     pages,
     pushhook,
     repos,
+    slices,
     smart,
     staticfiles,
     traffic,
@@ -39,6 +40,6 @@ def create_app(data: Data) -> APIFlask:
     app.after_request(traffic.count)
     app.after_request(access.keep_from_shared_caches)
 
-    for module in (smart, staticfiles, lists, api, pushhook, repos, pages, monitoring):
+    for module in (smart, staticfiles, lists, api, pushhook, repos, slices, pages, monitoring):
         app.register_blueprint(module.routes)
     return app

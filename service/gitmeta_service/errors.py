@@ -10,6 +10,7 @@ from werkzeug.exceptions import HTTPException
 
 from gitmeta_format.errors import Damaged, DownloadError, GitmetaError, NotFound, UsageError
 from gitmeta_format.text import hide_paths, printable
+from gitmeta_mirror.slices.naming import NoMatch
 from gitmeta_service.context import data
 
 KINDS = HTTPException, HTTPError, GitmetaError
@@ -47,6 +48,8 @@ def explain(error: Exception) -> tuple[int, str, list[tuple[str, str]]]:
         return error.code or 500, error.description or error.name, headers
     if isinstance(error, HTTPError):
         return error.status_code, _invalid_input(error), []
+    if isinstance(error, NoMatch):  # its paths are the client's own
+        return 404, str(error), []
     message = hide_paths(str(error), [data().folder])
     if isinstance(error, UsageError):
         return 404 if isinstance(error, NotFound) else 400, message, []

@@ -10,10 +10,11 @@ from werkzeug.wrappers import Response as BaseResponse
 from gitmeta_format.checksum import sha256
 from gitmeta_format.names import ChannelName, check_selector
 from gitmeta_format.served import MOVE_HEADER
-from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE
+from gitmeta_format.tree import KEY_NAME, REPOMD_FILE, SIGNATURE_FILE, TREEINFO_FILE
 from gitmeta_mirror.history.selectors import resolve, resolve_move, resolve_release
 from gitmeta_mirror.repos import baseurls, kept_packages, keys, repofile, rpmpaths
 from gitmeta_mirror.repos.generate import KEY_FILE
+from gitmeta_mirror.repos.variants import served_treeinfo
 from gitmeta_service import access, readers
 from gitmeta_service.admission import client_gave_up
 from gitmeta_service.context import data, open_channel, open_release
@@ -32,13 +33,12 @@ def repo_file(release: str, selector: str) -> Response:
     channels = [ChannelName(release, name) for name in names]
     login = access.login_to_fill_in(release)
     text = repofile.render(data(), channels, selector, request.url_root.rstrip("/"), login)
-    return Response(text, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
+    return _text(text)
 
 
 @routes.get("/keys/<file>")
 def public_key(file: str) -> Response:
-    body = keys.read_public_key(data(), file)
-    return Response(body, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
+    return _text(keys.read_public_key(data(), file))
 
 
 @routes.get(f"{_BASEURL}/")
@@ -62,7 +62,7 @@ def index_file(kind: str, release: str, channel: str, selector: str, name: str) 
         readers.remember(opened, snapshot)
     if kept_packages.keeps_packages(data(), opened):
         kept_packages.mark_used(opened, snapshot)
-    response = Response(body, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
+    response = _text(body)
     if name == REPOMD_FILE and move and move.step:
         response.headers[MOVE_HEADER] = move.step
     response.set_etag(sha256(body))
@@ -73,21 +73,35 @@ def index_file(kind: str, release: str, channel: str, selector: str, name: str) 
 @routes.get(f"{_BASEURL}/repodata/<name>")
 def listed_file(kind: str, release: str, channel: str, selector: str, name: str) -> Response:
     file = baseurls.open_listed_file(data(), open_channel(release, channel), name, kind == "yum3")
-    return _send(file, "application/octet-stream", name, _YEAR_SECONDS)
+    return send(file, "application/octet-stream", name, _YEAR_SECONDS)
+
+
+@routes.get(f"{_BASEURL}/{TREEINFO_FILE}")
+def treeinfo(kind: str, release: str, channel: str, selector: str) -> Response:
+    opened = open_channel(release, channel)
+    return _text(served_treeinfo(opened, resolve(opened, selector), selector))
 
 
 @routes.get(f"{_BASEURL}/<path:path>")
 def package(kind: str, release: str, channel: str, selector: str, path: str) -> BaseResponse:
     opened = open_channel(release, channel)
+    if KEY_NAME.fullmatch(path):
+        key = rpmpaths.locate_key(data(), opened, selector, path)
+        return redirect(key) if isinstance(key, str) else _text(key)
     found = rpmpaths.locate(data(), opened, selector, path, client_gave_up)
     if isinstance(found, Path):
         stat = found.stat()
         etag = f"{stat.st_ino:x}-{stat.st_mtime_ns:x}-{stat.st_size:x}"
-        return _send(found.open("rb"), "application/x-rpm", etag, None)
+        mimetype = "application/x-rpm" if path.endswith(".rpm") else "application/octet-stream"
+        return send(found.open("rb"), mimetype, etag, None)
     return redirect(found)
 
 
-def _send(file: BinaryIO, mimetype: str, etag: str, max_age: int | None) -> Response:
+def _text(body: bytes | str) -> Response:
+    return Response(body, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
+
+
+def send(file: BinaryIO, mimetype: str, etag: str | bool, max_age: int | None) -> Response:
     """With ranges, which Flask offers only for a file that it may open itself."""
     response = send_file(file, mimetype, conditional=False, etag=etag, max_age=max_age)
     response.content_length = size = os.fstat(file.fileno()).st_size

@@ -97,6 +97,7 @@ def serve(data: Data, bind: str, workers: int, access_log: bool = False) -> None
         "worker_class": _Worker,
         "threads": _THREADS,
         "worker_connections": 2 * _THREADS,  # the other half may idle between requests
+        "limit_request_line": 8190,  # a slice's URL may be long
         "graceful_timeout": _STOP_SECONDS,
         "control_socket_disable": True,
         "accesslog": "-" if access_log else None,

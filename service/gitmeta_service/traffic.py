@@ -21,6 +21,7 @@ _AREAS = {
     "api": "api",
     "repos": "repos",
     "pages": "pages",
+    "slices": "slices",
 }
 _CLASSES = ("2xx", "3xx", "4xx", "5xx")
 _SLOTS = [(area, name) for area in _AREAS.values() for name in (*_CLASSES, "bytes")]

@@ -8,7 +8,6 @@ import urllib.request
 import pytest
 
 from gitmeta_bench.rpms import createrepo
-from tests.support.server import run
 
 TOKEN = "s3cret"
 
@@ -19,10 +18,8 @@ def signed_rpms(repodata, other_key, tmp_path_factory):
     folders = {}
     for version, source in repodata.items():
         folder = folders[version] = tmp_path_factory.mktemp("signed")
-        rpm = shutil.copy(source / f"hello-{version}-1.noarch.rpm", folder)
-        macros = f"_gpg_path {other_key.home}", "_gpg_name test@example.invalid"
-        macros += (f"__gpg {shutil.which('gpg')}",)
-        run("rpmsign", "--addsign", *(f"--define={macro}" for macro in macros), rpm)
+        shutil.copy(source / f"hello-{version}-1.noarch.rpm", folder)
+        other_key.sign_rpms(folder)
         createrepo(folder, "--revision", str(version), "--set-timestamp-to-revision")
     return folders
 

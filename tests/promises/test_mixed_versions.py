@@ -5,6 +5,7 @@ import re
 import pytest
 
 from gitmeta_bench.dnfroot import DnfRoot
+from tests.mirror.fleet.test_installers import put_installer
 from tests.promises import story
 from tests.promises.story import CHANNELS, PICKED, PROMOTED, ask, get, holds, play, served, serving
 from tests.support import repos
@@ -133,3 +134,27 @@ def test_released_pinned_clients_follow_todays_moves(released, stored, server, m
     assert days() == [4, 4, 2]
     play(server, "day 5", "tag r/base prod latest", "tag r/base qa latest")
     assert days() == [5, 4, 5]
+
+
+def test_released_clients_and_replicas_do_not_notice_installer_files(
+    released, programs, server, upstream, tmp_path
+):
+    dnf, replica = DnfRoot(tmp_path / "dnf"), programs["old"](tmp_path / "replica")
+    released.install(dnf)
+    dnf.add_repo(
+        "os-repo", baseurl=upstream.url, gitmeta=server.start("--workers=1").source("r/os")
+    )
+    for version in (1, 2):
+        repos.write_repo(upstream.folder, repos.metadata({"bash": version}), version)
+        put_installer(upstream.folder, b"image %d" % version)
+        server.run("sync", "r/os", "--from", upstream.folder)
+        listed = dnf.run("repoquery", "--refresh", "--qf=%{version}", gitmeta=True)
+        assert listed.stdout.split()[-1] == str(version)
+        assert not [name for name in upstream.take_log() if "primary" in name]
+    replica.configure(f'[server]\nprimary = "{server.url}"\n')
+    replica.run("sync")
+    replica.run("check")
+    heads = (
+        (each.data / "releases/r/static/os/core/head").read_text() for each in (server, replica)
+    )
+    assert len({re.search("commit .*", head)[0] for head in heads}) == 1

@@ -26,28 +26,43 @@ _FLAGS = {"=": "EQ", ">=": "GE", "<": "LT", ">": "GT", "<=": "LE"}
 def _entries(kind, dependencies):
     def entry(text):
         name, *relation = [text] if text.startswith("(") else text.split()
-        bound = f' flags="{_FLAGS[relation[0]]}" epoch="0" ver="{relation[1]}"' if relation else ""
+        bound = ""
+        if relation:
+            epoch, _, version = relation[1].rpartition(":")
+            bound = f' flags="{_FLAGS[relation[0]]}" epoch="{epoch or 0}" ver="{version}"'
         return f"<rpm:entry name={quoteattr(name)}{bound}/>"
 
     return f"<rpm:{kind}>{''.join(map(entry, dependencies))}</rpm:{kind}>"
 
 
 class Rpm:
-    """`Rpm("bash-5", "libc >= 2")` is bash-5-1.noarch, which needs that."""
+    """`Rpm("bash-5", "libc >= 2")` is bash-5-1.noarch, which needs that. An epoch is `bash-1:5`.
 
-    def __init__(self, label, *requires, arch="noarch", files=(), **relations):
-        self.name, _, self.version = label.rpartition("-")
-        self.arch, self.files = arch, files
-        provides = [f"{self.name} = {self.version}", *relations.pop("provides", ())]
+    A `rebuild` has the same NEVRA and another checksum.
+    """
+
+    def __init__(self, label, *requires, arch="noarch", files=(), release="1", **relations):
+        self.name, _, version = label.rpartition("-")
+        epoch, _, self.version = version.rpartition(":")
+        self.epoch, self.release, self.arch, self.files = epoch or "0", release, arch, files
+        self.file = f"{self.name}-{self.version}-{release}.{arch}.rpm"
+        parts = label, release != "1" and release, relations.pop("rebuild", ""), arch
+        self.content = ".".join(filter(None, parts)).encode()
+        self._source = relations.pop("source", "")
+        provides = [f"{self.name} = {version}", *relations.pop("provides", ())]
         self.relations = {"provides": provides, "requires": requires, **relations}
-        self.content = f"{label}.{arch}".encode()
-        self.file = f"{label}-1.{arch}.rpm"
+        self.nevra = f"{self.name}-{self.epoch}:{self.version}-{release}.{arch}"
+        self._version = f'<version epoch="{self.epoch}" ver="{self.version}" rel="{release}"/>'
+
+    def __repr__(self):
+        return self.nevra.replace("-0:", "-")
 
     def primary(self):
         relations = "".join(_entries(*item) for item in self.relations.items())
+        relations += self._source and f"<rpm:sourcerpm>{self._source}</rpm:sourcerpm>"
         return (
             f'<package type="rpm">\n<name>{self.name}</name><arch>{self.arch}</arch>'
-            f'<version epoch="0" ver="{self.version}" rel="1"/>'
+            f"{self._version}"
             f'<checksum type="sha256" pkgid="YES">{sha256(self.content)}</checksum>'
             f'<size package="{len(self.content)}"/><location href="{self.file}"/>'
             f"<format>{relations}</format>\n</package>\n"
@@ -57,39 +72,53 @@ class Rpm:
         files = "".join(f"<file>{path}</file>" for path in self.files)
         return (
             f'<package pkgid="{sha256(self.content)}" name="{self.name}" arch="{self.arch}">'
-            f'<version epoch="0" ver="{self.version}" rel="1"/>{files}</package>\n'
+            f"{self._version}{files}</package>\n"
         )
 
 
-def advisory(id, *labels, cve="CVE-2026-1000", arch="noarch"):
-    packages = "".join(
-        f'<package name="{name}" epoch="0" version="{version}" release="1" arch="{arch}">'
-        f"<filename>{name}-{version}-1.{arch}.rpm</filename></package>"
-        for name, _, version in (label.rpartition("-") for label in labels)
-    )
+def _rpms(labels, arch="noarch"):
+    return [Rpm(label, arch=arch) if isinstance(label, str) else label for label in labels]
+
+
+def advisory(id, *labels, cve="CVE-2026-1000", arch="noarch", status="", stream="", epochs=True):
+    """`stream` is the NAME:STREAM of a modular advisory."""
+    packages = ""
+    for rpm in _rpms(labels, arch):
+        epoch = f' epoch="{rpm.epoch}"' if epochs else ""
+        packages += (
+            f'<package name="{rpm.name}"{epoch} version="{rpm.version}" release="{rpm.release}"'
+            f' arch="{rpm.arch}"><filename>{rpm.file}</filename></package>'
+        )
+    within = '<module name="{}" stream="{}"/>'.format(*stream.split(":")) if stream else ""
+    status = status and f' status="{status}"'
     return (
-        f'<update type="security"><id>{id}</id><title>Fix</title>'
+        f'<update type="security"{status}><id>{id}</id><title>Fix</title>'
         f'<issued date="2026-01-01 00:00:00"/><references><reference id="{cve}" type="cve"/>'
-        f"</references><pkglist><collection>{packages}</collection></pkglist></update>\n"
+        f"</references><pkglist><collection>{within}{packages}</collection></pkglist></update>\n"
     )
 
 
-def module(name, stream, version, *labels, requires="platform: []"):
-    artifacts = ", ".join('"{}-0:{}-1.noarch"'.format(*label.rsplit("-", 1)) for label in labels)
+def module(name, stream, version, *labels, requires="platform: []", context="c0ffee42"):
+    artifacts = ", ".join(f'"{rpm.nevra}"' for rpm in _rpms(labels))
     return (
         f"---\ndocument: modulemd\nversion: 2\ndata:\n  name: {name}\n  stream: {stream}\n"
-        f"  version: {version}\n  context: c0ffee42\n  arch: noarch\n  summary: S\n"
+        f"  version: {version}\n  context: {context}\n  arch: noarch\n  summary: S\n"
         f"  description: D\n  license: {{module: [MIT]}}\n"
         f"  dependencies: [{{requires: {{{requires}}}}}]\n"
         f"  artifacts: {{rpms: [{artifacts}]}}\n...\n"
     )
 
 
-class Fleet:
-    """The release `r` on a server, with one upstream folder for each of its channels."""
+def default_stream(name, stream):
+    data = f"data:\n  module: {name}\n  stream: {stream}\n"
+    return f"---\ndocument: modulemd-defaults\nversion: 1\n{data}...\n"
 
-    def __init__(self, server, folder, static=False):
-        self.server, self.folder, self.static = server, folder, static
+
+class Fleet:
+    """A release on a server, with one upstream folder for each of its channels."""
+
+    def __init__(self, server, folder, static=False, name="r"):
+        self.server, self.folder, self.static, self.name = server, folder, static, name
         self.date = None  # of the next snapshots, if not now
         self._clock = itertools.count(100)
 
@@ -99,7 +128,7 @@ class Fleet:
 
     @property
     def release(self):
-        return self.data.release("r")
+        return self.data.release(self.name)
 
     def keep_packages(self, *channels, server=""):
         tables = (
@@ -108,14 +137,15 @@ class Fleet:
         )
         self.server.configure(f"[server]\n{server}\n{''.join(tables)}")
 
-    def publish(self, channel, *rpms, advisories=(), modules=(), **options):
+    def publish(self, channel, *rpms, advisories=(), modules=(), synced=True, more=(), **options):
         """Replace the channel's upstream with its RPMs, and sync. A string is a plain package."""
-        rpms = [Rpm(rpm) if isinstance(rpm, str) else rpm for rpm in rpms]
+        rpms = _rpms(rpms)
         lists = f'<filelists packages="{len(rpms)}">\n{"".join(r.filelist() for r in rpms)}'
         files = {
             "primary": repos.primary([rpm.primary() for rpm in rpms]),
             "filelists": repos.HEADER + f"{lists}</filelists>\n".encode(),
         }
+        files.update(more)
         if advisories:
             files["updateinfo"] = f"<updates>\n{''.join(advisories)}</updates>\n".encode()
         if modules:
@@ -125,15 +155,15 @@ class Fleet:
             path.unlink()
         for rpm in rpms:
             (folder / rpm.file).write_bytes(rpm.content)
-        return self.sync(channel)
+        return synced and self.sync(channel)
 
     def sync(self, channel):
         date = self.date and parse_time(self.date)
         options = SyncOptions(str(self.folder / channel), date, static=self.static)
-        return sync(self.data, ChannelName("r", channel), options).snapshot
+        return sync(self.data, ChannelName(self.name, channel), options).snapshot
 
     def do(self, operation, **options):
-        return apply.run(self.data, "r", operation, MoveOptions(**options))
+        return apply.run(self.data, self.name, operation, MoveOptions(**options))
 
     def tag(self, tag="prod", selector="latest", channel="", drop_picks=False, **options):
         return self.do(MoveTo(tag, selector, drop_picks, channel=channel), **options)

@@ -23,6 +23,11 @@ class SigningKey:
     def sign(self, repository):
         self._gpg("--armor", "--detach-sign", Path(repository) / "repodata/repomd.xml")
 
+    def sign_rpms(self, folder):
+        macros = f"_gpg_path {self.home}", "_gpg_name test@example.invalid", "__gpg /usr/bin/gpg"
+        options = (f"--define={macro}" for macro in macros)
+        run("rpmsign", "--addsign", *options, *Path(folder).glob("*.rpm"))
+
     def close(self):
         run("gpgconf", "--homedir", self.home, "--kill", "all")
         self._folder.cleanup()

@@ -16,6 +16,7 @@ from gitmeta_format.repomd import DNF_TYPES, Record
 _DAY = 86_400
 _REWRITTEN = ("primary", "filelists")
 _BEFORE_NAME = re.compile(rb'<name>|<package pkgid="\w+" name="|<location href="(?:[^"]*/)?')
+_BEFORE_DEPENDENCY = re.compile(rb'<rpm:entry name="/?|<rpm:sourcerpm>')
 _TO_END_OF_RELEASE = re.compile(rb'<version [^>]*\brel="[^"]*')
 _COUNT = re.compile(rb'(?<=\bpackages=")\d+')
 
@@ -30,26 +31,45 @@ def multiply(real: Snapshot, copies: int, changed_per_day: int, days: int, out: 
     random, rebuilds, snapshots = Random(0), _Rebuilds(), []
     for day in range(days):
         folder, time = out / f"{day + 1:04}", real.repomd.timestamp + day * _DAY
-        records = [
-            repodata.write_file(folder, type, ".xml.gz", _file(real, type, copies, rebuilds), time)
-            for type in _REWRITTEN
-        ]
-        snapshots.append(repodata.write_repomd(folder, [*records, *_copy_comps(real, folder)]))
+        snapshots.append(_write(real, copies, rebuilds, folder, time, apart=False))
         rebuilds.update(random.sample(packages, changed_per_day))
     return Series("copies", f"{copies} of {real.label}", tuple(snapshots), DNF_TYPES)
 
 
-def _file(real: Snapshot, type: str, copies: int, rebuilds: _Rebuilds) -> Iterator[bytes]:
+def pad(real: Snapshot, copies: int, out: Path) -> Snapshot:
+    """Give each copy its own dependencies and files, so that none needs another."""
+    return _write(real, copies, _Rebuilds(), out, real.repomd.timestamp, apart=True)
+
+
+def _write(
+    real: Snapshot, copies: int, rebuilds: _Rebuilds, folder: Path, time: int, apart: bool
+) -> Snapshot:
+    texts = {type: _file(real, type, copies, rebuilds, apart) for type in _REWRITTEN}
+    records = [repodata.write_file(folder, type, ".xml.gz", texts[type], time) for type in texts]
+    return repodata.write_repomd(folder, [*records, *_copy_comps(real, folder)])
+
+
+def _file(
+    real: Snapshot, type: str, copies: int, rebuilds: _Rebuilds, apart: bool
+) -> Iterator[bytes]:
     frame = []
     for copy in range(copies):
         for data, is_record in pieces(real.read(type), "package"):
             if is_record:
+                data = _set_apart(data, copy) if apart and copy else data
                 yield _record(data, copy, rebuilds[copy, pkgid(data)])
                 continue
             frame.append(data)
             if len(frame) == 1:
                 yield _COUNT.sub(lambda count: b"%d" % (int(count[0]) * copies), data)
     yield frame[-1]
+
+
+def _set_apart(data: bytes, copy: int) -> bytes:
+    data = _BEFORE_DEPENDENCY.sub(rb"\g<0>copy%d-" % copy, data)
+    for start in (b"<file>/", b'<file type="dir">/', b'<file type="ghost">/'):
+        data = data.replace(start, start + b"copy%d-" % copy)
+    return data
 
 
 def _record(data: bytes, copy: int, rebuilds: int) -> bytes:

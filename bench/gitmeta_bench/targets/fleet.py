@@ -1,4 +1,4 @@
-"""What a pick costs the server and a pinned client, and how long a promotion takes."""
+"""What a pick costs the server and a pinned client, and what a promotion and its check take."""
 
 import hashlib
 import sys
@@ -25,10 +25,16 @@ _PARSE = """
 import sys, solv
 pool = solv.Pool()
 repo = pool.add_repo("repo")
-primary, filelists, updateinfo = map(solv.xfopen, sys.argv[1:])
+primary, filelists, *updateinfo = map(solv.xfopen, sys.argv[1:])
 assert repo.add_rpmmd(primary, None)
 assert repo.add_rpmmd(filelists, None, solv.Repo.REPO_EXTEND_SOLVABLES)
-assert repo.add_updateinfoxml(updateinfo)
+assert all(map(repo.add_updateinfoxml, updateinfo))
+"""
+_UNCHECKED = """
+from gitmeta_cli.main import gitmeta
+from gitmeta_mirror.fleet import moving
+moving.newly_broken = lambda plan: []
+gitmeta()
 """
 
 
@@ -46,15 +52,21 @@ def _pick(new: Snapshot, scratch: Path, repeats: int) -> Iterator[Row]:
     run(product.command(data, "tag", _RELEASE, "prod", "latest"))
     product.sync(data, new)
     pick = product.command(data, "pick", _RELEASE, "prod", "--advisory", advisory.id)
-    parse: Command = [sys.executable, "-c", _PARSE, *_parsed_files(new, scratch / "gzip")]
+    parse = parse_command(new, scratch / "gzip")
     picks, parses = [], []
     for _ in range(repeats):
         picks.append(usage.measure(pick))
         parses.append(usage.measure(parse))
         run(product.command(data, "tag", _RELEASE, "prod", "prod~1"))
-    for what, field, bound in (("time", "seconds", 3), ("CPU", "cpu_seconds", None)):
+    for what, field, bound in (("time", "seconds", 4), ("CPU", "cpu_seconds", None)):
         ours, theirs = (median(getattr(used, field) for used in side) for side in (picks, parses))
         yield ratio(f"RHEL 6, {what}: a pick / one parse by libsolv", ours, theirs, "s", bound)
+
+    promote = product.command(data, "tag", _RELEASE, "prod", "latest", "--dry-run")
+    unchecked: Command = [sys.executable, "-c", _UNCHECKED, *promote[promote.index("--data") :]]
+    runs = [[usage.measure(c).seconds for c in (promote, unchecked, parse)] for _ in range(repeats)]
+    checked, plain, theirs = map(median, zip(*runs, strict=True))
+    yield ratio("RHEL 6, time: a promotion's check / one parse", checked - plain, theirs, "s", 1)
 
     with servers.gitmeta_server(data) as server:
         source = parse_source(f"{product.channel_url(server.direct_url)}@prod")
@@ -105,10 +117,11 @@ def _before(new: Snapshot, advisory: Advisory, fixed: list[Package], folder: Pat
     return repodata.write_repomd(folder, written)
 
 
-def _parsed_files(snapshot: Snapshot, folder: Path) -> Iterator[Path]:
-    """The files that dnf has libsolv parse, in gzip, which every build of libsolv reads."""
-    for type in _PARSED:
-        yield folder / repodata.write_file(folder, type, ".xml.gz", snapshot.read(type), 1).href
+def parse_command(snapshot: Snapshot, folder: Path) -> Command:
+    """libsolv parses the files that dnf has it parse, in gzip, which every build of it reads."""
+    types = (type for type in _PARSED if type in snapshot.repomd.records)
+    written = (repodata.write_file(folder, t, ".xml.gz", snapshot.read(t), 1) for t in types)
+    return [sys.executable, "-c", _PARSE, *(folder / record.href for record in written)]
 
 
 def _promotion(inputs: Inputs, data: Path, repeats: int) -> Row:

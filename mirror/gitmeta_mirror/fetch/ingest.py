@@ -1,7 +1,7 @@
 """Turning upstream's files into a snapshot's tree."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -47,8 +47,13 @@ class _Folder:
     records: int
 
 
-def ingest(channel: Channel, origin: Origin, progress: Progress) -> Ingested:
-    """Store a repository as a git tree. Files that the last snapshot has are not asked for."""
+def ingest(
+    channel: Channel, origin: Origin, beside: Mapping[str, bytes], progress: Progress
+) -> Ingested:
+    """Store a repository as a git tree. Files that the last snapshot has are not asked for.
+
+    `beside` has its installer files.
+    """
     release, repomd, head = channel.release, origin.repomd, channel.head
     _check_loadable(repomd)
     old = channel.tree(head) if head else None
@@ -73,7 +78,7 @@ def ingest(channel: Channel, origin: Origin, progress: Progress) -> Ingested:
         folders[type] = folder.id
         packages = folder.records if type == "primary" else packages
 
-    small = {layout.FORMAT_FILE: layout.FORMAT_TEXT, layout.REPOMD_FILE: repomd.raw}
+    small = {layout.FORMAT_FILE: layout.FORMAT_TEXT, layout.REPOMD_FILE: repomd.raw, **beside}
     small |= {layout.SIGNATURE_FILE: signature} if signature else {}
     blobs = {name: release.write_blob(data) for name, data in small.items()}
     return Ingested(release.write_tree(blobs, folders), packages, bool(signature), tuple(absent))

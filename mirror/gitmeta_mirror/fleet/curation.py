@@ -1,62 +1,42 @@
 """A curation: what is to be taken from the donor into the base, and what is to leave the base."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
-from gitmeta_mirror.fleet.catalogue import Catalogue, Rpm
-from gitmeta_mirror.fleet.dependencies import Dependencies
-from gitmeta_mirror.fleet.modules import Module
-from gitmeta_mirror.fleet.pieces import record_key
+from gitmeta_mirror.rpm.pieces import record_key
+from gitmeta_mirror.solver.catalogue import Catalogue, Item
+from gitmeta_mirror.solver.dependencies import Dependencies
+from gitmeta_mirror.solver.views import Listing
 
 
+@dataclass
 class Curation:
-    """Each package and module is noted with the reason why it comes or goes."""
+    """Each package and module document is noted with the reason why it comes or goes."""
 
-    def __init__(self, catalogue: Catalogue, accepted: Collection[Rpm]) -> None:
-        self.catalogue = catalogue
-        self.dependencies = Dependencies(catalogue, accepted)
-        self.added: dict[Rpm, str] = {}
-        self.removed: dict[Rpm, str] = {}
-        self.outdated: set[Rpm] = set()  # still listed, but an upgrade leaves them behind
-        self.added_modules: dict[Module, str] = {}
-        self.removed_modules: dict[Module, str] = {}
-        self.advisories: dict[str, list[bytes]] = defaultdict(list)  # records to add, by channel
+    dependencies: Dependencies
+    added: dict[Item, str] = field(default_factory=dict)
+    removed: dict[Item, str] = field(default_factory=dict)
+    # The records of updateinfo to add, by channel.
+    advisories: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
 
-    def has(self, rpm: Rpm) -> bool:
-        return rpm in self.added or (rpm.in_base and rpm not in self.removed)
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.dependencies.catalogue
 
-    def has_module(self, module: Module) -> bool:
-        in_base = module in self.catalogue.base_modules and module not in self.removed_modules
-        return in_base or module in self.added_modules
+    def has(self, item: Item) -> bool:
+        return item in self.added or (item in self.catalogue.in_base and item not in self.removed)
 
-    def usable(self) -> set[Rpm]:
-        """The packages that an upgraded machine can have."""
-        return set(filter(self.has, self.catalogue.rpms)) - self.outdated
+    def listing(self) -> Listing:
+        items = self.catalogue.in_base.difference(self.removed).union(self.added)
+        return Listing(self.dependencies, items)
 
-    def broken(self) -> dict[Rpm, str]:
-        """The packages that could be installed from the base, or are new, and now cannot be."""
-        after = self.usable()
-        before = {rpm for rpm in self.catalogue.rpms if rpm.in_base}
-        # What needs a version that was not the newest even before has not been broken now.
-        before -= {rpm for rpm in self.outdated if not self._is_newest(rpm, before)}
-        at_risk = self.dependencies.at_risk(before, after) | (after & self.added.keys())
-        suspects = sorted((rpm for rpm in at_risk if self._is_newest(rpm, after)), key=str)
-        solutions = self.dependencies.solve(suspects, after)
-        failing = {rpm: found.problem for rpm, found in solutions.items() if found.problem}
-        earlier = self.dependencies.solve((rpm for rpm in failing if rpm in before), before)
-        return {r: why for r, why in failing.items() if r not in earlier or not earlier[r].problem}
-
-    def _is_newest(self, rpm: Rpm, among: Collection[Rpm]) -> bool:
-        return not any(o in among and o.is_newer(rpm) for o in self.catalogue.versions(rpm))
+    def copy(self) -> "Curation":
+        """One whose packages and modules can change by themselves. The advisories are shared."""
+        return replace(self, added=dict(self.added), removed=dict(self.removed))
 
     def changed_channels(self) -> set[str]:
-        changes: list[Rpm | Module] = [
-            *self.added,
-            *self.removed,
-            *self.added_modules,
-            *self.removed_modules,
-        ]
-        channels = {change.channel for change in changes}
+        channels = {item.channel for item in (*self.added, *self.removed)}
         return channels | {channel for channel, records in self.advisories.items() if records}
 
     def lines(self) -> Iterator[str]:
@@ -64,10 +44,8 @@ class Curation:
         for channel in sorted(self.changed_channels()):
             ids = (record_key("updateinfo", record) for record in self.advisories[channel])
             yield from (f"{channel}: + advisory {id}" for id in dict.fromkeys(ids))
-            for sign, modules, rpms in (
-                ("+", self.added_modules, self.added),
-                ("-", self.removed_modules, self.removed),
-            ):
-                changes: list[tuple[Rpm | Module, str]] = [*modules.items(), *rpms.items()]
-                texts = (f"{what} ({why})" for what, why in changes if what.channel == channel)
+            for sign, items in (("+", self.added), ("-", self.removed)):
+                texts = (
+                    f"{item} ({why})" for item, why in items.items() if item.channel == channel
+                )
                 yield from (f"{channel}: {sign} {text}" for text in sorted(texts))

@@ -2,17 +2,18 @@
 
 import fnmatch
 import re
-from collections.abc import Collection, Mapping
-
-import solv
+from collections.abc import Collection, Iterator, Mapping
 
 from gitmeta_format.errors import UsageError
-from gitmeta_mirror.fleet.catalogue import Catalogue
 from gitmeta_mirror.fleet.curation import Curation
-from gitmeta_mirror.fleet.pieces import bare_record, record_key
 from gitmeta_mirror.rpm.advisories import parse_advisory
 from gitmeta_mirror.rpm.changes import Change, diff_packages
+from gitmeta_mirror.rpm.pieces import bare_record, record_key
 from gitmeta_mirror.rpm.records import changed_records
+from gitmeta_mirror.solver.catalogue import Catalogue, Rpm
+from gitmeta_mirror.solver.dependencies import Dependencies
+from gitmeta_mirror.solver.troubles import Transition
+from gitmeta_mirror.solver.views import Listing
 from gitmeta_mirror.store.release import Release, Snapshot
 
 _GLOB = re.compile(r"[^\s/,]{1,200}")
@@ -44,15 +45,9 @@ def held_changes(
     return found
 
 
-def holding(
-    release: Release,
-    base: Mapping[str, Snapshot],
-    donor: Mapping[str, Snapshot],
-    holds: Collection[str],
-) -> Curation:
+def holding(catalogue: Catalogue, holds: Collection[str]) -> Curation:
     """Give the base, a tag's new place, the held packages of the donor, its present one."""
-    catalogue = Catalogue(release, base, donor)
-    curation = Curation(catalogue, accepted=set(catalogue.rpms))
+    curation = Curation(Dependencies(catalogue, accepted=set(catalogue.rpms)))
     for rpm in catalogue.rpms:
         if rpm.in_base != rpm.in_donor and is_held(rpm.name, holds):
             if rpm.in_base:
@@ -67,28 +62,28 @@ def holding(
 def _hold_modules(curation: Curation, holds: Collection[str]) -> None:
     """A module's build is installed as a whole, so one held package holds all of it."""
     catalogue = curation.catalogue
-    ours, theirs = set(catalogue.base_modules), set(catalogue.donor_modules)
-    for module in (*catalogue.donor_modules, *catalogue.base_modules):
-        rpms = catalogue.artifacts(module) if (module in ours) != (module in theirs) else []
-        if any(is_held(rpm.name, holds) for rpm in rpms):
-            if module in theirs:
-                curation.added_modules[module] = "held"
-            else:
-                curation.removed_modules[module] = "held back"
-    for module in curation.added_modules:
-        for rpm in catalogue.artifacts(module):
-            if not rpm.in_base:
-                curation.added.setdefault(rpm, f"held with {module}")
-    for module in curation.removed_modules:
-        for rpm in catalogue.artifacts(module):
-            if rpm.in_base and not any(map(curation.has_module, rpm.modules)):
+    held = [
+        module
+        for module, rpms in catalogue.artifacts.items()
+        if (module in catalogue.in_base) != (module in catalogue.in_donor)
+        and any(is_held(rpm.name, holds) for rpm in rpms)
+    ]
+    for module in (module for module in held if module in catalogue.in_donor):
+        curation.added[module] = "held"
+        for rpm in (rpm for rpm in catalogue.artifacts[module] if not rpm.in_base):
+            curation.added.setdefault(rpm, f"held with {module}")
+    kept_out = [module for module in held if module in catalogue.in_base]
+    curation.removed |= dict.fromkeys(kept_out, "held back")
+    for module in kept_out:
+        for rpm in catalogue.artifacts[module]:
+            if rpm.in_base and not any(map(curation.has, rpm.modules)):
                 curation.removed.setdefault(rpm, f"held back with {module}")
 
 
 def _keep_advisories(curation: Curation) -> None:
     """Keep the advisories of held packages, which upstream may drop with the packages."""
-    nevras = {str(rpm) for rpm in curation.added}
-    for channel in {rpm.channel for rpm in curation.added}:
+    nevras = {str(item) for item in curation.added}
+    for channel in sorted({item.channel for item in curation.added}):
         base, donor = curation.catalogue.base[channel], curation.catalogue.donor[channel]
         changed = list(changed_records(base, donor, "updateinfo"))
         revised = {record_key("updateinfo", record) for new, record in changed if not new}
@@ -98,9 +93,24 @@ def _keep_advisories(curation: Curation) -> None:
                 curation.advisories[channel].append(bare_record("updateinfo", record))
 
 
-def obsoleted(curation: Curation, holds: Collection[str]) -> list[str]:
-    """Why an upgrade would remove held packages all the same."""
-    usable = curation.usable()
-    new = [rpm for rpm in usable if not rpm.in_donor]
-    pairs = curation.dependencies.targets(solv.SOLVABLE_OBSOLETES, new, usable)
-    return sorted({f"{a} obsoletes the held {b}" for a, b in pairs if is_held(b.name, holds)})
+def hold_problems(curation: Curation, holds: Collection[str]) -> list[str]:
+    """What the holds break in the new place, and which held packages it would remove anyway."""
+    catalogue = curation.catalogue
+    unheld, present = (
+        Listing(curation.dependencies, side) for side in (catalogue.in_base, catalogue.in_donor)
+    )
+    troubles = Transition(unheld, curation.listing()).uninstallable()
+    broken = [trouble.problem for trouble in troubles if not trouble.occurs_in(present)]
+    new = (rpm for rpm in catalogue.rpms if not rpm.in_donor and curation.has(rpm))
+    return sorted(
+        {*broken, *(text for rpm in new for text in obsoletes_held(curation, rpm, holds))}
+    )
+
+
+def obsoletes_held(curation: Curation, rpm: Rpm, holds: Collection[str]) -> Iterator[str]:
+    """Name each held package that an upgrade to this one would remove."""
+    machines = [usable for usable in curation.catalogue.usable.values() if rpm in usable]
+    for old in sorted(curation.dependencies.obsoleted[rpm]):
+        is_ours = old.channel in curation.catalogue.base and curation.has(old)
+        if is_ours and is_held(old.name, holds) and any(old in m for m in machines):
+            yield f"{rpm} obsoletes the held {old}"

@@ -1,5 +1,6 @@
 """Locks: a .repo file that names exact snapshots, whose RPMs the server then keeps."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
@@ -7,6 +8,7 @@ from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time
+from gitmeta_mirror.fetch.variables import with_basearch
 from gitmeta_mirror.history.selectors import resolve_move, snapshots_named
 from gitmeta_mirror.repos.keys import package_key_urls
 from gitmeta_mirror.repos.repofile import matching
@@ -44,21 +46,38 @@ def server_url(data: Data, url: str | None) -> str:
     return url.rstrip("/")
 
 
+def mixed_architectures(snapshots: Mapping[str, Snapshot]) -> list[str]:
+    """The channels whose names differ from another's only by architecture."""
+    counts = Counter(map(with_basearch, snapshots))
+    return [name for name in snapshots if counts[with_basearch(name)] > 1]
+
+
 def render(
-    data: Data, release: Release, snapshots: Mapping[str, Snapshot], url: str, kept: bool
+    data: Data,
+    release: Release,
+    snapshots: Mapping[str, Snapshot],
+    url: str,
+    kept: bool,
+    by_basearch: bool = False,
 ) -> str:
-    """The .repo file. It leaves gpgcheck to dnf.conf, and holds none of the settings' secrets."""
+    """The .repo file. It leaves gpgcheck to dnf.conf, and holds none of the settings' secrets.
+
+    With `by_basearch`, channels of several architectures share a section, which names the lock.
+    """
     lines = [f"# Exact snapshots of {release.name}, from `gitmeta lock`."]
     if kept:
         lines.append(f"# The server keeps their RPMs while it has the tag {lock_name(snapshots)}.")
     if data.is_private(release.name):
         lines.append("# The release is private: give dnf a username and password for each section.")
-    for name, snapshot in snapshots.items():
+    mixed = mixed_architectures(snapshots) if by_basearch else []
+    sections = {with_basearch(name) if name in mixed else name: name for name in snapshots}
+    for channel, name in sections.items():
+        selector = lock_name(snapshots) if name in mixed else snapshots[name].id
         lines += [
             "",
-            f"[{release.name}-{name}]",
-            f"name={release.name}/{name} as of {format_time(snapshot.time)}",
-            f"baseurl={url}/repos/{release.name}/{name}/{snapshot.id}/",
+            f"[{release.name}-{channel}]".replace("$basearch", "arch"),
+            f"name={release.name}/{channel} as of {format_time(snapshots[name].time)}",
+            f"baseurl={url}/repos/{release.name}/{channel}/{selector}/",
             "enabled=1",
             "metadata_expire=never",
             "skip_if_unavailable=0",

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 from gitmeta_format.errors import NotFound
 from gitmeta_format.names import is_lock, split_earlier
-from gitmeta_mirror.fleet.holds import held_changes, holding, obsoleted
-from gitmeta_mirror.fleet.picked import Placed, list_picks, placed_picks, unmet_needs
-from gitmeta_mirror.fleet.picks import Picker
+from gitmeta_mirror.fleet.checking import failed_syncs, newly_broken
+from gitmeta_mirror.fleet.fixes import Fixes
+from gitmeta_mirror.fleet.holds import held_changes, hold_problems, holding
+from gitmeta_mirror.fleet.picked import Placed, list_picks, placed_picks
+from gitmeta_mirror.fleet.picks import bring
 from gitmeta_mirror.fleet.plan import Operation, Plan
 from gitmeta_mirror.fleet.versions import Versions
 from gitmeta_mirror.history.selectors import resolve, resolve_move, snapshots_named
 from gitmeta_mirror.repos.kept_packages import name_some
+from gitmeta_mirror.solver.catalogue import Rpm
 from gitmeta_mirror.store.curated import is_curated, upstream_of
 from gitmeta_mirror.store.moves import Move, Pick
 from gitmeta_mirror.store.release import Snapshot
@@ -35,21 +38,18 @@ class MoveTo(Operation):
         offered = [p for p in placed_picks(release, source, place) if p.channels & place.keys()]
         if source and source.tag == plan.tag:
             self._roll_back(plan, source, own, offered)
+            plan.doubt(newly_broken(plan) if channel else [])  # a whole one is nothing new
         else:
             self._promote(plan, own, offered)
-        plan.warnings += self._warnings(plan, source, own, offered)
+            plan.doubt([*failed_syncs(plan, place), *newly_broken(plan)])
+        plan.warnings += self._warnings(plan, own)
         return f"Move {f'{channel} ' if channel else ''}to {self.selector}"
 
-    def _warnings(
-        self, plan: Plan, source: Move | None, own: list[Placed], offered: list[Placed]
-    ) -> Iterator[str]:
+    def _warnings(self, plan: Plan, own: list[Placed]) -> Iterator[str]:
         """What a move does that its author may not have meant."""
         for pick in (p.pick for p in own if self.drop_picks and p.pick in plan.picks):
             where = f"held, in another channel, or in {self.selector} too"
             yield f"the pick {pick.name} stays, since its packages are {where}"
-        if plan.channel and plan.picks and (offered or plan.channel not in plan.before):
-            for problem in unmet_needs(plan, source.snapshots if source else {}):
-                yield f"a pick cannot be installed until another channel moves too: {problem}"
         absent = sorted({c.name.channel for c in plan.release.channels()} - plan.after.keys())
         if absent and not plan.channel:
             yield f"{plan.tag} will lack {name_some(absent)}, as {self.selector} does"
@@ -122,18 +122,30 @@ def _carry_over(
     ]
     if not (at_risk or held_changes(plan.release, donor, plan.after, holds)):
         return []
-    curation = holding(plan.release, plan.after, donor, holds)
-    plan.held = {rpm.name for rpm in (*curation.added, *curation.removed)}
-    for name in sorted({rpm.channel for rpm in curation.removed} - donor.keys()):
-        kept_out = name_some(sorted({rpm.name for rpm in curation.removed if rpm.channel == name}))
+    curation = holding(plan.catalogue(plan.after, donor), holds)
+    plan.held = {
+        item.name for item in (*curation.added, *curation.removed) if isinstance(item, Rpm)
+    }
+    removed = [item for item in curation.removed if isinstance(item, Rpm)]
+    for name in sorted({rpm.channel for rpm in removed} - donor.keys()):
+        kept_out = name_some(sorted({rpm.name for rpm in removed if rpm.channel == name}))
         plan.warnings.append(
             f"{name} joins {plan.tag} with no {kept_out} at all; to have it, lift the hold first"
         )
-    broken = curation.broken()  # before the picks, so that a hold never draws in other packages
-    picker = Picker(curation)
-    carried = [pick for pick in at_risk if picker.again(pick, unmoved)]
-    problems = [*(broken or picker.complete()).values(), *obsoleted(curation, holds)]
+    problems = hold_problems(curation, holds)
+    fixes = Fixes(curation)
+    carried = [pick for pick in at_risk if fixes.again(pick, unmoved)]
+    advice = ["hold those packages too, or lift the hold"] if problems else []
+    if carried:
+        picked = bring(fixes, plan.tag, holds, is_carried=True)
+        kept = sorted(fixes.retracted & (picked.curation.added.keys() - curation.added))
+        plan.doubt([f"a pick keeps {rpm}, which upstream has retracted" for rpm in kept])
+        curation, problems = picked.curation, problems + picked.problems
+        if picked.problems:
+            advice.append(
+                f"first pick later builds that go with {name_some([p.name for p in carried])}, "
+                "or use --drop-picks"
+            )
     names = [pick.name for pick in (*carried, *(placed.pick for placed in offered))]
-    advice = "hold those packages too, lift the hold, or drop the picks"
-    plan.curate(curation, names, problems, advice)
+    plan.curate(curation, names, problems, ", and ".join(advice))
     return carried

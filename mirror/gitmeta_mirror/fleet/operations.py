@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import LATEST
-from gitmeta_mirror.fleet.catalogue import Catalogue
+from gitmeta_mirror.fleet.checking import failed_syncs
 from gitmeta_mirror.fleet.curation import Curation
-from gitmeta_mirror.fleet.holds import check_glob, held_changes, holding, is_held, obsoleted
+from gitmeta_mirror.fleet.fixes import Fixes
+from gitmeta_mirror.fleet.holds import check_glob, held_changes, hold_problems, holding, is_held
 from gitmeta_mirror.fleet.picked import list_picks, placed_picks
-from gitmeta_mirror.fleet.picks import Picker
+from gitmeta_mirror.fleet.picks import bring
 from gitmeta_mirror.fleet.plan import Operation, Plan
 from gitmeta_mirror.history.selectors import resolve_release
 from gitmeta_mirror.repos.kept_packages import keeps_packages, listed_packages, name_some
+from gitmeta_mirror.solver.dependencies import Dependencies
 from gitmeta_mirror.store.message import describe_change
 from gitmeta_mirror.store.release import Snapshot
 
@@ -41,19 +44,22 @@ def _keep_what_is_left(plan: Plan) -> None:
     if plan.after:
         list_picks(plan, placed_picks(plan.release, plan.last, plan.before))
     else:
-        plan.holds, plan.picks = (), ()
+        plan.holds, plan.picks, plan.expires = (), (), None
 
 
 @dataclass(frozen=True)
 class Lock(Operation):
-    """Name exact snapshots, so that their RPMs are kept."""
+    """Name exact snapshots, so that their RPMs are kept. Locking again never ends a lock sooner."""
 
     snapshots: Mapping[str, Snapshot]
+    expires: datetime | None = None
 
     def edit(self, plan: Plan) -> str:
         plan.after = {plan.release.current_name(name): s for name, s in self.snapshots.items()}
         for name in (name for name in plan.after if not plan.release.channel(name).exists):
             raise NotFound(f"{plan.release.name}/{name} has just been retired")
+        ends = [self.expires, plan.expires] if plan.before else [self.expires]
+        plan.expires = None if None in ends else max(filter(None, ends))
         return "Lock"
 
 
@@ -85,8 +91,8 @@ class Hold(Operation):
         plan.lines += [f"{name}: keeps out {describe_change(waits)}" for name, waits in waiting]
         plan.holds = tuple(dict.fromkeys([*plan.holds, *globs]))
         if waiting:
-            curation = holding(release, latest, plan.before, plan.holds)
-            problems = sorted({*curation.broken().values(), *obsoleted(curation, plan.holds)})
+            curation = holding(plan.catalogue(latest, plan.before), plan.holds)
+            problems = hold_problems(curation, plan.holds)
             plan.warnings += [f"a promotion to {LATEST} would be refused: {p}" for p in problems]
         return f"Hold {' '.join(globs)}"
 
@@ -122,19 +128,16 @@ class PickFixes(Operation):
         donor = resolve_release(plan.release, self.source)
         skipped = _skipped_channels(plan, donor)
         plan.warnings += skipped
-        catalogue = Catalogue(plan.release, plan.before, donor)
-        curation = Curation(catalogue, accepted={rpm for rpm in catalogue.rpms if rpm.in_base})
-        picker = Picker(curation)
+        late = list(failed_syncs(plan, {n: s for n, s in donor.items() if n in plan.before}))
+        catalogue = plan.catalogue(plan.before, donor)
+        fixes = Fixes(Curation(Dependencies(catalogue, accepted=catalogue.in_base)))
         try:
-            picks = [picker.advisory(name, self.source) for name in self.advisories]
-            picks += [picker.package(name, self.source) for name in self.packages]
+            picks = [fixes.advisory(name, self.source) for name in self.advisories]
+            picks += [fixes.package(name, self.source) for name in self.packages]
         except NotFound as error:
-            raise NotFound("; but ".join([str(error), *skipped])) from None
-        problems = list(picker.complete().values())
-        if held := [str(rpm) for rpm in curation.added if is_held(rpm.name, plan.holds)]:
-            raise UsageError(
-                f"the pick brings {name_some(held)}, which {plan.tag} holds; lift the hold"
-            )
+            raise NotFound("; but ".join([str(error), *skipped, *late])) from None
+        curation, problems, doubts = bring(fixes, plan.tag, plan.holds)
+        plan.doubt([*late, *fixes.gaps, *doubts])
         if curation.changed_channels():
             earlier = placed_picks(plan.release, plan.last, plan.before)
             plan.picks = (*(p.pick for p in earlier if p.pick.name not in asked), *picks)

@@ -6,8 +6,6 @@ The list is read off the new snapshots and is never copied, so it cannot name a 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from gitmeta_mirror.fleet.catalogue import Catalogue
-from gitmeta_mirror.fleet.dependencies import Dependencies
 from gitmeta_mirror.fleet.plan import Plan
 from gitmeta_mirror.fleet.versions import Versions
 from gitmeta_mirror.repos.kept_packages import name_some
@@ -102,14 +100,3 @@ def list_picks(
         for name, advisories in order
         if (name, advisories) in listed
     )
-
-
-def unmet_needs(plan: Plan, source: Mapping[str, Snapshot]) -> list[str]:
-    """Why the plan's picks cannot be installed, where `source` or upstream has what they lack."""
-    donor = {name: plan.release.channel(name).latest for name in plan.after} | dict(source)
-    catalogue = Catalogue(plan.release, plan.after, donor)
-    listed = {rpm for rpm in catalogue.rpms if rpm.in_base}
-    nevras = {nevra for pick in plan.picks for nevra in pick.packages}
-    picked = (rpm for rpm in listed if str(rpm) in nevras)
-    solutions = Dependencies(catalogue, accepted=listed).solve(picked, listed)
-    return sorted({solution.problem for solution in solutions.values() if solution.problem})

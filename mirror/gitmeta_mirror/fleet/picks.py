@@ -1,218 +1,207 @@
-"""Picks: one fix taken from the donor into the base, with what it needs and nothing else."""
+"""Choosing what must come with a fix.
 
-import re
-from collections.abc import Collection, Iterable
+A machine that could be installed from the tag, and could take the fix from upstream, must be able
+to take it from the tag. So libsolv is asked for a machine that cannot, then for what the donor has
+to mend that machine, and so on until none is left. Last, whatever can be spared is taken out.
+"""
 
-import solv
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Set
+from typing import NamedTuple
 
-from gitmeta_format.errors import NotFound
-from gitmeta_mirror.fleet.catalogue import SOURCE_ARCHES, Rpm
+from gitmeta_format.errors import UsageError
+from gitmeta_mirror.fleet.bringing import is_listed, lacking_heirs, with_items
 from gitmeta_mirror.fleet.curation import Curation
-from gitmeta_mirror.fleet.modules import Module
-from gitmeta_mirror.fleet.pieces import bare_record, find_records
-from gitmeta_mirror.rpm.advisories import Advisory, parse_advisory
-from gitmeta_mirror.rpm.evr import VersionKey, evr_key
-from gitmeta_mirror.store.moves import Pick
+from gitmeta_mirror.fleet.fixes import Fixes
+from gitmeta_mirror.fleet.holds import is_held, obsoletes_held
+from gitmeta_mirror.repos.kept_packages import name_some
+from gitmeta_mirror.solver.catalogue import Item, Rpm
+from gitmeta_mirror.solver.machines import Machines
+from gitmeta_mirror.solver.mending import Offer
+from gitmeta_mirror.solver.troubles import Trouble
+from gitmeta_mirror.solver.views import Listing
 
-_SIDE_BY_SIDE = re.compile(r"installonlypkg\(.*|kernel|multiversion\(kernel\)")  # as provided
+_MOST_ATTEMPTS = 30
+
+_Chosen = dict[Item, tuple[str, Trouble]]  # what comes beside the fixes: why, and for which machine
 
 
-class Picker:
-    """Adds picks to a curation. Call `complete` after the last one."""
+class Picked(NamedTuple):
+    curation: Curation
+    problems: list[str]  # why the pick should be refused
+    doubts: list[str]  # which machines cannot take it, from upstream either
 
-    def __init__(self, curation: Curation) -> None:
-        self._curation = curation
-        self._catalogue = curation.catalogue
 
-    def advisory(self, name: str, source: str) -> Pick:
-        """Pick the advisory with this id, or all that name this CVE."""
-        advisories = self._take_advisories(name)
-        if not advisories:
-            raise NotFound(f"no advisory in {source} has the id or the CVE {name}")
-        nevras = sorted({nevra for advisory in advisories for nevra in advisory.packages})
-        fixes = [rpm for nevra in nevras for rpm in self._fixes(nevra)]
-        if not fixes:
-            raise NotFound(f"{source} has the advisory {name}, but none of its packages")
-        ids = tuple(sorted({advisory.id for advisory in advisories}))
-        return Pick(name=name, advisories=ids, packages=self._take(fixes, f"for {name}"))
+class _Attempt(NamedTuple):
+    chosen: _Chosen
+    left: list[Trouble]  # what that does not mend
 
-    def package(self, name: str, source: str) -> Pick:
-        """Pick the donor's newest packages of this name."""
-        offered = [r for r in self._catalogue.named(name) if r.in_donor]
-        binaries = [rpm for rpm in offered if rpm.arch not in SOURCE_ARCHES] or offered
-        newest = [a for a in binaries if not any(_replaces(b, a) for b in binaries)]
-        if not newest:
-            raise NotFound(f"{source} has no package named {name}")
-        return Pick(name=name, packages=self._take(newest, "picked"))
 
-    def again(self, pick: Pick, unmoved: Collection[str] = ()) -> bool:
-        """Carry an earlier pick into the base. Returns False if the base needs it no more.
+def bring(fixes: Fixes, tag: str, holds: Collection[str], is_carried: bool = False) -> Picked:
+    """The curation with the fixes and the least that they need.
 
-        The channels in `unmoved` keep their curated snapshot, so they may owe its packages to the
-        pick itself.
-        """
-        names = {nevra.rsplit("-", 2)[0] for nevra in pick.packages}
-        named = (rpm for name in sorted(names) for rpm in self._catalogue.named(name))
-        rpms = [rpm for rpm in named if rpm.in_donor and str(rpm) in pick.packages]
-        staying = [rpm for rpm in rpms if rpm.channel in unmoved]
-        if not staying and all(rpm.in_base or self._has_newer(rpm, in_base=True) for rpm in rpms):
-            return False
-        self._bring_needs(staying)
-        self._take(rpms, f"picked for {pick.name}")
-        for id in pick.advisories:
-            self._take_advisories(id, only_for=pick.packages)
-        return True
+    If the fixes are carried into a tag's new place, its machines were installed from the donor.
+    """
+    search = _Search(fixes, tag, holds, is_carried)
+    picked = search.picked(with_heirs=True)
+    if search.has_met_a_split and (picked.problems or not search.do_heirs_arrive(picked.curation)):
+        return search.picked(with_heirs=False)
+    return picked
 
-    def complete(self) -> dict[Rpm, str]:
-        """Bring what the picks need and what must move with them. Returns what stays broken."""
-        curation = self._curation
+
+class _Search:
+    def __init__(self, fixes: Fixes, tag: str, holds: Collection[str], is_carried: bool) -> None:
+        self._tag, self._holds = tag, holds
+        self._heirs: dict[Rpm, Rpm] = {}  # all that were tried, each with what it is split from
+        self._retracted = set() if is_carried else fixes.retracted  # the tag has those already
+        self._start, self._lacking = fixes.curation, fixes.lacking()
+        start, before = self._start, self._start.listing()
+        donor = Listing(start.dependencies, start.catalogue.in_donor)
+        modules = {module.name for module in start.catalogue.base_modules}
+        self._offered = {
+            item
+            for item in donor.items - before.items
+            if not (isinstance(item, Rpm) and is_listed(start, item))
+            if isinstance(item, Rpm) or item.is_build or item.name not in modules  # its defaults
+        }
+        self._off_limits: dict[Item, str] = {}
+        for rpm in sorted(item for item in self._offered if isinstance(item, Rpm)):
+            reasons = [f"{rpm}, which {tag} holds"] if is_held(rpm.name, holds) else []
+            reasons += [f"{rpm}, which upstream has retracted"] if rpm in self._retracted else []
+            reasons += (f"{rpm}, but {text}" for text in obsoletes_held(start, rpm, holds))
+            if reasons:
+                self._off_limits |= dict.fromkeys([rpm, *rpm.modules], reasons[0])
+        # A machine that turns to upstream keeps what upstream has dropped without a successor.
+        gone = before.items - donor.items - start.dependencies.side_by_side
+        dropped = (item for item in gone if isinstance(item, Rpm))
+        replaced = {
+            old for old in dropped for new in start.catalogue.named(old.name)
+            if new in self._offered and new.replaces(old)
+        }  # fmt: skip
+        upstream = Listing(start.dependencies, (before.items - replaced) | self._offered)
+        origins = [before, donor] if is_carried else [before]
+        self._machines = Machines(origins, upstream, fixes.rpms, fixes.by_name)
+
+    def picked(self, with_heirs: bool) -> Picked:
+        """Run the search. Without heirs, one part of a split package may come by itself."""
+        self._with_heirs = with_heirs
+        chosen, left = self._trimmed(self._best_attempt())
+        curation, machines, holds = self._curation(chosen), self._machines, self._holds
+        rpms = sorted(i for i in curation.added.keys() - self._start.added if isinstance(i, Rpm))
+        if held := name_some([str(rpm) for rpm in rpms if is_held(rpm.name, holds)]):
+            raise UsageError(f"the pick brings {held}, which {self._tag} holds; lift the hold")
+        if withdrawn := name_some([str(rpm) for rpm in rpms if rpm in self._retracted]):
+            raise UsageError(f"the pick brings {withdrawn}, which upstream has retracted")
+        problems = [text for rpm in rpms for text in obsoletes_held(curation, rpm, holds)]
+        problems += self._refusals(filter(machines.is_owed, left), chosen)
+        doubts = {
+            f"some machines cannot upgrade, nor could they from upstream: {trouble.problem}"
+            for trouble in left
+            if not machines.is_owed(trouble) and machines.is_worse_off(trouble)
+        }
+        lost = lacking_heirs(curation).items()
+        doubts |= {f"machines lose the files of {rpm}, split from {old}" for rpm, old in lost}
+        return Picked(curation, problems, sorted(doubts))
+
+    @property
+    def has_met_a_split(self) -> bool:
+        return bool(self._heirs)
+
+    def do_heirs_arrive(self, curation: Curation) -> bool:
+        """Whether a machine can upgrade to the heirs that have come. If not, they are no use."""
+        split = {old for rpm, old in self._heirs.items() if rpm in curation.added}
+        return all(self._machines.can_upgrade(old, curation.listing()) for old in split)
+
+    def _curation(self, chosen: _Chosen) -> Curation:
+        items = {item: why for item, (why, _) in chosen.items()} | self._lacking
+        curation = with_items(self._start, items)
+        heirs = {
+            rpm: old
+            for rpm, old in (lacking_heirs(curation).items() if self._with_heirs else ())
+            if rpm in self._offered and rpm not in self._off_limits
+        }
+        self._heirs |= heirs
+        reasons = {rpm: f"split from {old}" for rpm, old in heirs.items()}
+        return with_items(self._start, reasons | items) if heirs else curation
+
+    def _best_attempt(self) -> _Attempt:
+        """What mends one machine may doom another. Then try again without one of the choices."""
+        queue, only_fixes = deque([frozenset[Item]()]), self._listing({})
+        at_first = self._offer(only_fixes, set())
+        seen, attempts = set(queue), list[tuple[int, _Attempt]]()
+        while queue and len(attempts) < _MOST_ATTEMPTS:
+            barred = queue.popleft()
+            attempt = self._attempt(barred)
+            owed = list(filter(self._machines.is_owed, attempt.left))
+            attempts.append((len(owed), attempt))
+            if not owed or any(at_first.mend(trouble) is None for trouble in owed):
+                break  # all is well, or no other choice can make it so
+            for item, (_, trouble) in reversed(attempt.chosen.items()):
+                more = barred | {item}
+                is_the_only_way = self._offer(only_fixes, more).mend(trouble) is None
+                if more not in seen and not (is_the_only_way and self._machines.is_owed(trouble)):
+                    seen.add(more)
+                    queue.append(more)
+        return min(attempts, key=lambda counted: counted[0])[1]
+
+    def _trimmed(self, attempt: _Attempt) -> _Attempt:
+        """Take out what later choices have made unnecessary."""
+
+        def spare(chosen: _Chosen) -> Iterator[_Chosen]:
+            """The choice without each item that does not help the machine that it came for."""
+            listing = self._listing(chosen)
+            for item, (_, trouble) in reversed(chosen.items()):
+                fewer = {other: why for other, why in chosen.items() if other != item}
+                if trouble.occurs_in(listing) or not trouble.occurs_in(self._listing(fewer)):
+                    yield fewer
+
+        for fewer in spare(attempt.chosen):
+            steps = [fewer]  # what came only because of that item has to go with it
+            while (step := next(spare(steps[-1]), None)) is not None:
+                steps.append(step)
+            for chosen in reversed(steps):
+                listing = self._listing(chosen)
+                left = [*self._machines.uninstallable(listing), *self._machines.stranded(listing)]
+                if all(any(map(trouble.is_case_of, attempt.left)) for trouble in left):
+                    return self._trimmed(_Attempt(chosen, left))
+        return attempt
+
+    def _refusals(self, troubles: Iterable[Trouble], chosen: _Chosen) -> Iterator[str]:
+        everything = Offer(self._listing(chosen), self._offered)
+        for trouble in {trouble.problem: trouble for trouble in troubles}.values():
+            yield self._refusal(trouble, everything)
+
+    def _refusal(self, trouble: Trouble, everything: Offer) -> str:
+        """The problem, and what would mend it if that were allowed."""
+        mended = everything.mend(trouble) or ()
+        needed = [self._off_limits[item] for item in mended if item in self._off_limits]
+        if needed:
+            return f"{trouble.problem} (that takes {needed[0]})"
+        deeper = self._machines.upstream_problem(trouble)
+        is_news = deeper not in ("", trouble.problem)
+        return f"{trouble.problem} (with all of upstream, {deeper})" if is_news else trouble.problem
+
+    def _attempt(self, barred: Set[Item]) -> _Attempt:
+        """Mend every machine that can be mended without the barred items."""
+        chosen: _Chosen = {}
+        offer = self._offer(self._listing(chosen), barred)
         while True:
-            count = len(curation.added)
-            self._bring_past_conflicts()
-            broken = curation.broken()
-            broken |= self._bring_needs([rpm for rpm in broken if rpm in curation.added])
-            if len(curation.added) == count:
-                for rpm in sorted(broken.keys() - curation.added.keys(), key=str):
-                    self._upgrade(rpm, "its old version needs what is replaced")
-            if len(curation.added) == count:
-                return broken
+            count, left = len(chosen), []
+            for find in (
+                self._machines.uninstallable,
+                self._machines.stranded,
+            ):  # the quicker first
+                for trouble in list(find(offer.listing)) if len(chosen) == count else ():
+                    if mended := offer.mend(trouble):
+                        chosen |= {item: (why, trouble) for item, why in mended.items()}
+                        offer = self._offer(self._listing(chosen), barred)
+                    left.append(trouble)
+            stranded = [trouble for trouble in left if trouble.is_upgrade]
+            if len(chosen) == count and not self._machines.look_behind(stranded, offer.listing):
+                return _Attempt(chosen, left)
 
-    def _bring_needs(self, rpms: list[Rpm]) -> dict[Rpm, str]:
-        """Bring what these packages need. Returns those for which the donor is not enough."""
-        if not rpms:
-            return {}
-        curation = self._curation
-        among = curation.usable() | self._offered()
-        solutions = curation.dependencies.solve(rpms, among, favoured=curation.added)
-        for rpm, solution in solutions.items():
-            for needed in solution.rpms:
-                self._bring(needed, f"needed by {rpm.name}")
-        return {rpm: solution.problem for rpm, solution in solutions.items() if solution.problem}
+    def _listing(self, chosen: _Chosen) -> Listing:
+        return self._curation(chosen).listing()
 
-    def _take_advisories(self, name: str, only_for: Collection[str] = ()) -> list[Advisory]:
-        """Add the donor's matching records to the channels that lack them in that form.
-
-        With `only_for`, a record of the base stays unless the donor's names more of those packages.
-        """
-        found: list[Advisory] = []
-
-        def matching(records: Iterable[bytes]) -> dict[bytes, Advisory]:
-            parsed = ((bare_record("updateinfo", r), parse_advisory(r)) for r in records)
-            return {r: a for r, a in parsed if a and name.upper() in (a.id.upper(), *a.cves)}
-
-        for channel, donor in self._catalogue.donor.items():
-            theirs = matching(find_records(donor, "updateinfo", name))
-            base = self._catalogue.base[channel]
-            ours = matching(find_records(base, "updateinfo", name)) if theirs else {}
-            known = {advisory.digest for advisory in ours.values()}
-            new_ids = {advisory.id for advisory in theirs.values() if advisory.digest not in known}
-            taken = self._curation.advisories[channel]
-            named, named_here = (
-                {nevra for a in side.values() for nevra in a.packages if nevra in only_for}
-                for side in (theirs, ours)
-            )
-            if not (only_for and ours) or named - named_here:
-                taken += [r for r, a in theirs.items() if a.id in new_ids and r not in taken]
-            found += theirs.values()
-        return found
-
-    def _fixes(self, nevra: str) -> list[Rpm]:
-        """The donor's packages that an advisory means; if upstream has dropped those, the next."""
-        name, version, rest = nevra.rsplit("-", 2)
-        release, _, arch = rest.rpartition(".")
-        offered = [r for r in self._catalogue.named(name) if r.in_donor and r.arch == arch]
-        # Advisories often leave the epoch out.
-        exact = [
-            r for r in offered if r.evr.split(":")[-1] == f"{version.split(':')[-1]}-{release}"
-        ]
-        later = [
-            r for r in offered if not r.modules and _order(r.evr) > _order(f"{version}-{release}")
-        ]
-        if exact or ".module" in release:  # a later build may well belong to another stream
-            return exact
-        return [a for a in later if not any(_replaces(a, b) for b in later)]
-
-    def _take(self, rpms: list[Rpm], reason: str) -> tuple[str, ...]:
-        for rpm in sorted(rpms, key=lambda rpm: _order(rpm.evr), reverse=True):
-            if not self._has_newer(rpm):
-                self._bring(rpm, reason)
-        return tuple(sorted({str(rpm) for rpm in rpms}))
-
-    def _has_newer(self, rpm: Rpm, in_base: bool = False) -> bool:
-        newer = (other for other in self._catalogue.named(rpm.name) if _replaces(other, rpm))
-        return any(other.in_base if in_base else self._curation.has(other) for other in newer)
-
-    def _bring(self, rpm: Rpm, reason: str) -> None:
-        curation = self._curation
-        if curation.has(rpm):
-            return
-        curation.added[rpm] = reason
-        provides = map(str, rpm.solvable.lookup_deparray(solv.SOLVABLE_PROVIDES))
-        if not any(_SIDE_BY_SIDE.fullmatch(text.split()[0]) for text in provides):
-            for old in filter(rpm.is_newer, filter(curation.has, self._catalogue.versions(rpm))):
-                curation.outdated.add(old)
-                if not (old.in_donor or old.modules):  # as upstream did when it took the new one
-                    curation.removed[old] = f"replaced by {rpm.evr}"
-        if not any(map(curation.has_module, rpm.modules)):
-            for module in rpm.modules[-1:]:
-                self._bring_module(module, f"lists {rpm.name}")
-
-    def _bring_module(self, module: Module, reason: str) -> None:
-        """Bring a build whole, with the streams that it needs and the defaults of a new module."""
-        curation, catalogue = self._curation, self._catalogue
-        curation.added_modules[module] = reason
-        for rpm in catalogue.artifacts(module):
-            self._bring(rpm, f"part of {module}")
-        if not any(other.name == module.name for other in catalogue.base_modules):
-            defaults = (m for m in catalogue.donor_modules if m.is_defaults)
-            for other in (
-                m for m in defaults if (m.channel, m.name) == (module.channel, module.name)
-            ):
-                curation.added_modules[other] = "of a new module"
-        for name, streams in module.requires.items():
-            builds = [
-                build
-                for build in (*catalogue.base_modules, *catalogue.donor_modules)
-                if build.artifacts
-                and build.name == name
-                and build.stream in (streams or [build.stream])
-            ]
-            if builds and not any(map(curation.has_module, builds)):
-                newest = max(builds, key=lambda build: _order(build.build.partition(":")[0]))
-                self._bring_module(newest, f"needed by {module}")
-
-    def _bring_past_conflicts(self) -> None:
-        """Upgrade what a picked package conflicts with, if the donor's version is acceptable."""
-        curation, everything = self._curation, self._catalogue.rpms
-        pairs = set(
-            curation.dependencies.targets(solv.SOLVABLE_CONFLICTS, curation.added, everything)
-        )
-        for rpm, other in sorted(pairs, key=lambda pair: tuple(map(str, pair))):
-            versions = self._catalogue.versions(other)
-            acceptable = [version for version in versions if (rpm, version) not in pairs]
-            if curation.has(other) and not any(map(curation.has, acceptable)):
-                self._upgrade(other, f"its old version conflicts with {rpm.name}", acceptable)
-
-    def _upgrade(self, rpm: Rpm, reason: str, choices: list[Rpm] | None = None) -> None:
-        """Bring the oldest newer version that can be installed beside the picks, if any."""
-        curation = self._curation
-        choices = self._catalogue.versions(rpm) if choices is None else choices
-        newer = [other for other in choices if other.in_donor and other.is_newer(rpm)]
-        rivals = {other for added in curation.added for other in self._catalogue.versions(added)}
-        among = curation.usable() | (self._offered() - rivals)
-        solutions = curation.dependencies.solve(newer, among)
-        if fitting := [other for other in newer if other in among and not solutions[other].problem]:
-            self._bring(min(fitting, key=lambda other: _order(other.evr)), reason)
-
-    def _offered(self) -> set[Rpm]:
-        return {rpm for rpm in self._catalogue.rpms if not rpm.in_base} - self._curation.outdated
-
-
-def _replaces(new: Rpm, old: Rpm) -> bool:
-    return (new.channel, new.line) == (old.channel, old.line) and new.is_newer(old)
-
-
-def _order(evr: str) -> tuple[VersionKey, ...]:
-    epoch, _, rest = evr.rpartition(":")
-    version, _, release = rest.partition("-")
-    return evr_key(epoch, version, release)
+    def _offer(self, listing: Listing, barred: Set[Item]) -> Offer:
+        return Offer(listing, self._offered.difference(self._off_limits, barred))

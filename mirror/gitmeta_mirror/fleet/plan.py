@@ -4,7 +4,7 @@ A dry run, a page's preview and the move itself all get their result from `make_
 """
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gitmeta_format.errors import NotFound, UsageError
@@ -15,6 +15,8 @@ from gitmeta_mirror.fleet.curation import Curation
 from gitmeta_mirror.fleet.rewrite import write_curated
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos.kept_packages import name_some
+from gitmeta_mirror.solver.beneath import releases_beneath
+from gitmeta_mirror.solver.catalogue import Catalogue
 from gitmeta_mirror.store.moves import TagState
 from gitmeta_mirror.store.release import Release, Snapshot
 from gitmeta_mirror.store.taglog import lost_record
@@ -31,6 +33,7 @@ class MoveOptions:
     allow_broken: bool = False  # whether new broken dependencies are only a warning
     require_packages: bool = False  # whether an RPM that cannot be kept stops the move
     progress: Progress = no_progress
+    strict: bool = False  # whether what the check doubts stops the move; see `Plan.doubt`
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Plan:
         self.before: Mapping[str, Snapshot] = last.snapshots if last else {}
         self.after = dict(self.before)
         self.holds, self.picks = (last.holds, last.picks) if last else ((), ())
+        self.expires = last.expires if last else None
         self._state_before = self.state
         self.uncurated: Mapping[str, Snapshot] = {}  # where a move would go without holds and picks
         self.held: set[str] = set()  # the names of the packages that holds keep as they are
@@ -74,7 +78,7 @@ class Plan:
     @property
     def state(self) -> TagState:
         ids = {name: snapshot.id for name, snapshot in sorted(self.after.items())}
-        return TagState(snapshots=ids, holds=self.holds, picks=self.picks)
+        return TagState(snapshots=ids, holds=self.holds, picks=self.picks, expires=self.expires)
 
     @property
     def changed(self) -> bool:
@@ -90,6 +94,22 @@ class Plan:
         if not (self.channel in self.before if self.channel else self.before):
             where = "/".join(filter(None, [self.release.name, self.channel]))
             raise NotFound(f"{where} has no tag {self.tag}")
+
+    def catalogue(self, base: Mapping[str, Snapshot], donor: Mapping[str, Snapshot]) -> Catalogue:
+        """Two states of this release, on top of the releases that it builds on."""
+        beneath = releases_beneath(self.data, self.release.name, self.tag)
+        return Catalogue(self.data, self.release, base, donor, beneath)
+
+    def doubt(self, doubts: Sequence[str]) -> None:
+        """Warn of what may fail on machines. For a strict move or tag, raise."""
+        table = self.data.settings.release(self.release.name)
+        is_strict = self.options.strict or self.tag in table.strict_tags
+        if doubts and is_strict and not self.options.allow_broken:
+            raise UsageError(
+                f"{self.tag} stays as it is, since the check is strict: "
+                f"{name_some(doubts, 10, '; ')}. --allow-broken goes ahead all the same"
+            )
+        self.warnings += [doubt for doubt in doubts if doubt not in self.warnings]
 
     def curate(
         self, curation: Curation, picks: Iterable[str], problems: Iterable[str], advice: str

@@ -18,15 +18,17 @@ from gitmeta_mirror.history import diffs
 from gitmeta_mirror.history.paging import Part, Window
 from gitmeta_mirror.history.selectors import resolve_move, snapshots_named
 from gitmeta_mirror.smart.streamcache import StreamCache
+from gitmeta_mirror.solver.beneath import releases_beneath
 from gitmeta_mirror.store.facts import require_finished
 from gitmeta_mirror.store.moves import Move
 from gitmeta_mirror.store.release import Release
+from gitmeta_mirror.store.status import read_status
 from gitmeta_mirror.store.tags import last_move, live_tags
 
 _EARLY = ("dev", "devel", "development", "test", "testing", "qa", "stage", "staging", "canary")
 _PRODUCTION = ("prod", "production", "stable")
 _MOST_PREVIEWS = 6
-_CACHE_VERSION = 1  # raise it when the same state and selector come to give another plan
+_CACHE_VERSION = 2  # raise it when the same state and selector come to give another plan
 
 
 @dataclass(frozen=True)
@@ -116,10 +118,16 @@ def _key(data: Data, release: Release, move: MoveTo) -> str:
         raise NotFound(f"{release.name} has no tag {move.tag}")
     source = resolve_move(release, move.selector)
     place = snapshots_named(release, move.selector, source)
-    heads = {channel.name: channel.latest.id for channel in release.readable_channels()}
+    heads = {c.name: (c.latest.id, read_status(c).error) for c in release.readable_channels()}
+    beneath = [
+        (channel.name, snapshot.id, data.may_be_private(channel.name.release))
+        for channel, snapshot in releases_beneath(data, release.name, move.tag)
+    ]
+    is_strict = move.tag in data.settings.release(release.name).strict_tags
     key = data.settings.server.signing_key
     signer = key and key.exists() and key.stat().st_mtime_ns
-    return sha256(repr((_CACHE_VERSION, last, move, source, place, heads, signer)).encode())
+    inputs = last, move, source, place, heads, beneath, is_strict, signer
+    return sha256(repr((_CACHE_VERSION, inputs)).encode())
 
 
 def _compute(data: Data, release: str, move: MoveTo) -> bytes:

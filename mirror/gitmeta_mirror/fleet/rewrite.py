@@ -6,7 +6,8 @@ No record is altered. Only the shards that gain or lose one change, so the delta
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 
 from gitmeta_format import shards
 from gitmeta_format import tree as layout
@@ -15,7 +16,8 @@ from gitmeta_format.errors import BadData
 from gitmeta_format.repomd import Record, render_repomd
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fleet.curation import Curation
-from gitmeta_mirror.fleet.pieces import (
+from gitmeta_mirror.repos.signing import read_key, sign
+from gitmeta_mirror.rpm.pieces import (
     PACKAGE_TYPES,
     Piece,
     as_xml,
@@ -24,8 +26,8 @@ from gitmeta_mirror.fleet.pieces import (
     record_key,
     record_name,
 )
-from gitmeta_mirror.repos.signing import read_key, sign
 from gitmeta_mirror.rpm.records import changed_records
+from gitmeta_mirror.solver.catalogue import Rpm
 from gitmeta_mirror.store.curated import commit_curated, upstream_of
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
 
@@ -54,7 +56,7 @@ def write_curated(
     folders = {type: tree.folder_id(type) or "" for type in tree.types}
     key = data.settings.server.signing_key
     for type, pieces in _changed_files(curation, name, count):
-        folders[type], records[type] = _store(release, type, pieces, tree.repomd.timestamp)
+        folders[type], records[type] = store_type(release, type, pieces, tree.repomd.timestamp)
     repomd = render_repomd(records.values(), like=tree.repomd)
     if (
         current
@@ -63,19 +65,31 @@ def write_curated(
         and bool(channel.tree(current).signature) == bool(key)
     ):
         return current
+    tree_id = store_snapshot(release, repomd, folders, key, tree.installer_files)
+    return commit_curated(channel, base, tree_id, sha256(repomd), count, summary)
+
+
+def store_snapshot(
+    release: Release,
+    repomd: bytes,
+    folders: Mapping[str, str],
+    key: Path | None = None,
+    blobs: Mapping[str, str] | None = None,
+) -> str:
+    """Write the tree of a snapshot that the server has made, signed if there is a key."""
     small = {layout.FORMAT_FILE: layout.FORMAT_TEXT, layout.REPOMD_FILE: repomd}
     if key:
         small[layout.SIGNATURE_FILE] = sign(repomd, read_key(key), repeatable=True).signature
-    blobs = {name: release.write_blob(content) for name, content in small.items()}
-    tree_id = release.write_tree(blobs, folders)
-    return commit_curated(channel, base, tree_id, sha256(repomd), count, summary)
+    written = {name: release.write_blob(content) for name, content in small.items()}
+    return release.write_tree({**(blobs or {}), **written}, folders)
 
 
 def _changed_files(
     curation: Curation, channel: str, count: int
 ) -> Iterator[tuple[str, Iterable[Piece]]]:
     base, donor = curation.catalogue.base[channel], curation.catalogue.donor.get(channel)
-    changes = [rpm for rpm in (*curation.added, *curation.removed) if rpm.channel == channel]
+    items = [item for item in (*curation.added, *curation.removed) if item.channel == channel]
+    changes = [item for item in items if isinstance(item, Rpm)]
     for rpm in (rpm for rpm in changes if not rpm.pkgid):
         raise BadData(f"primary of {channel} gives no usable checksum for {rpm}")
     come = {rpm.pkgid for rpm in changes if rpm in curation.added}
@@ -86,7 +100,7 @@ def _changed_files(
         new = {key: bare_record(type, record) for key, record in theirs if key in come}
         drop = {rpm.pkgid for rpm in changes if rpm in curation.removed} | new.keys()
         edited = _edited(type, read_pieces(base, type), names, drop, new.values())
-        yield type, _recounted(edited, count)
+        yield type, recounted(edited, count)
     if advisories := curation.advisories[channel]:
         ids = {record_key("updateinfo", record) for record in advisories}
         pieces = read_pieces(base, "updateinfo")
@@ -95,12 +109,18 @@ def _changed_files(
             "updateinfo",
             _edited("updateinfo", whole, {id.encode() for id in ids}, ids, advisories),
         )
-    if any(m.channel == channel for m in (*curation.added_modules, *curation.removed_modules)):
-        modules = (*curation.catalogue.base_modules, *curation.added_modules)
-        texts = (m.text for m in modules if m.channel == channel and curation.has_module(m))
-        ended = (text if text.startswith(b"---") else b"---\n" + text for text in texts)
-        cut = shards.split("modules", (text.rstrip(b"\n") + b"\n" for text in ended))
-        yield "modules", (Piece(shard.name, shard.data) for shard in cut)
+    if len(items) > len(changes):
+        new_modules = (m for m in curation.catalogue.donor_modules if m in curation.added)
+        modules = (*curation.catalogue.base_modules, *dict.fromkeys(new_modules))
+        texts = (m.text for m in modules if m.channel == channel and curation.has(m))
+        yield "modules", module_pieces(texts)
+
+
+def module_pieces(documents: Iterable[bytes]) -> Iterator[Piece]:
+    """A modules.yaml of these documents."""
+    started = (text if text.startswith(b"---") else b"---\n" + text for text in documents)
+    cut = shards.split("modules", (text.rstrip(b"\n") + b"\n" for text in started))
+    return (Piece(shard.name, shard.data) for shard in cut)
 
 
 def _edited(
@@ -141,13 +161,16 @@ def _split_footer(data: bytes) -> tuple[bytes, bytes]:
     return body, mark + rest
 
 
-def _recounted(pieces: Iterator[Piece], count: int) -> Iterator[Piece]:
+def recounted(pieces: Iterator[Piece], count: int) -> Iterator[Piece]:
+    """Have the root element state this number of packages."""
     for head in itertools.islice(pieces, 1):
         yield Piece(head.name, _COUNT.sub(rb"\g<1>%d" % count, head.data, count=1))
     yield from pieces
 
 
-def _store(release: Release, type: str, pieces: Iterable[Piece], time: int) -> tuple[str, Record]:
+def store_type(
+    release: Release, type: str, pieces: Iterable[Piece], time: int
+) -> tuple[str, Record]:
     """Write a type's folder. Its record describes the plain file, as no compressed one exists."""
     digest, blobs = Digest("sha256"), {}
     for piece in pieces:

@@ -54,6 +54,17 @@ class ReleaseTagInfo(ReleaseMoveInfo):
     missing_packages: dict[str, int] = Field(description="By channel, where any are missing.")
 
 
+class LockInfo(Shape):
+    name: str
+    time: datetime = Field(description="Of its last change.")
+    by: str = Field(description=_BY)
+    note: str
+    expires: datetime | None = Field(description="Null if it is kept for good.")
+    packages: int
+    bytes: int = Field(description="Of its RPMs. One that several locks list is stored once.")
+    missing_packages: int
+
+
 class LostFix(Shape):
     """A security advisory whose fix a tag has before a move, and not after it."""
 

@@ -202,6 +202,11 @@ class Index:
         rows = self.db.execute("SELECT checksum_type, pkgid, first, until FROM packages")
         return ((kind, pkgid, range(first, until)) for kind, pkgid, first, until in rows)
 
+    def runs_of(self, name: str) -> Iterator[tuple[Package, range]]:
+        """Every package of this name that upstream ever listed, with its sequence numbers."""
+        sql = f"SELECT {', '.join(PACKAGES.columns)}, first, until FROM packages WHERE name = ?"
+        return ((as_package(row[:-2]), range(*row[-2:])) for row in self.db.execute(sql, [name]))
+
     def advisories(self, at: int, text: str = "", start: str = "") -> Iterator[Advisory]:
         """The advisories that name `text`, by id from `start` on. A copy counts once."""
         where = f"id >= :start AND {ADVISORY_HOLDS_TEXT}"

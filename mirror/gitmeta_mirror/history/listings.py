@@ -2,7 +2,7 @@
 
 A snapshot of upstream's history is known by its sequence number; 0 lists nothing. Any other, such
 as a curated one, gets a negative number, and is held in memory as its difference from a snapshot
-of that history.
+of that history. A slice differs in nearly all, and so is held whole.
 """
 
 import functools
@@ -50,23 +50,30 @@ class Listings:
         self._db = db
         self._channel = channel
         self._numbers: dict[str, int] = {}
+        self._sequences: dict[int, int] = {}
         self._bases: dict[int, int] = {}
         self._touched: dict[tuple[int, Table], set[str]] = {}
 
     def number(self, snapshot: Snapshot) -> int:
         """The number by which the other methods know the snapshot, while the index is open."""
-        sql = "SELECT sequence, id FROM snapshots WHERE sequence <= ? ORDER BY 1 DESC LIMIT 1"
-        base, base_id = self._db.execute(sql, (snapshot.sequence,)).fetchone() or (0, None)
+        sql = "SELECT sequence, id, packages FROM snapshots WHERE sequence <= ? ORDER BY 1 DESC"
+        found = self._db.execute(f"{sql} LIMIT 1", (snapshot.sequence,)).fetchone()
+        base, base_id, packages = found or (0, None, 0)
         if base_id == snapshot.id:
             return snapshot.sequence
         if snapshot.id not in self._numbers:
             at = self._numbers[snapshot.id] = -1 - len(self._numbers)
+            self._sequences[at] = base
+            base, base_id = (0, None) if snapshot.packages < packages / 2 else (base, base_id)
             self._bases[at] = base
             self._overlay(at, _changed_rows(_Pair(base_id, snapshot.id, self._channel)))
         return self._numbers[snapshot.id]
 
     def base(self, at: int) -> int:
-        """The sequence number of the snapshot, or of the one that it is held against."""
+        """The sequence number of the snapshot, or of the one that it is based on."""
+        return self._sequences.get(at, at)
+
+    def _held_against(self, at: int) -> int:
         return self._bases.get(at, at)
 
     def _overlay(self, at: int, changed: list[tuple[Table, bool, Row]]) -> None:
@@ -98,7 +105,7 @@ class Listings:
             sql += f" AND row NOT IN (SELECT row FROM hidden_{name} WHERE at = :at)"
             sql += f" UNION ALL {select} FROM extra_{name} WHERE at = :at AND {where}"
         sql += order and f" ORDER BY {order}"
-        return self._db.execute(sql, values | {"at": at, "base": self.base(at)})
+        return self._db.execute(sql, values | {"at": at, "base": self._held_against(at)})
 
     def differing(
         self, table: Table, by: str, old: int, new: int, start: str
@@ -112,7 +119,7 @@ class Listings:
         def named(at: int, name: str) -> Rows:
             return list(self.rows(table, at, f"{table.identity[0]} = :name", by, name=name))
 
-        upstream = self._between(table, self.base(old), self.base(new), start)
+        upstream = self._between(table, self._held_against(old), self._held_against(new), start)
         return heapq.merge(
             (group for group in upstream if group[0] not in touched),
             (

@@ -3,16 +3,20 @@
 import contextlib
 import itertools
 import sqlite3
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 
 from gitmeta_format.errors import NotFound, UsageError
-from gitmeta_format.names import LATEST, is_date, is_hash, is_move, split_earlier
+from gitmeta_format.names import LATEST, is_date, is_hash, is_move, is_plain_tag, split_earlier
 from gitmeta_mirror.dates import parse_time
 from gitmeta_mirror.history.index import Entry, Index, connect
 from gitmeta_mirror.store.curated import curated_snapshots
 from gitmeta_mirror.store.moves import Move
 from gitmeta_mirror.store.release import Channel, Release, Snapshot
 from gitmeta_mirror.store.tags import find_move, places
+
+RECENT_MOVES = 8  # how far back a selector is followed for a client that has older metadata
+_METADATA_LIFE = timedelta(days=2)  # how long dnf goes on using what it has, by default
 
 
 def resolve(channel: Channel, selector: str = LATEST) -> Snapshot:
@@ -52,6 +56,28 @@ def snapshots_named(release: Release, selector: str, move: Move | None) -> dict[
             f"give a tag, a date or {LATEST}"
         )
     return {channel.name.channel: resolve(channel, selector) for channel in channels}
+
+
+def recent_states(release: Release, selector: str) -> Iterator[dict[str, Snapshot]]:
+    """What the selector names now, and then what it named before each of its last changes."""
+    yield (state := resolve_release(release, selector))
+    if is_moving_time(selector):
+        for _ in range(RECENT_MOVES):
+            earlier = [name for name, snapshot in state.items() if snapshot.parent]
+            if name := max(earlier, key=lambda name: state[name].time, default=None):
+                state = state | {name: release.channel(name).snapshot(state[name].parent or "")}
+                yield state
+    elif is_plain_tag(selector) and split_earlier(selector)[0] != LATEST:
+        name, back = split_earlier(selector)
+        moves = itertools.islice(places(release, name), back + 1, back + 1 + RECENT_MOVES)
+        yield from (move.snapshots for move in moves if move.snapshots)
+
+
+def is_moving_time(selector: str) -> bool:
+    """Whether it is `latest`, or a date so recent that a client may know an earlier snapshot."""
+    if is_date(selector):
+        return parse_time(selector, end_of_day=True) > datetime.now(UTC) - _METADATA_LIFE
+    return selector == LATEST
 
 
 def resolve_move(

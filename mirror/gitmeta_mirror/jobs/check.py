@@ -18,7 +18,9 @@ from gitmeta_mirror.history.indexer import update_index
 from gitmeta_mirror.jobs import derive, names, repair
 from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos import baseurls, kept_packages
+from gitmeta_mirror.slices.serving import answer_cache
 from gitmeta_mirror.smart.uploadpack import reply_cache
+from gitmeta_mirror.solver.loading import parsed_cache
 from gitmeta_mirror.static.site import update_site
 from gitmeta_mirror.static.tagcheck import tag_problems
 from gitmeta_mirror.static.tagfiles import shows
@@ -107,6 +109,8 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
     baseurls.clear_cache(channel)
     reply_cache(data, channel.release).clear()
     plan_cache(data, channel.release).clear()
+    parsed_cache(data, channel.release).clear()
+    answer_cache(data, channel.release).clear()
     count, problems = 0, []
     verified: set[object] = set()
     for count, snapshot in enumerate(channel.history(), 1):

@@ -1,8 +1,11 @@
 """Everything that follows from a channel's branch. Each step also repairs what a crash left."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
+from gitmeta_format.errors import Damaged
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.fleet import locks
 from gitmeta_mirror.history.indexer import update_index
 from gitmeta_mirror.jobs import upkeep
 from gitmeta_mirror.progress import Progress, no_progress
@@ -22,7 +25,9 @@ def update(data: Data, channel: Channel, static: bool = True) -> None:
 def maintain(
     data: Data, channel: Channel, static: bool = True, progress: Progress = no_progress
 ) -> None:
-    """Prune, make a base and repack, if due. This is slow, so one channel does it at a time."""
+    """End locks, prune, make a base and repack, if due. One channel does the last two at a time."""
+    with contextlib.suppress(Damaged):  # `check` reports a damaged tag
+        locks.delete_expired(data, channel.release)
     pruning.prune_if_due(data, channel.release)
     if not (upkeep.needs_repack(channel.release) or (static and bases.needs_base(channel))):
         return

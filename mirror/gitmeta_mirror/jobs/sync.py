@@ -24,6 +24,7 @@ from gitmeta_mirror.data import Data
 from gitmeta_mirror.fetch import rpmfolder
 from gitmeta_mirror.fetch.download import Downloader, as_url, local_path
 from gitmeta_mirror.fetch.ingest import Ingested, ingest
+from gitmeta_mirror.fetch.installer import installer_files
 from gitmeta_mirror.fetch.survey import Survey
 from gitmeta_mirror.fetch.upstream import MirrorOrigin, Offer, Upstream
 from gitmeta_mirror.fetch.variables import guess_basearch
@@ -138,6 +139,7 @@ class _Sync:
         self._scratch = scratch
         self._bare = bare
         self._status = read_status(channel)
+        self._sought = self._status.installer_sought
         self._head = channel.head
         self._old = channel.tree(self._head) if self._head else None
 
@@ -187,6 +189,7 @@ class _Sync:
         update_status(
             self._channel,
             conditional=offer.conditional,
+            installer_sought=self._sought,
             mirrors=tuple(redact(url) for url in upstream.listing.mirrors if not local_path(url)),
             source=redact(offer.mirror) if confirmed else self._status.source,
         )
@@ -227,7 +230,9 @@ class _Sync:
         was_signed = bool(self._old and self._old.signature)
         origin = MirrorOrigin(upstream, offer, self._scratch, was_signed)
         try:
-            ingested = ingest(self._channel, origin, self._options.progress)
+            found = installer_files(self._downloader, upstream, offer, self._old, self._sought)
+            beside, self._sought = found
+            ingested = ingest(self._channel, origin, beside, self._options.progress)
         except (BadData, DownloadError):
             if _has_moved(upstream, offer):
                 return None

@@ -5,31 +5,30 @@ a tag moved therefore still gets the files that go with it, even after they left
 """
 
 import contextlib
-import os
 import re
-import shutil
 import threading
 from pathlib import Path
 from typing import BinaryIO
 
 from gitmeta_format import files
 from gitmeta_format.checksum import sha256
-from gitmeta_format.errors import Busy, NotFound
+from gitmeta_format.errors import NotFound
 from gitmeta_format.locations import ABOVE, REMOTE
-from gitmeta_format.served import Note
 from gitmeta_format.static import short
-from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE
+from gitmeta_format.tree import SIGNATURE_FILE
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.repos.generate import KEY_FILE, Recipe, generate
 from gitmeta_mirror.repos.kept_packages import keeps_packages
+from gitmeta_mirror.repos.repodata_cache import RepodataCache
 from gitmeta_mirror.repos.signing import read_key
 from gitmeta_mirror.repos.waiting import waiting_for
-from gitmeta_mirror.store.release import Channel, Snapshot
+from gitmeta_mirror.store.release import Channel, Release, Snapshot
 
 _LISTED_NAME = re.compile(r"([0-9a-f]{16})-([0-9a-f]{64}-[A-Za-z0-9._@+-]{1,120})")
-_MOST_ENTRIES = 256
+_BASEURLS, _SLICES = "cache/repos", "cache/slices"  # nginx.conf names the second too
+_MOST_ENTRIES, _MOST_SLICES = 256, 1024
 _generating = threading.Semaphore(2)  # in one process, whatever the number of channels
 
 
@@ -50,93 +49,48 @@ def open_listed_file(data: Data, channel: Channel, name: str, yum3: bool = False
 
 
 def clear_cache(channel: Channel) -> None:
-    """Drop the channel's generated repodata. The next request makes it again."""
-    cache = _cache(channel)
-    if cache.is_dir():
-        with files.locked(cache):
-            for entry in cache.glob(f"{channel.name.channel}@*"):
-                _discard(entry)
+    """Drop the channel's generated repodata and its release's slices. Requests make them again."""
+    RepodataCache(channel.release.folder / _BASEURLS).clear(f"{channel.name.channel}@*")
+    RepodataCache(channel.release.folder / _SLICES).clear()
 
 
-def _cache(channel: Channel) -> Path:
-    return channel.release.folder / "cache" / "repos"
+def slice_cache(data: Data, release: Release) -> RepodataCache:
+    """Slices have a cache of their own, so that no number of them pushes a baseurl's files out."""
+    return RepodataCache(release.folder / _SLICES, data.settings.server.cache_bytes, _MOST_SLICES)
+
+
+def relocatable(data: Data, channel: Channel) -> tuple[str, ...]:
+    """The folders of `locations` into which a baseurl's primary may have to point."""
+    # A client can reach another host by itself, but would then pass the kept package by.
+    return (ABOVE, REMOTE) if keeps_packages(data, channel) else (ABOVE,)
 
 
 def _open(data: Data, channel: Channel, snapshot: Snapshot, name: str, yum3: bool) -> BinaryIO:
-    recipe = _recipe(data, channel, snapshot, yum3)
-    cache = _cache(channel)
-    entry = cache / f"{channel.name.channel}@{sha256(repr(recipe).encode())[:32]}"
+    recipe, limit = _recipe(data, channel, snapshot, yum3), data.settings.server.cache_bytes
+    cache = RepodataCache(channel.release.folder / _BASEURLS, limit, _MOST_ENTRIES)
+    entry = f"{channel.name.channel}@{sha256(repr(recipe).encode())[:32]}"
+
+    def fill(draft: Path) -> None:
+        with files.locked(cache.folder):  # the last used files spare compressing most shards again
+            for last in cache.by_last_use(f"{channel.name.channel}@*")[:1]:
+                for path in last.glob("*.gz"):
+                    (draft / path.name).hardlink_to(path)
+        with _generating:
+            generate(channel.tree(snapshot), draft, recipe)
+
     with contextlib.suppress(FileNotFoundError):
-        return _take(entry, name)
+        return cache.open(entry, name)
     with waiting_for("this snapshot's repodata"), channel.lock("repodata"):
         with contextlib.suppress(FileNotFoundError):  # another request has made it meanwhile
-            return _take(entry, name)
-        draft = cache / f"{files.TEMPORARY_PREFIX}{channel.name.channel}"
-        try:
-            _start_draft(draft, channel)
-            with _generating:
-                generate(channel.tree(snapshot), draft, recipe)
-            for path in draft.iterdir():
-                with path.open("rb") as file:
-                    os.fsync(file.fileno())
-            with files.locked(cache):
-                draft.rename(entry)
-                _evict(entry, data.settings.server.cache_bytes)
-                return _take(entry, name)
-        except OSError as error:
-            if error.errno not in files.NO_ROOM:
-                raise
-            raise Busy("the server's disk has no room for this snapshot's repodata") from error
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            return cache.open(entry, name)
+        with cache.adding(entry, channel.name.channel, fill):
+            return cache.open(entry, name)
 
 
 def _recipe(data: Data, channel: Channel, snapshot: Snapshot, yum3: bool) -> Recipe:
-    # A client can reach another host by itself, but would then pass the kept package by.
-    folders = (ABOVE, REMOTE) if keeps_packages(data, channel) else (ABOVE,)
     with current_index(channel) as index:
         at = index.number(snapshot)
-        relocated = tuple(name for name in folders if index.has_folder(at, name))
+        relocated = tuple(name for name in relocatable(data, channel) if index.has_folder(at, name))
     key = data.settings.server.signing_key
-    note = Note(snapshot.repomd, relocated)
-    return Recipe(f"{short(snapshot.id)}-", yum3, note, read_key(key) if key else None)
-
-
-def _take(entry: Path, name: str) -> BinaryIO:
-    """Raises FileNotFoundError if the entry is not in the cache. An open file outlives it."""
-    try:
-        os.utime(entry)
-        return (entry / name).open("rb")
-    except FileNotFoundError:
-        if (entry / REPOMD_FILE).exists():
-            raise NotFound(f"the snapshot's repodata has no {name}") from None
-        raise
-
-
-def _by_last_use(cache: Path, pattern: str) -> list[Path]:
-    return sorted(cache.glob(pattern), key=lambda entry: -entry.stat().st_mtime_ns)
-
-
-def _start_draft(draft: Path, channel: Channel) -> None:
-    """A folder with links to the files of the channel's last used entry."""
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
-    with files.locked(draft.parent):
-        for entry in _by_last_use(draft.parent, f"{channel.name.channel}@*")[:1]:
-            for path in entry.glob("*.gz"):
-                (draft / path.name).hardlink_to(path)
-
-
-def _evict(new: Path, limit_bytes: int) -> None:
-    """The new entry stays, whatever its size. The caller holds the cache's lock."""
-    total = 0
-    for count, entry in enumerate(dict.fromkeys([new, *_by_last_use(new.parent, "[!.]*")])):
-        total += sum(path.stat().st_size for path in entry.iterdir())
-        if count and (total > limit_bytes or count >= _MOST_ENTRIES):
-            _discard(entry)
-
-
-def _discard(entry: Path) -> None:
-    doomed = entry.with_name(".evicted")
-    shutil.rmtree(doomed, ignore_errors=True)
-    shutil.rmtree(entry.rename(doomed))  # renamed first, so that no reader sees half of it
+    prefix = f"{short(snapshot.id)}-"
+    return Recipe(prefix, yum3, relocated, read_key(key) if key else None, snapshot=snapshot.repomd)

@@ -4,11 +4,12 @@ import codecs
 import contextlib
 import gzip
 import logging
+import lzma
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import createrepo_c
 
@@ -26,6 +27,7 @@ from gitmeta_mirror.repos.signing import sign
 KEY_FILE = "repomd.xml.key"  # where zypper looks for it
 
 _LEFT_OUT = ("prestodelta", "deltainfo")  # they list files that primary does not, and so no path
+_XZ_TYPES = ("primary", "filelists", "updateinfo")
 _DATABASES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "primary": (createrepo_c.PrimarySqlite, createrepo_c.xml_parse_primary),
     "filelists": (createrepo_c.FilelistsSqlite, createrepo_c.xml_parse_filelists),
@@ -41,28 +43,35 @@ _log = logging.getLogger(__name__)
 class Recipe:
     prefix: str  # put before each file's name in repomd.xml
     yum3: bool  # add sqlite databases, and compress with nothing but gzip
-    note: Note
+    relocated: tuple[str, ...]  # see `locations`
     secret_key: bytes | None
+    small: bool = False  # use xz for the XML, which is too slow for all but a slice
+    snapshot: str = ""  # the SHA-256 by which a plugin can ask for deltas instead, if it can
 
 
 def generate(tree: SnapshotTree, folder: Path, recipe: Recipe) -> None:
     """Fill `folder`. What another snapshot left there spares compressing the same shards again."""
-    with RepodataWriter(folder, tree, GZIP_LEVEL) as writer:
+    with RepodataWriter(folder, tree, 1 if recipe.small else GZIP_LEVEL) as writer:
         writer.add(type for type in tree.types if type not in _LEFT_OUT)
         writer.finish()
     written = parse_repomd(writer.repomd).records
     records = {type: _with_strong_open_checksum(folder, each) for type, each in written.items()}
-    if relocated := recipe.note.relocated:
+    if relocated := recipe.relocated:
         primary = shards.split("primary", decompressed(_path(folder, records["primary"])))
         chunks = (relocate(shard.data, relocated) for shard in primary)
         records["primary"] = _replace(folder, records["primary"], chunks)
+    for type in records.keys() & _XZ_TYPES if recipe.small else ():
+        content = decompressed(_path(folder, records[type]))
+        records[type] = _replace(folder, records[type], content, "xz")
     if recipe.yum3:
         records = _for_yum3(folder, records)
     listed = (
         record._replace(href=f"repodata/{recipe.prefix}{_path(folder, record).name}")
         for record in records.values()
     )
-    repomd = add_note(render_repomd(listed, like=tree.repomd), recipe.note)
+    repomd = render_repomd(listed, like=tree.repomd)
+    if recipe.snapshot:
+        repomd = add_note(repomd, Note(recipe.snapshot, recipe.relocated))
     repomd = _DATABASE_START.sub(lambda start: start[0] + _DATABASE_VERSION, repomd)
     files.write_file(folder / REPOMD_FILE, repomd)
     if recipe.secret_key is not None:
@@ -118,21 +127,23 @@ def _database(folder: Path, source: Record) -> Record | None:
         return _write(folder, record, ".sqlite", files.read_chunks(path))
 
 
-def _replace(folder: Path, old: Record, chunks: Iterable[bytes]) -> Record:
-    new = _write(folder, old, "".join(Path(old.href).suffixes[:-1]), chunks)
+def _replace(folder: Path, old: Record, chunks: Iterable[bytes], kind: str = "gz") -> Record:
+    new = _write(folder, old, "".join(Path(old.href).suffixes[:-1]), chunks, kind)
     if new.href != old.href:
         _path(folder, old).unlink()
     return new
 
 
-def _write(folder: Path, record: Record, suffix: str, chunks: Iterable[bytes]) -> Record:
+def _write(
+    folder: Path, record: Record, suffix: str, chunks: Iterable[bytes], kind: str = "gz"
+) -> Record:
     opened, written = Digest("sha256"), Digest("sha256")
     with files.temporary(folder) as draft:
-        with draft.open("wb") as file, gzip.GzipFile("", "wb", GZIP_LEVEL, file, 0) as packed:
+        with draft.open("wb") as file, _compressing(file, kind) as packed:
             packed.writelines(opened.watch(chunks))
         for chunk in files.read_chunks(draft):
             written.update(chunk)
-        name = f"{written.checksum.digest}-{record.type}{suffix}.gz"
+        name = f"{written.checksum.digest}-{record.type}{suffix}.{kind}"
         draft.replace(folder / name)
     return record._replace(
         href=f"repodata/{name}",
@@ -141,3 +152,9 @@ def _write(folder: Path, record: Record, suffix: str, chunks: Iterable[bytes]) -
         open_checksum=opened.checksum,
         open_size=opened.size,
     )
+
+
+def _compressing(file: BinaryIO, kind: str) -> lzma.LZMAFile | gzip.GzipFile:
+    if kind == "xz":
+        return lzma.LZMAFile(file, "wb", preset=1)
+    return gzip.GzipFile("", "wb", GZIP_LEVEL, file, 0)

@@ -4,6 +4,7 @@ The mtime of releases/RELEASE/channels/CHANNEL/used/SNAPSHOT is when a client la
 """
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from pathlib import Path
 from gitmeta_format import files
 from gitmeta_format.errors import UsageError
 from gitmeta_format.names import is_lock, parse_channel
+from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.selectors import resolve, resolve_release
@@ -28,12 +30,14 @@ from gitmeta_mirror.repos.package_files import (
 )
 from gitmeta_mirror.repos.package_files import is_package as is_package
 from gitmeta_mirror.rpm.changes import Package
+from gitmeta_mirror.rpm.treeinfo import images
 from gitmeta_mirror.static.shape import offers_packages
 from gitmeta_mirror.store.facts import is_loaded
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.tags import list_tags
 
 _RETRY_SECONDS = 900
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -50,6 +54,22 @@ def keeps_packages(data: Data, channel: Channel) -> bool:
 def listed_packages(channel: Channel, snapshot: Snapshot) -> list[Package]:
     with current_index(channel) as index:
         return list(index.packages(index.number(snapshot)))
+
+
+def listed_images(channel: Channel, snapshot: Snapshot) -> list[Package]:
+    """The installer's images that can be kept, since .treeinfo gives their checksums."""
+    found = images(channel.tree(snapshot)).values()
+    return [image for image in found if usable_checksum(image.checksum_type, image.pkgid)]
+
+
+def secure_images(data: Data, channel: Channel, snapshot: Snapshot) -> list[Package]:
+    """Return the images that could be kept. Many mirrors lack some, so that is only a warning."""
+    listed = listed_images(channel, snapshot)
+    missing = not_kept(channel.release, listed) if listed else []
+    for image, error in fetch_each(data, channel, missing):
+        if error:
+            _log.warning("%s: %s is not kept: %s", channel.name, image.nevra, printable(error))
+    return [image for image in listed if find_kept(channel.release, image)]
 
 
 def mark_used(channel: Channel, snapshot: Snapshot) -> None:
@@ -100,6 +120,8 @@ def secure(
             result.failures.append(f"{package.nevra}: {error}")
         else:
             result.fetched += 1
+    if only is None and keeps_packages(data, channel):
+        secure_images(data, channel, snapshot)
     return result
 
 
@@ -180,6 +202,10 @@ def remove_damaged(channel: Channel) -> list[str]:
         listed = (
             {usable_checksum(kind, pkgid) for kind, pkgid, _ in index.runs()} if stored else set()
         )
+    for snapshot in {channel.latest, *list_tags(channel).values()} if stored else ():
+        listed |= {
+            usable_checksum(i.checksum_type, i.pkgid) for i in listed_images(channel, snapshot)
+        }
     for checksum, path in stored.items():
         with contextlib.suppress(FileNotFoundError):  # pruned meanwhile
             if checksum in listed and not has_checksum(path, checksum):

@@ -13,7 +13,7 @@ from gitmeta_format.checksum import Checksum
 from gitmeta_format.errors import GitmetaError
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.indexer import current_index
-from gitmeta_mirror.repos.kept_packages import listed_packages
+from gitmeta_mirror.repos.kept_packages import listed_images, listed_packages
 from gitmeta_mirror.repos.package_files import (
     lock_file,
     packages_folder,
@@ -95,16 +95,17 @@ def _needed(channel: Channel, seconds: float) -> Iterator[Checksum | None]:
     marks = channel.folder.glob("used/*")
     used = [mark.name for mark in marks if mark.stat().st_mtime >= since.timestamp()]
     named = {*named_since(channel, since), *(s for s in curated_snapshots(channel) if s.id in used)}
+    newest = channel.latest.sequence  # before the index is opened, so that it has this one
     with current_index(channel) as index:
         current = index.last_by(since)
-        numbers = {*range(current.sequence if current else 1, channel.latest.sequence + 1)}
+        numbers = {*range(current.sequence if current else 1, newest + 1)}
         numbers.update(snapshot.sequence for snapshot in named if not is_curated(snapshot))
         numbers.update(entry.sequence for id in used for entry in index.with_id(id))
         kept = sorted(numbers)
         for kind, pkgid, run in index.runs():
             if kept[min(bisect.bisect_left(kept, run.start), len(kept) - 1)] in run:
                 yield usable_checksum(kind, pkgid)
-    for snapshot in filter(is_curated, named):
-        yield from (
-            usable_checksum(p.checksum_type, p.pkgid) for p in listed_packages(channel, snapshot)
-        )
+        upstream = {channel.snapshot(index.entry(number).id) for number in kept}
+    listed = [rpm for s in filter(is_curated, named) for rpm in listed_packages(channel, s)]
+    listed += (image for s in named | upstream for image in listed_images(channel, s))
+    yield from (usable_checksum(each.checksum_type, each.pkgid) for each in listed)

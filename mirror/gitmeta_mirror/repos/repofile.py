@@ -26,14 +26,19 @@ def render(
     selector: str,
     root: str,
     login: tuple[str, str] | None = None,
+    path: str = "",
 ) -> str:
-    """Return a section for each channel. Those that differ only by architecture share one."""
+    """Return a section for each channel. Those that differ only by architecture share one.
+
+    `path` takes the place of the usual baseurl's, and has `{channel}` in it.
+    """
+    path = path or f"repos/{{release}}/{{channel}}/{quote(selector, safe=':')}"
     groups: dict[str, list[ChannelName]] = defaultdict(list)
     for name in channels:
         groups[with_basearch(name.channel)].append(name)
     sections = (
-        _section(data, names, shared if names[1:] else names[0].channel, selector, root, login)
-        for shared, names in groups.items()
+        _section(data, names, each if names[1:] else names[0].channel, selector, root, login, path)
+        for each, names in groups.items()
     )
     return "\n".join(sections)
 
@@ -45,13 +50,14 @@ def _section(
     selector: str,
     root: str,
     login: tuple[str, str] | None,
+    path: str,
 ) -> str:
     release = names[0].release
     server_key = server_key_url(data, root)
     package_keys = dict.fromkeys(url for n in names for url in package_key_urls(data, n, root))
     options = {
         "name": f"{release}/{channel} at {selector}",
-        "baseurl": f"{root}/repos/{release}/{channel}/{quote(selector, safe=':')}/",
+        "baseurl": f"{root}/{path.format(release=release, channel=channel)}/",
         "enabled": "1",
         "skip_if_unavailable": "0",
         "metadata_expire": "6h",  # dnf's own default would leave a move unseen for two days

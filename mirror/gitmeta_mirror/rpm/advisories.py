@@ -18,6 +18,7 @@ from gitmeta_mirror.rpm.changes import Package
 _CVE = re.compile(r"\bCVE-[0-9]{4}-[0-9]{4,}\b", re.IGNORECASE)
 _EPOCH = re.compile(r"[0-9]{1,11}(\.[0-9]*)?")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{6}")
+_RETRACTED = re.compile(rb"""<update\s[^>]*\bstatus=["']retracted["']""")
 _SEVERITIES = {"critical": 0, "important": 1, "high": 1, "moderate": 2, "medium": 2, "low": 3}
 _UNRATED, _NOT_SECURITY = 4, 5
 
@@ -65,9 +66,8 @@ def parse_advisory(record: bytes) -> Advisory | None:
     createrepo_c is not used here: it reads advisories only from files, and drops the time of day
     from ISO 8601 dates.
     """
-    text = shards.element("updateinfo", record).decode(errors="replace").encode()
     try:
-        update = parse_xml(text, "update", "an advisory")
+        update = _element(record)
     except BadData:
         return None
     if not (id := child_text(update, "id")):
@@ -83,6 +83,27 @@ def parse_advisory(record: bytes) -> Advisory | None:
         cves=_cves(update),
         packages=sorted(set(map(_nevra, children(update, "pkglist", "collection", "package")))),
     )
+
+
+def is_retracted(record: bytes) -> bool:
+    """Whether the publisher has withdrawn the advisory and its packages, as SUSE does."""
+    return bool(_RETRACTED.search(record))
+
+
+def module_streams(record: bytes) -> dict[str, set[tuple[str, str]]]:
+    """By NEVRA, each module and stream for which an advisory lists it. It must be parsable."""
+    found: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for collection in children(_element(record), "pkglist", "collection"):
+        modules = children(collection, "module")
+        streams = {(module.get("name", ""), module.get("stream", "")) for module in modules}
+        for package in children(collection, "package"):
+            found[_nevra(package)] |= streams
+    return found
+
+
+def _element(record: bytes) -> Element:
+    text = shards.element("updateinfo", record).decode(errors="replace").encode()
+    return parse_xml(text, "update", "an advisory")
 
 
 def _digest(update: Element) -> str:

@@ -1,5 +1,6 @@
 """A bounded disk cache of streams, shared between processes. Each stream is made once."""
 
+import collections
 import contextlib
 import fcntl
 import logging
@@ -28,7 +29,7 @@ class StreamCache:
         self._folder = folder
         self._limit_bytes = limit_bytes
 
-    def stream(self, key: str, make: Callable[[BinaryIO], None]) -> Iterator[bytes]:
+    def stream(self, key: str, make: Callable[[BinaryIO], object]) -> Iterator[bytes]:
         """If `make` raises, the stream ends where it stopped and is not kept.
 
         Raises OSError if the stream is not in the cache and the disk has no room for it.
@@ -47,6 +48,18 @@ class StreamCache:
                 threading.Thread(target=self._make, args=(make, output, part), daemon=True).start()
             return _follow(part.open("rb"))
 
+    def read(self, key: str) -> BinaryIO:
+        """Open a finished stream, and make no file. Raises OSError if there is none."""
+        path = self._folder / key
+        with contextlib.suppress(OSError):
+            os.utime(path)
+        return path.open("rb")
+
+    def keep(self, key: str, make: Callable[[BinaryIO], object]) -> None:
+        """Store a stream that nobody waits for. A full disk is no error."""
+        with contextlib.suppress(OSError):
+            collections.deque(self.stream(key, make), maxlen=0)
+
     def clear(self) -> None:
         """Drop every finished stream."""
         if self._folder.is_dir():
@@ -57,7 +70,7 @@ class StreamCache:
         with files.temporary(self._folder) as probe, probe.open("wb") as file:
             os.posix_fallocate(file.fileno(), 0, _LEAST_ROOM_BYTES)
 
-    def _make(self, make: Callable[[BinaryIO], None], output: BinaryIO, part: Path) -> None:
+    def _make(self, make: Callable[[BinaryIO], object], output: BinaryIO, part: Path) -> None:
         with output:
             try:
                 with _makers:

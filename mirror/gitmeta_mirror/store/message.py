@@ -25,6 +25,8 @@ def describe(old: SnapshotTree, new: SnapshotTree, diff: PackageDiff) -> str:
     types = sorted(t for t in {*old.types, *new.types} if old.folder_id(t) != new.folder_id(t))
     if old.repomd.raw == new.repomd.raw and old.signature != new.signature:
         types.append("signature")
+    if old.installer_files != new.installer_files:
+        types.append("installer files")
     changed = ", ".join(types) or "repomd.xml"
     subject = ", ".join(f"{counts[kind]} {kind}" for kind in KINDS if counts[kind])
     lines = [describe_change(change)[:200] for change in diff.changes[:_MOST_LINES]]

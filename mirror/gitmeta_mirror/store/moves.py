@@ -29,6 +29,7 @@ class TagState(BaseModel, frozen=True):
     snapshots: dict[_ChannelName, _SnapshotId] = {}
     holds: tuple[str, ...] = ()  # globs of package names
     picks: tuple[Pick, ...] = ()
+    expires: datetime | None = None  # when a lock is deleted
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Move:
     ids: Mapping[str, str]  # snapshot ids by today's channel names
     holds: tuple[str, ...]
     picks: tuple[Pick, ...]
+    expires: datetime | None
     is_last: bool = field(compare=False)
     release: Release = field(compare=False, repr=False)
 

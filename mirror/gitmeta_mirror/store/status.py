@@ -31,6 +31,7 @@ class Status(BaseModel, frozen=True):
     folder: str | None = None  # set if upstream is a folder on this machine
     source: str | None = None  # the mirror that last confirmed the newest snapshot
     conditional: Conditional | None = None
+    installer_sought: str = ""  # see `installer_files`
 
 
 def _path(channel: Channel) -> Path:

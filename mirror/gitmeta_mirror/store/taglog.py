@@ -258,6 +258,7 @@ def _move(
         ids={release.current_name(name): id for name, id in ids.items() if name},
         holds=entry.holds,
         picks=entry.picks,
+        expires=entry.expires,
         is_last=is_last,
         release=release,
     )

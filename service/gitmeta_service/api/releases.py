@@ -2,7 +2,7 @@
 
 from apiflask import APIBlueprint
 
-from gitmeta_mirror.fleet import release_history
+from gitmeta_mirror.fleet import locks, release_history
 from gitmeta_mirror.history import overview
 from gitmeta_mirror.history.paging import Window
 from gitmeta_mirror.history.shapes import Lineage, ReleaseInfo
@@ -40,6 +40,13 @@ def releases(query: shapes.ListQuery) -> Json:
 def release(release: str) -> ReleaseInfo:
     """One release."""
     return overview.describe_release(data(), open_release(release))
+
+
+@routes.get(f"{_RELEASE}/locks")
+@routes.output(shapes.Locks)
+def list_locks(release: str) -> Json:
+    """The locks, newest first, with the size of their RPMs."""
+    return {"items": locks.list_locks(open_release(release)), "next": None}
 
 
 @routes.get(f"{_RELEASE}/lineage")

@@ -69,6 +69,7 @@ class MoveOptions(BaseModel):
     note: str = Field(default="", max_length=1000, description="Kept in the record of moves.")
     dry_run: bool = Field(default=False, description="Say what would happen, and change nothing.")
     allow_broken: bool = Field(default=False, description="Accept new broken dependencies.")
+    strict: bool = Field(default=False, description="Refuse where the check would only warn.")
     require_packages: bool = Field(default=False, description="Refuse unless all RPMs are secured.")
 
 
@@ -175,6 +176,9 @@ class Checks(Page[Checked]): ...
 
 
 class Fetches(Page[Fetched]): ...
+
+
+class Locks(Page[fleet.LockInfo]): ...
 
 
 class Holds(Page[str]): ...

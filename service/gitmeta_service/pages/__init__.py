@@ -3,7 +3,7 @@
 from flask import Blueprint, Response, render_template, request
 
 from gitmeta_service import errors
-from gitmeta_service.pages import channels, feeds, filters, front, releases, signin
+from gitmeta_service.pages import channels, containers, feeds, filters, front, releases, signin
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
@@ -11,7 +11,7 @@ _POLICY = (
 )
 
 routes = Blueprint("pages", __name__)
-for _module in (filters, front, signin, releases, channels, feeds):
+for _module in (filters, front, signin, releases, containers, channels, feeds):
     routes.register_blueprint(_module.routes)
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 from flask import Blueprint, render_template
 
 from gitmeta_format.errors import GitmetaError
-from gitmeta_format.names import LATEST, is_lock
-from gitmeta_mirror.fleet import preview, release_history, tag_reports
+from gitmeta_format.names import LATEST
+from gitmeta_mirror.fleet import locks, preview, release_history, tag_reports
 from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.release_history import ReleaseSpan
 from gitmeta_mirror.history import queries
@@ -48,7 +48,7 @@ def _tags(release: Release) -> Values:
         "stages": [tags[name] for name in names if name in tags],
         "moves": {name: tag_reports.release_moves(release, name, Window(ROWS)) for name in names},
         "previews": preview.next_promotions(data(), release, stages),
-        "locks": [tag for name, tag in tags.items() if is_lock(name)],
+        "locks": locks.list_locks(release),
         "deleted": [name for name in tag_names(release) if name not in tags],
         "channel_tags": [tag for tag in tags.values() if tag.channel],
         "paste": paste_lines(release.name, pins, LATEST),

@@ -215,7 +215,8 @@ def test_a_32_bit_package_is_picked_beside_its_64_bit_twin(fleet):
 
 
 def test_a_module_comes_with_its_packages_and_other_streams_stay(fleet):
-    old = [module("web", "1.10", 1, "web-1", "cli-1"), module("web", "9", 1, "web-9")]
+    first = module("web", "1.10", 1, "web-1", "cli-1", requires="perl: [5.30]")
+    old = [first, module("web", "9", 1, "web-9")]
     fleet.publish("os", "web-1", "cli-1", "web-9", modules=old)
     fleet.tag()
     new = [

@@ -1,4 +1,4 @@
-"""Times real dnf5 with and without the plugin, in turns: race.py warm|refresh|real|zchunk."""
+"""Times real dnf5, in turns with its peer: race.py warm|refresh|real|zchunk|slices."""
 
 import contextlib
 import json
@@ -16,8 +16,10 @@ from gitmeta_bench.dnfrace import is_metadata_file
 from gitmeta_bench.inputs.folder import read_folder
 from gitmeta_bench.inputs.generator import PROFILES
 from gitmeta_bench.inputs.zchunked import add_zchunk
+from gitmeta_bench.targets import slices
 from gitmeta_bench.targets.base import Inputs
 from gitmeta_bench.week import DAYS, run_week
+from tests.ship.chroot import ChrootMachine
 from tests.ship.dnf5.machine import Dnf5Root
 from tests.ship.dnf5.zchunk import machine_with_zchunk
 from tests.ship.packages import CHECKOUT
@@ -150,10 +152,26 @@ def warm(scratch):
     print(f"warm repoquery, median of {WARM_PAIRS} pairs: {median(ratios) - 1:+.1%} with gitmeta")
 
 
+def sliced(scratch):
+    """Stock dnf5 with an empty cache. Each time includes entering the chroot."""
+
+    def install(repo_file):
+        shutil.rmtree(scratch / "machine", ignore_errors=True)
+        machine = ChrootMachine(scratch / "machine")
+        machine.write("etc/slice.d/el.repo", repo_file)
+        options = "--releasever=42", "--disable-plugin=*", "--setopt=reposdir=/etc/slice.d"
+        command = "dnf5", *options, "--assumeno", "install", *slices.INSTALL
+        return slices.resolving(list(map(str, machine.command(*command))))
+
+    for row in slices.race(INPUTS, scratch, 3, install):
+        print(f"{row.what}: {row.detail} = {row.figure:.1f}")
+
+
 def main(case):
     KEPT.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
-        {"refresh": refresh, "real": real, "zchunk": zchunk, "warm": warm}[case](Path(folder))
+        cases = {"refresh": refresh, "real": real, "zchunk": zchunk, "warm": warm, "slices": sliced}
+        cases[case](Path(folder))
 
 
 if __name__ == "__main__":

@@ -142,6 +142,10 @@ def _secure(
         names.update(named)
         new = [package for path, package in named.items() if path not in known]
         failures += kept_packages.secure(data, channel, snapshot, progress, new).failures
+        images = (
+            kept_path(release, i) for i in kept_packages.secure_images(data, channel, snapshot)
+        )
+        names.update(str(path.relative_to(release.folder)) for path in images if path)
     if failures:
         raise DownloadError(f"the bundle would lack {kept_packages.name_some(failures, 10, '; ')}")
     return names

@@ -3,7 +3,7 @@
 import html
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ _PKGID = re.compile(rb"""\spkgid=["']([^"']*)""")
 _NAME = re.compile(rb"""\sname=["']([^"']*)""")
 _PRIMARY_PKGID = re.compile(rb"<checksum[^>]*>([^<]*)")
 _PRIMARY_NAME = re.compile(rb"<name>([^<]*)")
+_LISTED_NAME = re.compile(rb"""<package(?=\s)[^>]*?\sname=["']([^"']*)""")
 _ADVISORY_ID = re.compile(rb"<id>([^<]*)")
 
 
@@ -26,10 +27,19 @@ class Piece(NamedTuple):
     blob: str | None = None  # the id under which git already has exactly this data
 
 
-def read_pieces(tree: SnapshotTree, type: str) -> Iterator[Piece]:
-    """The file's plain content, shard by shard. A full shard ends anywhere, and joins the next."""
+def read_pieces(
+    tree: SnapshotTree, type: str, only: Container[str] | None = None
+) -> Iterator[Piece]:
+    """The file's plain content, shard by shard. A full shard ends anywhere, and joins the next.
+
+    `only` has the names of the pieces that are wanted.
+    """
     unfinished: Piece | None = None
-    for shard in _plain_shards(tree, type):
+
+    def is_wanted(name: str) -> bool:
+        return only is None or name in only or bool(unfinished)
+
+    for shard in _plain_shards(tree, type, is_wanted):
         piece = Piece(unfinished.name, unfinished.data + shard.data) if unfinished else shard
         unfinished = piece if len(shard.data) == shards.MAX_SHARD_BYTES else None
         if not unfinished:
@@ -38,18 +48,20 @@ def read_pieces(tree: SnapshotTree, type: str) -> Iterator[Piece]:
         yield unfinished
 
 
-def _plain_shards(tree: SnapshotTree, type: str) -> Iterator[Piece]:
+def _plain_shards(
+    tree: SnapshotTree, type: str, is_wanted: Callable[[str], bool]
+) -> Iterator[Piece]:
     if not tree.folder_id(type) or not (stored := tree.file(type)).shards:
         return
-    pieces = (Piece(name, tree.read(id, "blob"), id) for name, id in stored.shards)
     if stored.encoding != VERBATIM or not is_compressed(tree.read(stored.shards[0][1], "blob")):
-        yield from pieces
+        yield from (Piece(n, tree.read(id, "blob"), id) for n, id in stored.shards if is_wanted(n))
         return
     with tempfile.NamedTemporaryFile(prefix="gitmeta-") as file:
-        file.writelines(piece.data for piece in pieces)
+        file.writelines(tree.read(id, "blob") for _, id in stored.shards)
         file.flush()
         for shard in shards.split(type, decompressed(Path(file.name), type)):
-            yield Piece(shard.name, shard.data)
+            if is_wanted(shard.name):
+                yield Piece(shard.name, shard.data)
 
 
 def find_records(tree: SnapshotTree, type: str, text: str) -> Iterator[bytes]:
@@ -75,6 +87,12 @@ def record_name(type: str, record: bytes) -> str:
     """What the versions of one package, or the revisions of one advisory, have in common."""
     patterns = {"updateinfo": _ADVISORY_ID, "primary": _PRIMARY_NAME}
     return _first(patterns.get(type, _NAME), record)
+
+
+def package_names(type: str, data: bytes) -> list[str]:
+    """The names of the packages that a part of primary, filelists or updateinfo is about."""
+    found = dict.fromkeys((_PRIMARY_NAME if type == "primary" else _LISTED_NAME).findall(data))
+    return [html.unescape(name.decode(errors="replace").strip()) for name in found]
 
 
 def bare_record(type: str, record: bytes) -> bytes:

@@ -1,0 +1,1 @@
+"""Slices: upstream's own records for all that one install can reach, and nothing else."""
