@@ -62,11 +62,9 @@ def index_file(kind: str, release: str, channel: str, selector: str, name: str) 
         readers.remember(opened, snapshot)
     if kept_packages.keeps_packages(data(), opened):
         kept_packages.mark_used(opened, snapshot)
-    response = _text(body)
+    response = revalidated_text(body)
     if name == REPOMD_FILE and move and move.step:
         response.headers[MOVE_HEADER] = move.step
-    response.set_etag(sha256(body))
-    response.make_conditional(request)
     return response
 
 
@@ -99,6 +97,14 @@ def package(kind: str, release: str, channel: str, selector: str, path: str) -> 
 
 def _text(body: bytes | str) -> Response:
     return Response(body, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
+
+
+def revalidated_text(body: bytes) -> Response:
+    """Text with an ETag, or 304 for a client that has it."""
+    response = _text(body)
+    response.set_etag(sha256(body))
+    response.make_conditional(request)
+    return response
 
 
 def send(file: BinaryIO, mimetype: str, etag: str | bool, max_age: int | None) -> Response:

@@ -7,7 +7,6 @@ from flask import Blueprint, Response, request
 from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.wrappers import Response as BaseResponse
 
-from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import ChannelName, check_selector
 from gitmeta_mirror.repos import repofile
@@ -46,11 +45,9 @@ def repo_file(release: str, selector: str) -> Response:
         access.login_to_fill_in(release),
         path,
     )
-    response = Response(text, mimetype="text/plain", headers={"Cache-Control": "no-cache"})
+    response = repos.revalidated_text(text.encode())
     if wanted.installed:
         response.headers["Gitmeta-Unknown-Packages"] = made.unknown
-    response.set_etag(sha256(text.encode()))
-    response.make_conditional(request)
     return response
 
 

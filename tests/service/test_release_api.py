@@ -88,8 +88,9 @@ def test_a_move_records_the_name_of_its_token(fleet):
     first = client.put(url, json={"snapshot": "2026-01-01"}, headers=ANN).json
     assert (first["before"], sorted(first["after"])) == ({}, ["apps", "base"])
     client.put(url, json={"snapshot": "latest", "dry_run": True}, headers=CI)
-    misplaced = client.put(f"{url}?dry_run=true", json={"snapshot": "latest"}, headers=CI)
-    assert misplaced.status_code == 400 and "dry_run belongs in the body" in misplaced.text
+    for body in ({"snapshot": "latest"}, {"snapshot": "latest", "dry_run": False}):
+        misplaced = client.put(f"{url}?dry_run=true", json=body, headers=CI)
+        assert misplaced.status_code == 400 and "dry_run belongs in the body" in misplaced.text
     assert client.get(url).json["snapshots"] == first["after"]
     client.put(url, json={"snapshot": "latest", "note": "passed"}, headers=CI)
     assert len(client.get(f"{API}/diff?to=prod").json["items"]) == 3

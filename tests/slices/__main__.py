@@ -28,7 +28,8 @@ def outcome(job):
 if __name__ == "__main__":
     corpus, total = Path(sys.argv[1]).absolute(), int(sys.argv[2])
     jobs = [(kind, 0, round(total * REAL_SHARE), corpus) for kind in REAL]
-    seeds = range((total - sum(job[2] for job in jobs)) // EACH_GENERATED)
+    # A few more than needed, since dnf can resolve next to nothing in some generated releases.
+    seeds = range((total - sum(job[2] for job in jobs)) * 11 // 10 // EACH_GENERATED)
     jobs += [("generated", seed, EACH_GENERATED, corpus) for seed in seeds]
     totals = defaultdict(Counter)
     with multiprocessing.Pool() as pool:

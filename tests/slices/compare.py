@@ -15,12 +15,17 @@ def get_slice(fleet, names, installed=None):
 
 
 def compare(fleet, world, seed, count, also_default):
-    """Returns counts, and a description of each difference although the image was given."""
+    """Go on until dnf has resolved `count` commands; those that fail are compared too.
+
+    Returns counts, and a description of each difference although the image was given.
+    """
     machine, counts, differences = world.machine, Counter(), []
     installed = machine.installed() or "nothing-1-1.noarch"
     fleet.server.start("--workers", "1")
     try:
-        for best, names in world.commands(random.Random(seed), count):
+        for best, names in world.commands(random.Random(seed), 4 * count):
+            if counts["that dnf can resolve"] == count:
+                break
             command = best, *(["install", *names] if names else ["upgrade"])
             whole = machine.transaction(world.channels, *command)
             text = get_slice(fleet, names, installed)

@@ -78,10 +78,9 @@ def ingest(
         folders[type] = folder.id
         packages = folder.records if type == "primary" else packages
 
-    small = {layout.FORMAT_FILE: layout.FORMAT_TEXT, layout.REPOMD_FILE: repomd.raw, **beside}
-    small |= {layout.SIGNATURE_FILE: signature} if signature else {}
-    blobs = {name: release.write_blob(data) for name, data in small.items()}
-    return Ingested(release.write_tree(blobs, folders), packages, bool(signature), tuple(absent))
+    blobs = {name: release.write_blob(content) for name, content in beside.items()}
+    tree_id = release.write_snapshot_tree(repomd.raw, folders, signature, blobs)
+    return Ingested(tree_id, packages, bool(signature), tuple(absent))
 
 
 def _check_loadable(repomd: Repomd) -> None:

@@ -6,8 +6,7 @@ No record is altered. Only the shards that gain or lose one change, so the delta
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator
 
 from gitmeta_format import shards
 from gitmeta_format import tree as layout
@@ -65,23 +64,15 @@ def write_curated(
         and bool(channel.tree(current).signature) == bool(key)
     ):
         return current
-    tree_id = store_snapshot(release, repomd, folders, key, tree.installer_files)
+    signature = own_signature(data, repomd)
+    tree_id = release.write_snapshot_tree(repomd, folders, signature, tree.installer_files)
     return commit_curated(channel, base, tree_id, sha256(repomd), count, summary)
 
 
-def store_snapshot(
-    release: Release,
-    repomd: bytes,
-    folders: Mapping[str, str],
-    key: Path | None = None,
-    blobs: Mapping[str, str] | None = None,
-) -> str:
-    """Write the tree of a snapshot that the server has made, signed if there is a key."""
-    small = {layout.FORMAT_FILE: layout.FORMAT_TEXT, layout.REPOMD_FILE: repomd}
-    if key:
-        small[layout.SIGNATURE_FILE] = sign(repomd, read_key(key), repeatable=True).signature
-    written = {name: release.write_blob(content) for name, content in small.items()}
-    return release.write_tree({**(blobs or {}), **written}, folders)
+def own_signature(data: Data, repomd: bytes) -> bytes | None:
+    """The server's signature for a curated snapshot, if it has a key."""
+    key = data.settings.server.signing_key
+    return sign(repomd, read_key(key), repeatable=True).signature if key else None
 
 
 def _changed_files(

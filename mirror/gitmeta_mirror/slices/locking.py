@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from gitmeta_format.checksum import sha256
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.fleet.rewrite import store_snapshot
+from gitmeta_mirror.fleet.rewrite import own_signature
 from gitmeta_mirror.slices.cutting import chosen_channels, cut
 from gitmeta_mirror.slices.request import SliceRequest
 from gitmeta_mirror.store.curated import commit_curated
@@ -20,7 +20,9 @@ def commit_slice(
     summary = printable(f"a slice for {', '.join(request.install) or 'an image'}")[:200]
     committed = {}
     for name, part in cut(data, release, snapshots, request, release.name).parts.items():
-        tree = store_snapshot(release, part.repomd, part.folders, data.settings.server.signing_key)
+        tree = release.write_snapshot_tree(
+            part.repomd, part.folders, own_signature(data, part.repomd)
+        )
         channel, repomd = release.channel(name), sha256(part.repomd)
         committed[name] = commit_curated(
             channel, snapshots[name], tree, repomd, part.packages, summary

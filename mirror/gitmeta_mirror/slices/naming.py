@@ -1,7 +1,7 @@
 """What the arguments of `dnf install` stand for: names, globs, provides, paths and `@` sets."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import solv
 
@@ -62,9 +62,9 @@ class Naming:
         if text.startswith("@"):
             sets = [self._modules.take(text[1:]), self._groups.take(text[1:])]
             members = set().union(*filter(None, sets))
-            return None if sets == [None, None] else self._providing(members)
+            return None if sets == [None, None] else packages.providers_of_any(members)
         if text.startswith("("):
-            return self._providing(rich.terms(text).wanted) or None
+            return packages.providers_of_any(rich.terms(text).wanted) or None
         if text.startswith("/"):
             flags = _Flags.SELECTION_FILELIST | _GLOB
             return self._select(text, flags) | packages.providers(text) or None
@@ -85,9 +85,6 @@ class Naming:
         if self._searches > _MOST_SEARCHES:
             raise UsageError("that has too many globs and paths for a slice; give packages' names")
         return self._packages.select(text, flags)
-
-    def _providing(self, terms: Iterable[str]) -> set[str]:
-        return set().union(*map(self._packages.providers, terms))
 
     def _with_near_names(self, text: str) -> str:
         known = {f"@{m['name']}:{m['stream']}" for m in self._modules.all if m["packages"]}

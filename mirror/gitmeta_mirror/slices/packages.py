@@ -65,6 +65,9 @@ class Packages:
         terms = [term for need in needs for term in rich.terms(need).wanted]
         for conflict in self.dependencies(solvables, solv.SOLVABLE_CONFLICTS):
             terms += rich.terms(conflict).conditions  # as b avoids `(a unless b)`
+        return self.providers_of_any(terms)
+
+    def providers_of_any(self, terms: Iterable[str]) -> set[str]:
         return set().union(*map(self.providers, terms))
 
     def is_provided_in_the_past(self, term: str) -> bool:

@@ -108,7 +108,7 @@ class Reach:
         packages = self._packages
         needs = packages.dependencies(packages.versions(name), solv.SOLVABLE_REQUIRES)
         terms = (term for need in needs for term in rich.terms(need).wanted if " = " in term)
-        return set().union(*map(packages.providers, terms)) & self._siblings(name)
+        return packages.providers_of_any(terms) & self._siblings(name)
 
 
 def _follow(start: Iterable[str], step: Callable[[str], set[str]], found: set[str]) -> set[str]:

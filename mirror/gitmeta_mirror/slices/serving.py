@@ -5,6 +5,7 @@ do, and any server with the same snapshots can make the files again.
 """
 
 import contextlib
+import ctypes
 import itertools
 import threading
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,6 @@ from gitmeta_format.errors import Busy, NotFound, UsageError
 from gitmeta_format.repomd import parse_repomd
 from gitmeta_format.tree import REPOMD_FILE, SnapshotTree
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.fleet.rewrite import store_snapshot
 from gitmeta_mirror.history.selectors import recent_states, resolve_release
 from gitmeta_mirror.repos.baseurls import relocatable, slice_cache
 from gitmeta_mirror.repos.generate import Recipe, generate
@@ -168,7 +168,7 @@ class _Maker:
 
         def fill(folder: Path) -> None:
             for name, part in made.parts.items():
-                tree_id = store_snapshot(sandbox, part.repomd, part.folders)
+                tree_id = sandbox.write_snapshot_tree(part.repomd, part.folders)
                 generate(SnapshotTree(sandbox.read, tree_id), folder / name, self._recipes[name])
             (folder / self._stamp(channels)).touch()
 
@@ -192,4 +192,5 @@ def _turn() -> Iterator[None]:
     try:
         yield
     finally:
+        ctypes.CDLL(None).malloc_trim(0)  # or each worker would stay as large as its last pool
         _turns.release()

@@ -19,7 +19,16 @@ from gitmeta_format.errors import BadData, Damaged, GitmetaError, NotFound, Usag
 from gitmeta_format.limits import MIB, Limits
 from gitmeta_format.names import ChannelName, check_name
 from gitmeta_format.static import head_path
-from gitmeta_format.tree import VIEWS, SnapshotTree, trailers, view_ref
+from gitmeta_format.tree import (
+    FORMAT_FILE,
+    FORMAT_TEXT,
+    REPOMD_FILE,
+    SIGNATURE_FILE,
+    VIEWS,
+    SnapshotTree,
+    trailers,
+    view_ref,
+)
 from gitmeta_mirror.store.refs import INCOMING, REPAIR, Refs
 from gitmeta_mirror.store.renames import Renames
 
@@ -181,6 +190,18 @@ class Release:
                 for name, id in entries.items():
                     builder.insert(name, pygit2.Oid(hex=id), mode)
             return self._written(builder.write())
+
+    def write_snapshot_tree(
+        self,
+        repomd: bytes,
+        folders: Mapping[str, str],
+        signature: bytes | None = None,
+        beside: Mapping[str, str] | None = None,
+    ) -> str:
+        """`folders` has a tree for each type, and `beside` a blob for each installer file."""
+        small = {FORMAT_FILE: FORMAT_TEXT, REPOMD_FILE: repomd, SIGNATURE_FILE: signature}
+        blobs = {name: self.write_blob(content) for name, content in small.items() if content}
+        return self.write_tree({**(beside or {}), **blobs}, folders)
 
     def write_commit(self, tree: str, parent: str | None, message: str, time: datetime) -> str:
         """Equal arguments give an equal id, on any machine."""

@@ -32,7 +32,7 @@ DELETE_REPLIES: Any = {
 def run(release: str, operation: Operation, options: shapes.MoveOptions) -> fleet.MoveResult:
     """Carry out an operation as the admin. A cause may name the server's folders, which go."""
     for name in ("dry_run", "strict"):  # to ignore one would make a move that was not meant
-        if name in request.args and name not in options.model_fields_set:
+        if name in request.args and request.method != "DELETE":
             raise UsageError(f"{name} belongs in the body of this request, and not in its query")
     chosen = options.model_dump(include=set(shapes.MoveOptions.model_fields))
     admin = MoveOptions(by=access.require_admin(), **chosen)
