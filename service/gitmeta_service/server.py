@@ -1,5 +1,6 @@
 """Running the application under gunicorn. SIGHUP makes it read the settings again."""
 
+import ctypes
 import gc
 import logging
 import resource
@@ -24,6 +25,7 @@ from gitmeta_service.app import create_app
 _THREADS = MOST_WAITING + 256  # started as they are needed; most only wait
 STALL_SECONDS = 60  # a client that sends or takes nothing for this long is dropped
 _ACCEPTED_AT_ONCE = 256
+_M_ARENA_MAX = -8  # from malloc.h
 _STOP_SECONDS = 5
 _FINISH_SECONDS = 600  # after a reload, for the replies that the old workers have begun
 _log = logging.getLogger("gunicorn.error")
@@ -83,6 +85,7 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
 
 def _prepare_worker(_arbiter: Any, worker: Any) -> None:
     worker.cfg.set("graceful_timeout", _FINISH_SECONDS)  # on a stop, the arbiter's own applies
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)  # what one thread frees then serves the next
     webhooks.start_sending(worker.app._data, threading.Event())
     gc.freeze()  # a collection would copy every page that the worker shares with the arbiter
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
