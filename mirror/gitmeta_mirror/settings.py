@@ -76,6 +76,7 @@ ChannelKey = Annotated[str, AfterValidator(_checked(lambda name: str(parse_chann
 ReleaseKey = Annotated[str, AfterValidator(_checked(lambda name: check_name(name, "release")))]
 TagKey = Annotated[str, AfterValidator(_checked(check_tag))]
 ReleaseAtTag = Annotated[str, AfterValidator(_checked(_release_at_tag))]
+Glob = Annotated[str, Field(pattern=r"^[\w.*?!\[\]-]+$")]  # of names of releases or tags
 AdminName = Annotated[str, Field(pattern=r"^\w[\w .@+-]{0,99}$")]
 
 
@@ -162,21 +163,41 @@ class ReleaseSettings(_Table):
         return self.model_copy(update=taken)
 
 
+class AdminToken(_Table):
+    """A token that may make changes over REST, in some releases and of some kinds."""
+
+    token: Secret
+    releases: Annotated[tuple[Glob, ...], _as_list, Field(min_length=1)]
+    sync: bool = False
+    upload: bool = False
+    tags: Annotated[tuple[Glob, ...], _as_list] = ()
+
+
+def _unlimited(token: object) -> object:
+    """A token that is given as plain text has every right."""
+    everything = {"releases": "*", "sync": True, "upload": True, "tags": "*"}
+    return token if isinstance(token, dict | AdminToken) else {"token": token, **everything}
+
+
 class ServerSettings(_Table):
     url: WebUrl | None = None
     peers: Annotated[tuple[WebUrl, ...], _as_list] = ()
     primary: WebUrl | None = Field(default=None, repr=False)
     primary_interval: Seconds = 60
     admin_token: Secret | None = None
-    admin_tokens: dict[AdminName, Secret] = {}
+    admin_tokens: dict[AdminName, Annotated[AdminToken, BeforeValidator(_unlimited)]] = {}
     signing_key: Path | None = None
     cache_bytes: ByteSize = ByteSize(GIB)
     request_bytes: ByteSize = ByteSize(MIB)
 
     @property
-    def admins(self) -> dict[str, SecretStr]:
+    def admins(self) -> dict[str, AdminToken]:
         """Every admin token by its holder's name. The holder of `admin_token` is "admin"."""
-        return ({"admin": self.admin_token} if self.admin_token else {}) | self.admin_tokens
+        if not self.admin_token:
+            return self.admin_tokens
+        return {
+            "admin": AdminToken.model_validate(_unlimited(self.admin_token))
+        } | self.admin_tokens
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from flask import Response, g, request
 from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import Forbidden, Unauthorized
+from werkzeug.exceptions import Unauthorized
 
 from gitmeta_format.names import ChannelName
 from gitmeta_mirror.history.states import channel_names
@@ -17,19 +17,6 @@ from gitmeta_mirror.store.privacy import PUBLIC_MARK
 from gitmeta_mirror.store.release import Release
 from gitmeta_service import logins
 from gitmeta_service.context import data
-
-
-def require_admin() -> str:
-    """Refuse a request that has no admin token, and return the name of the one that it has."""
-    if request.origin and request.authorization and request.authorization.type == "basic":
-        # A browser adds a Basic login that it remembers to a form that any site submits.
-        raise Forbidden("a web page must send the admin token as a bearer token")
-    for login in logins.in_header():  # for the same reason, the cookie does not count
-        if login.release is None:
-            return login.name
-    if not data().settings.server.admins:
-        raise Forbidden("the API is read-only, since the server has no admin_token")
-    raise Unauthorized("this needs an admin token", www_authenticate=WWWAuthenticate("bearer"))
 
 
 def is_private(release: str) -> bool:
@@ -40,7 +27,7 @@ def is_private(release: str) -> bool:
 
 
 def may_read(release: str) -> bool:
-    has_login = any(login.release in (None, release) for login in logins.current())
+    has_login = any(login.covers(release) for login in logins.current())
     return has_login or not is_private(release)
 
 

@@ -12,7 +12,6 @@ from gitmeta_service import (
     lists,
     monitoring,
     pages,
-    pushhook,
     repos,
     slices,
     smart,
@@ -40,6 +39,6 @@ def create_app(data: Data) -> APIFlask:
     app.after_request(traffic.count)
     app.after_request(access.keep_from_shared_caches)
 
-    for module in (smart, staticfiles, lists, api, pushhook, repos, slices, pages, monitoring):
+    for module in (smart, staticfiles, lists, api, repos, slices, pages, monitoring):
         app.register_blueprint(module.routes)
     return app

@@ -4,12 +4,14 @@ A program sends one in the Authorization header. A browser that has signed in se
 instead, which holds no secret: only an expiry time, signed with the secret that was typed.
 """
 
+import fnmatch
 import hmac
 import time
 from dataclasses import dataclass, field
 
 from flask import Response, g, request
 
+from gitmeta_mirror.settings import AdminToken
 from gitmeta_service.context import data
 
 _COOKIE = "gitmeta"
@@ -21,8 +23,16 @@ _MOST_PROOFS = 20
 @dataclass(frozen=True)
 class Login:
     name: str  # of the user or the admin; empty for a release's token
-    release: str | None  # None: an admin, who may read every release
+    release: str | None  # None for an admin
     secret: str = field(repr=False)
+    rights: AdminToken | None = None  # an admin's
+
+    def covers(self, release: str) -> bool:
+        """Whether it may read the release. A name in an admin's rights follows a rename."""
+        if not self.rights:
+            return release == self.release
+        globs = map(data().renames.current, self.rights.releases)
+        return any(fnmatch.fnmatchcase(release, glob) for glob in globs)
 
     @property
     def user(self) -> str | None:
@@ -49,8 +59,8 @@ def _same(one: str, other: str) -> bool:
 
 def _configured() -> list[Login]:
     settings = data().settings
-    found = [(name, None, token) for name, token in settings.server.admins.items()]
-    logins = [Login(name, release, token.get_secret_value()) for name, release, token in found]
+    admins = settings.server.admins.items()
+    logins = [Login(name, None, each.token.get_secret_value(), each) for name, each in admins]
     for release, table in settings.releases.items():
         named = [*table.users.items(), *(("", token) for token in table.tokens)]
         logins += [Login(name, release, secret.get_secret_value()) for name, secret in named]

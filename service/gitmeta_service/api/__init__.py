@@ -5,14 +5,15 @@ from typing import Any
 from apiflask import APIBlueprint, APIFlask
 from flask import Response, request
 
-from gitmeta_service import access, errors
-from gitmeta_service.api import channel_tags, channels, release_tags, releases, upkeep
+from gitmeta_service import errors, rights
+from gitmeta_service.api import channel_tags, channels, pushhook, release_tags, releases, upkeep
 
 PREFIX = "/api/v1"
 SPEC_PATH = f"{PREFIX}/openapi.json"
 
 routes = APIBlueprint("api", __name__, url_prefix=PREFIX)
-for _module in (releases, release_tags, channels, channel_tags, upkeep):
+routes.before_request(rights.guard)
+for _module in (releases, release_tags, channels, channel_tags, upkeep, pushhook):
     routes.register_blueprint(_module.routes)
 
 
@@ -40,12 +41,6 @@ def _add_common_replies(spec: Any) -> Any:
             if method == "get":
                 replies["304"] = {"description": "If-None-Match has the current ETag"}
     return spec
-
-
-@routes.before_request
-def _guard_writes() -> None:
-    if request.method not in ("GET", "HEAD", "OPTIONS"):
-        access.require_admin()
 
 
 @routes.after_request

@@ -7,6 +7,7 @@ from gitmeta_mirror.fleet import shapes as fleet
 from gitmeta_mirror.fleet import tag_reports
 from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.operations import Delete
+from gitmeta_service import rights
 from gitmeta_service.api import release_tags, shapes
 from gitmeta_service.context import data, open_channel
 from gitmeta_service.links import Json, page
@@ -46,6 +47,7 @@ def moves(release: str, channel: str, tag: str, query: shapes.ListQuery) -> Json
 @routes.input(shapes.MoveBody, "json", "body")
 @routes.output(shapes.MovedTag)
 @routes.doc(security="token", responses=[403, 413])
+@rights.needs("tag")
 def put_tag(release: str, channel: str, tag: str, body: shapes.MoveBody) -> Json:
     """Create or move a tag."""
     open_channel(release, channel)
@@ -61,6 +63,7 @@ def put_tag(release: str, channel: str, tag: str, body: shapes.MoveBody) -> Json
 @routes.input(shapes.DeleteQuery, "query", "query")
 @routes.output(EmptySchema, 204)
 @routes.doc(security="token", responses=release_tags.DELETE_REPLIES)
+@rights.needs("tag")
 def delete_tag(release: str, channel: str, tag: str, query: shapes.DeleteQuery) -> Response:
     """Delete a tag; the record of its moves stays."""
     open_channel(release, channel)

@@ -12,7 +12,7 @@ from gitmeta_mirror.fleet import shapes as fleet
 from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.operations import Delete, Hold, Lift, PickFixes
 from gitmeta_mirror.fleet.plan import MoveOptions, Operation
-from gitmeta_service import access
+from gitmeta_service import rights
 from gitmeta_service.api import shapes
 from gitmeta_service.context import data, open_release
 from gitmeta_service.links import Json, page
@@ -35,7 +35,7 @@ def run(release: str, operation: Operation, options: shapes.MoveOptions) -> flee
         if name in request.args and request.method != "DELETE":
             raise UsageError(f"{name} belongs in the body of this request, and not in its query")
     chosen = options.model_dump(include=set(shapes.MoveOptions.model_fields))
-    admin = MoveOptions(by=access.require_admin(), **chosen)
+    admin = MoveOptions(by=rights.admin_name(), **chosen)
     result = apply.run(data(), open_release(release).name, operation, admin)
     texts = {"missing": result.missing, "warnings": result.warnings}
     shown = {key: [hide_paths(line, [data().folder]) for line in texts[key]] for key in texts}
@@ -75,6 +75,7 @@ def moves(release: str, tag: str, query: shapes.ListQuery) -> Json:
 @routes.input(shapes.MoveBody, "json", "body")
 @routes.output(fleet.MoveResult)
 @routes.doc(security="token", responses=[403, 413])
+@rights.needs("tag")
 def put_tag(release: str, tag: str, body: shapes.MoveBody) -> fleet.MoveResult:
     """Create or move a tag on every channel, in one step."""
     return run(release, MoveTo(tag, body.snapshot, body.drop_picks), body)
@@ -95,6 +96,7 @@ def plan(release: str, tag: str, query: shapes.PlanQuery) -> fleet.MoveResult:
 @routes.input(shapes.DeleteQuery, "query", "query")
 @routes.output(EmptySchema, 204)
 @routes.doc(security="token", responses=DELETE_REPLIES)
+@rights.needs("tag")
 def delete_tag(release: str, tag: str, query: shapes.DeleteQuery) -> Response:
     """Delete a tag on every channel; the record of its moves stays."""
     return delete(release, Delete(tag), query)
@@ -111,6 +113,7 @@ def holds(release: str, tag: str) -> Json:
 @routes.input(shapes.HoldBody, "json", "body")
 @routes.output(fleet.MoveResult)
 @routes.doc(security="token", responses=[403, 413])
+@rights.needs("tag")
 def hold(release: str, tag: str, body: shapes.HoldBody) -> fleet.MoveResult:
     """Keep packages where they are through later promotions."""
     return run(release, Hold(tag, body.globs), body)
@@ -120,6 +123,7 @@ def hold(release: str, tag: str, body: shapes.HoldBody) -> fleet.MoveResult:
 @routes.input(shapes.MoveOptions, "query", "query")
 @routes.output(fleet.MoveResult)
 @routes.doc(security="token", responses=[403])
+@rights.needs("tag")
 def lift(release: str, tag: str, glob: str, query: shapes.MoveOptions) -> fleet.MoveResult:
     """Lift a hold."""
     return run(release, Lift(tag, [glob]), query)
@@ -136,6 +140,7 @@ def picks(release: str, tag: str) -> Json:
 @routes.input(shapes.PickBody, "json", "body")
 @routes.output(fleet.MoveResult)
 @routes.doc(security="token", responses=[403, 413])
+@rights.needs("tag")
 def pick(release: str, tag: str, body: shapes.PickBody) -> fleet.MoveResult:
     """Bring advisories or packages into a tag, with what they need and nothing else."""
     return run(release, PickFixes(tag, body.advisories, body.packages, body.source), body)

@@ -7,6 +7,7 @@ from gitmeta_format.text import hide_paths
 from gitmeta_mirror.history.selectors import resolve_release
 from gitmeta_mirror.jobs.check import check_all
 from gitmeta_mirror.repos import kept_packages
+from gitmeta_service import rights
 from gitmeta_service.api import shapes
 from gitmeta_service.context import data, open_release
 from gitmeta_service.links import Json
@@ -36,6 +37,7 @@ def check(release: str) -> Json:
 @routes.input(shapes.FetchBody, "json", "body")
 @routes.output(shapes.Fetches)
 @routes.doc(security="token", responses=[403, 413])
+@rights.needs("sync")
 def fetch(release: str, body: shapes.FetchBody) -> Json:
     """Fetch the RPMs that the server lacks, for each channel that has `keep_packages`."""
     name, items = open_release(release).name, []
