@@ -17,10 +17,10 @@ SUDO = sudo --preserve-env=GITMETA_CORPUS,GITMETA_ALL_PINS,GITMETA_ALL_PICKS \
 FOR_DNF = $(if $(shell [ $$(id -u) = 0 ] || unshare -r true 2>/dev/null || echo no),$(SUDO))
 PYTEST = $(FOR_DNF) $(VENV)/bin/pytest -q -p no:cacheprovider --numprocesses=auto --dist=worksteal
 
-RUN_PACKAGES = git gnupg python3-venv ca-certificates libglib2.0-0 rpm-common
-DEMO_PACKAGES = $(RUN_PACKAGES) dnf rpm createrepo-c
+RUN_PACKAGES = git gnupg python3-venv ca-certificates libglib2.0-0 rpm
+DEMO_PACKAGES = $(RUN_PACKAGES) dnf createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper \
-	chromium libatomic1 rsync libsolv-tools
+	chromium curl libatomic1 rsync libsolv-tools
 
 .PHONY: demo test test-more ci-tests test-python311 test-python36 test-slow test-model test-picks test-slices test-pins test-lowest test-packages bytecode lint \
 	ci ci-builds ci-clients ci-server test-budgets fuzz soak setup clean

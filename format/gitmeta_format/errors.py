@@ -39,3 +39,7 @@ class UsageError(GitmetaError):
 
 class NotFound(UsageError):
     """A release, channel, snapshot or tag that was asked for does not exist."""
+
+
+class Conflict(UsageError):
+    """What was asked for is well formed, and the state of the server does not allow it."""

@@ -189,6 +189,7 @@ class ServerSettings(_Table):
     signing_key: Path | None = None
     cache_bytes: ByteSize = ByteSize(GIB)
     request_bytes: ByteSize = ByteSize(MIB)
+    upload_bytes: ByteSize = ByteSize(2 * GIB)
 
     @property
     def admins(self) -> dict[str, AdminToken]:

@@ -8,7 +8,14 @@ from flask import Response, jsonify
 from flask.json.provider import DefaultJSONProvider
 from werkzeug.exceptions import HTTPException
 
-from gitmeta_format.errors import Damaged, DownloadError, GitmetaError, NotFound, UsageError
+from gitmeta_format.errors import (
+    Conflict,
+    Damaged,
+    DownloadError,
+    GitmetaError,
+    NotFound,
+    UsageError,
+)
 from gitmeta_format.text import hide_paths, printable
 from gitmeta_mirror.slices.naming import NoMatch
 from gitmeta_service.context import data
@@ -26,6 +33,7 @@ SCHEMA = {
     },
 }
 
+_STATUSES = (NotFound, 404), (Conflict, 409), (UsageError, 400)
 _log = logging.getLogger(__name__)
 
 
@@ -52,7 +60,7 @@ def explain(error: Exception) -> tuple[int, str, list[tuple[str, str]]]:
         return 404, str(error), []
     message = hide_paths(str(error), [data().folder])
     if isinstance(error, UsageError):
-        return 404 if isinstance(error, NotFound) else 400, message, []
+        return next(n for kind, n in _STATUSES if isinstance(error, kind)), message, []
     if isinstance(error, DownloadError):
         return 502, message, []
     _log.error("%s", printable(error))

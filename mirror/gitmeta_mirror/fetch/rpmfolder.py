@@ -8,9 +8,12 @@ import sysconfig
 from pathlib import Path
 
 from gitmeta_format import files
+from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import BadData, Missing, UsageError
 from gitmeta_format.repomd import REPOMD_PATH, Repomd, parse_repomd
+from gitmeta_mirror.fetch.rpmcheck import verifier
 
+_ATTEMPTS = 3
 # createrepo_c's drafts, and rsync's under --delay-updates and without it.
 _UNFINISHED = re.compile(r"\.repodata|\.~tmp~|\..+\.rpm\.\w{6}")
 
@@ -41,14 +44,49 @@ def was_indexed(repomd: Repomd, output: Path) -> bool:
         return False
 
 
-def index_rpms(folder: Path, output: Path) -> None:
-    """Write output/repodata for the RPMs in `folder`, which is left as it is."""
+def index_rpms(folder: Path, output: Path, keys: bytes) -> None:
+    """Verify the RPMs in `folder`, and write output/repodata for them. `folder` stays as it is."""
+    output.mkdir(exist_ok=True)
+    for _ in range(_ATTEMPTS):
+        stamps = _stamps(folder, keys)
+        _verify_new(folder, stamps, output / "verified", keys)
+        _createrepo(folder, output)
+        if _stamps(folder, keys) == stamps:
+            return
+    raise Missing(f"the RPMs in {folder} keep changing; is it still being copied?")
+
+
+def _stamps(folder: Path, keys: bytes) -> dict[Path, str]:
+    """For each RPM, a hash that changes whenever the file or the keys do."""
+    walk = os.walk(folder, followlinks=True)  # as createrepo_c does
+    paths = (Path(top, name) for top, _, names in walk for name in names if name.endswith(".rpm"))
+    stats, signers = {path: path.stat() for path in paths if path.is_file()}, sha256(keys)
+    return {
+        path: sha256(ascii((path, s.st_size, s.st_mtime_ns, s.st_ctime_ns, signers)).encode())
+        for path, s in stats.items()
+    }
+
+
+def _verify_new(folder: Path, stamps: dict[Path, str], note: Path, keys: bytes) -> None:
+    """createrepo_c reads only an RPM's header. `note` has the stamps of those that have passed."""
+    passed = set(files.read_file(note).decode(errors="replace").split()) & set(stamps.values())
+    if new := sorted(path for path, stamp in stamps.items() if stamp not in passed):
+        try:
+            with verifier(keys) as verify:
+                for path in new:
+                    with path.open("rb") as file:
+                        verify(file, str(path.relative_to(folder)))
+                    passed.add(stamps[path])
+        finally:
+            files.write_file(note, "\n".join(sorted(passed)).encode())
+
+
+def _createrepo(folder: Path, output: Path) -> None:
     # The createrepo_c wheel puts the program beside `gitmeta`, which need not be on PATH.
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     program = shutil.which("createrepo_c", path=path)
     if program is None:
         raise UsageError("a folder of RPMs needs createrepo_c, which is not installed")
-    output.mkdir(exist_ok=True)
     shutil.rmtree(output / ".repodata", ignore_errors=True)  # its lock, left by a crash
     options = ["--update", "--no-database", "--error-exit-val", f"--outputdir={output}"]
     result = subprocess.run([program, *options, folder], capture_output=True, check=False)

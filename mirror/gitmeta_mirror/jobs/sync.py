@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import shutil
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,6 +19,7 @@ from gitmeta_format.errors import (
 )
 from gitmeta_format.names import ChannelName, parse_channel
 from gitmeta_format.repomd import Repomd
+from gitmeta_format.text import printable
 from gitmeta_format.tree import SnapshotTree
 from gitmeta_format.urls import redact
 from gitmeta_mirror.data import Data
@@ -29,6 +31,7 @@ from gitmeta_mirror.fetch.survey import Survey
 from gitmeta_mirror.fetch.upstream import MirrorOrigin, Offer, Upstream
 from gitmeta_mirror.fetch.variables import guess_basearch
 from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, drive_sync
+from gitmeta_mirror.repos.keys import read_package_keys
 from gitmeta_mirror.rpm.changes import diff_packages
 from gitmeta_mirror.settings import ChannelDefaults, ChannelSettings, validate_settings
 from gitmeta_mirror.store.message import describe, describe_first
@@ -39,10 +42,16 @@ ATTEMPTS = 3  # for an upstream that publishes while it is being read
 _RECENT_SNAPSHOTS = 200
 _LATEST_DATE = datetime(2100, 1, 1, tzinfo=UTC)  # git's own limit
 
+Poll = Callable[[Channel, ChannelSettings, SyncOptions], Outcome]
+
 
 def sync(data: Data, name: ChannelName, options: SyncOptions | None = None) -> Outcome:
     """Commit upstream's current state of a channel, if it is new."""
-    options = options or SyncOptions()
+    return sync_by(poll, data, name, options or SyncOptions())
+
+
+def sync_by(take: Poll, data: Data, name: ChannelName, options: SyncOptions) -> Outcome:
+    """Sync with `take` in place of `poll`. It runs under the channel's sync lock."""
     if data.settings.server.primary:
         raise UsageError("this server is a replica; sync from upstream on its primary")
     if options.date and not (options.date.timestamp() > 0 and options.date < _LATEST_DATE):
@@ -53,7 +62,7 @@ def sync(data: Data, name: ChannelName, options: SyncOptions | None = None) -> O
         settings = _upstream_settings(data, name, options.source)
         if not options.source:
             _require_still_wanted(data, name)
-        return drive_sync(data, name, options, lambda channel: _poll(channel, settings, options))
+        return drive_sync(data, name, options, lambda channel: take(channel, settings, options))
 
 
 def _require_still_wanted(data: Data, name: ChannelName) -> None:
@@ -89,7 +98,8 @@ def _upstream_settings(data: Data, name: ChannelName, source: str | None) -> Cha
     return validate_settings(tables, "--from").channels[str(name)]
 
 
-def _poll(channel: Channel, settings: ChannelSettings, options: SyncOptions) -> Outcome:
+def poll(channel: Channel, settings: ChannelSettings, options: SyncOptions) -> Outcome:
+    """Look at upstream, and commit what is new."""
     started, head = time.time(), channel.head
     folder = local_path(as_url(settings.baseurl[0])) if settings.baseurl else None
     index = channel.folder / "rpms"  # the repodata made for a folder of bare RPMs
@@ -101,14 +111,16 @@ def _poll(channel: Channel, settings: ChannelSettings, options: SyncOptions) -> 
             raise Missing(
                 f"{folder} has lost its repodata; if that is meant, sync with --allow-rollback"
             )
-        settings = settings.model_copy(update={"baseurl": (str(index),)})
+        keys = settings.package_gpgkey or settings.gpgkey  # no one can have signed the repomd.xml
+        changes = {"baseurl": (str(index),), "gpgkey": (), "package_gpgkey": keys}
+        settings = settings.model_copy(update=changes)
     elif was_bare:  # the times in that snapshot are this server's, and say nothing of upstream
         options = replace(options, allow_rollback=True)
     downloader = Downloader(settings, channel.release.limits)
     try:
         with downloader, channel.scratch() as scratch:
             if folder and bare:
-                rpmfolder.index_rpms(folder, index)
+                rpmfolder.index_rpms(folder, index, read_package_keys(downloader))
             outcome = _Sync(channel, options, downloader, scratch, bare).run()
     finally:
         if received := downloader.received_bytes:
@@ -254,6 +266,15 @@ class _Sync:
             diff = diff_packages(self._old, new)
             text = describe(self._old, new, diff)
             warnings += [f"stored, but cannot parse: {start}" for start in diff.unreadable[:10]]
+            warnings += [
+                f"{change.package.nevra} has other bytes now; tags that list it may lose it"
+                for change in diff.changes
+                if self._bare and change.kind == "rebuilt"
+            ][:10]
+        upload = self._status.upload
+        if upload and upload.after == (self._head and self._head.id) and Path(upload.path).exists():
+            subject, *rest = text.partition("\n")
+            text = "".join([subject, printable(f"; {upload.by} uploaded {upload.nevra}"), *rest])
         when = self._options.date or datetime.now(UTC)
         snapshot = self._channel.append(
             ingested.tree_id, repomd.sha256, ingested.packages, text, when

@@ -56,6 +56,12 @@ def read_public_key(data: Data, file: str) -> bytes:
     raise NotFound("the settings name no such key")
 
 
+def read_package_keys(downloader: Downloader) -> bytes:
+    """Return the armored keys that must have signed the RPMs of the downloader's channel."""
+    urls = map(as_url, _package_keys(downloader.settings))
+    return b"".join(_public_part(downloader.read(url)) for url in urls)
+
+
 def _download(data: Data, url: str, settings: ChannelSettings) -> bytes:
     """Anyone may ask, so a key is remembered for a time. Only upstream's hosts get the login."""
     expiry, content = _downloaded.get(url, (0.0, b""))

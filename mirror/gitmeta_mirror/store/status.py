@@ -20,6 +20,15 @@ class Conditional(BaseModel, frozen=True):
     since: float
 
 
+class Upload(BaseModel, frozen=True):
+    """An RPM that is put into the channel's folder. The snapshot after `after` records it."""
+
+    path: str
+    nevra: str
+    by: str
+    after: str | None
+
+
 class Status(BaseModel, frozen=True):
     checked: float = 0  # when upstream last confirmed the newest snapshot
     attempted: float = 0
@@ -32,6 +41,7 @@ class Status(BaseModel, frozen=True):
     source: str | None = None  # the mirror that last confirmed the newest snapshot
     conditional: Conditional | None = None
     installer_sought: str = ""  # see `installer_files`
+    upload: Upload | None = None  # the last one
 
 
 def _path(channel: Channel) -> Path:

@@ -6,14 +6,22 @@ from apiflask import APIBlueprint, APIFlask
 from flask import Response, request
 
 from gitmeta_service import errors, rights
-from gitmeta_service.api import channel_tags, channels, pushhook, release_tags, releases, upkeep
+from gitmeta_service.api import (
+    channel_tags,
+    channels,
+    pushhook,
+    release_tags,
+    releases,
+    upkeep,
+    uploads,
+)
 
 PREFIX = "/api/v1"
 SPEC_PATH = f"{PREFIX}/openapi.json"
 
 routes = APIBlueprint("api", __name__, url_prefix=PREFIX)
 routes.before_request(rights.guard)
-for _module in (releases, release_tags, channels, channel_tags, upkeep, pushhook):
+for _module in (releases, release_tags, channels, channel_tags, upkeep, uploads, pushhook):
     routes.register_blueprint(_module.routes)
 
 
