@@ -21,13 +21,15 @@ def compare(fleet, world, seed, count, also_default):
     """
     machine, counts, differences = world.machine, Counter(), []
     installed = machine.installed() or "nothing-1-1.noarch"
+    # In a slice's order, since the order of repositories decides between weak dependencies.
+    channels = dict(sorted(world.channels.items()))
     fleet.server.start("--workers", "1")
     try:
         for best, names in world.commands(random.Random(seed), 4 * count):
             if counts["that dnf can resolve"] == count:
                 break
             command = best, *(["install", *names] if names else ["upgrade"])
-            whole = machine.transaction(world.channels, *command)
+            whole = machine.transaction(channels, *command)
             text = get_slice(fleet, names, installed)
             if (exact := text and machine.transaction(text, *command)) != whole:
                 differences.append(f"{seed} {command}\n{whole}\n{exact}\n{machine.output}")
