@@ -52,13 +52,16 @@ def run(data: Data, release: str, operation: Operation, options: MoveOptions) ->
     with progress_bar() as progress:
         options = dataclasses.replace(options, progress=progress)
         result = apply.run(data, release, operation, options)
-    for warning in result.warnings:
+    for warning in warnings_of(result):
         warn(warning)
-    for missing in result.missing:
-        warn(f"could not keep {missing}")
-    if result.missing:
-        warn("the tag is incomplete; `gitmeta packages fetch` with --at tries again")
     return result
+
+
+def warnings_of(result: MoveResult) -> Iterator[str]:
+    yield from result.warnings
+    yield from (f"could not keep {missing}" for missing in result.missing)
+    if result.missing:
+        yield "the tag is incomplete; `gitmeta packages fetch` with --at tries again"
 
 
 def plan_lines(tag: str, result: MoveResult, options: MoveOptions) -> Iterator[str]:

@@ -43,3 +43,7 @@ class NotFound(UsageError):
 
 class Conflict(UsageError):
     """What was asked for is well formed, and the state of the server does not allow it."""
+
+
+class Blocked(UsageError):
+    """The package is listed, and an admin has barred the server from handing it out."""

@@ -9,6 +9,7 @@ from flask.json.provider import DefaultJSONProvider
 from werkzeug.exceptions import HTTPException
 
 from gitmeta_format.errors import (
+    Blocked,
     Conflict,
     Damaged,
     DownloadError,
@@ -33,7 +34,7 @@ SCHEMA = {
     },
 }
 
-_STATUSES = (NotFound, 404), (Conflict, 409), (UsageError, 400)
+_STATUSES = (NotFound, 404), (Blocked, 403), (Conflict, 409), (UsageError, 400)
 _log = logging.getLogger(__name__)
 
 

@@ -4,6 +4,7 @@ import shutil
 import threading
 
 import pytest
+import requests
 
 from gitmeta_bench.dnfroot import DnfRoot
 from gitmeta_bench.rpms import createrepo
@@ -18,6 +19,7 @@ CHANNELS = ("os", "apps")
 DAYS = {
     1: {"os": ["kernel-1", "zip-1"], "apps": ["web-1", "vim-1"]},
     2: {"os": ["kernel-2", "zip-2", "ssl-1"], "apps": ["web-2", "vim-2"]},
+    3: {"os": ["zip-3"], "apps": ["web-3"]},
 }
 FIRST = {"kernel-1", "zip-1", "web-1", "vim-1"}
 PICKED = FIRST - {"web-1"} | {"web-2", "ssl-1"}
@@ -214,3 +216,48 @@ def test_clients_that_refresh_during_100_promotions_never_see_a_mix(server, upst
     for words, errors in seen:
         assert (sorted(words[::2]), len(set(words[1::2]))) == (sorted(names), 1), errors
     assert len({words[1] for words, _ in seen}) > 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["plugin", "baseurl"])
+@pytest.mark.parametrize("where", ["primary", "replica", "inside"])
+def test_a_blocked_build_is_offered_no_more_and_the_next_good_one_arrives(
+    site, where, way, key, tmp_path
+):
+    primary = site.server.start("--workers=1")
+    served = primary if where == "primary" else Server(tmp_path / "second")
+    follows = f'primary = "{primary.url}"\n[releases.r.defaults]\nkeep_packages = true\n'
+    if served is not primary:
+        served.configure(
+            f'[server]\nsigning_key = "{key.secret}"\n{follows * (where == "replica")}'
+        )
+        served.start("--workers=1")
+
+    def do(*command):
+        primary.run(*command)
+        if where == "replica":
+            served.run("sync")
+        elif where == "inside":
+            primary.run("bundle", "create", "r", "prod", tmp_path / "bundle.tar")
+            served.run("bundle", "load", tmp_path / "bundle.tar")
+
+    try:
+        do("tag", "r", "prod", "latest")
+        site.publish(2)
+        do("tag", "r", "prod", "latest")
+        site.pin(way, served.url)
+        assert site.installed_after("install", "zip", "vim") == {"zip-2", "vim-2"}
+        do("block", "r", "zip-2*", "-m", "backdoor")
+        site.upstream.take_log()
+        assert site.installed_after("distro-sync", "zip") == {"zip-1", "vim-2"}
+        assert site.upstream.take_log() == []
+        reply = requests.get(f"{served.url}/repos/r/os/latest/zip-2-1.noarch.rpm")
+        assert reply.status_code == 403 and "backdoor" in reply.text
+        do("tag", "r", "prod", "latest")
+        assert site.installed_after("upgrade") == {"zip-1", "vim-2"}
+        site.publish(3)
+        do("tag", "r", "prod", "latest")
+        assert site.installed_after("upgrade") == {"zip-3", "vim-2"}
+        served.run("check")
+    finally:
+        served.stop()

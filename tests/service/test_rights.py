@@ -29,6 +29,8 @@ ALLOWED = {
     "POST /channels/c/sync": {"sync"},
     "POST /packages/fetch": {"sync"},
     "POST /check": set(),
+    "POST /blocks": {"tags"},
+    "DELETE /blocks/a": {"tags"},
     "PUT /channels/c/rpms": {"upload"},
     "PUT /channels/c/rpms/a": {"upload"},
     "PUT /tags/prod": {"prod", "tags"},

@@ -11,7 +11,7 @@ from gitmeta_format.names import ChannelName
 from gitmeta_format.repodata import joined
 from gitmeta_mirror.data import open_data
 from gitmeta_mirror.dates import parse_time
-from gitmeta_mirror.fleet import apply
+from gitmeta_mirror.fleet import apply, blocking
 from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.operations import Hold, PickFixes
 from gitmeta_mirror.fleet.plan import MoveOptions
@@ -173,6 +173,12 @@ class Fleet:
 
     def pick(self, *advisories, packages=(), source="latest", tag="prod", **options):
         return self.do(PickFixes(tag, advisories, packages, source), **options)
+
+    def block(self, *globs, **options):
+        return blocking.block(self.data, self.name, globs, MoveOptions(**options))
+
+    def unblock(self, *globs):
+        return blocking.lift(self.data, self.name, globs, MoveOptions())
 
     def moves(self, tag="prod"):
         return list(taglog.moves(self.release, tag))

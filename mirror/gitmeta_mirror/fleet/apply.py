@@ -4,14 +4,18 @@ from gitmeta_format.errors import DownloadError, UsageError
 from gitmeta_format.names import is_lock
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fleet.effects import describe
-from gitmeta_mirror.fleet.plan import MoveOptions, Operation, Plan, make_plan
+from gitmeta_mirror.fleet.keeping_out import settle_blocks
+from gitmeta_mirror.fleet.operations import KeepOut
+from gitmeta_mirror.fleet.plan import MoveOptions, Operation, Plan
 from gitmeta_mirror.fleet.shapes import MoveResult
 from gitmeta_mirror.repos.kept_packages import keeps_packages, name_some, secure
 from gitmeta_mirror.repos.package_files import no_pruning
 from gitmeta_mirror.static.switch import switch_tag
 from gitmeta_mirror.store import taglog
+from gitmeta_mirror.store.blocks import read_blocks
 from gitmeta_mirror.store.curated import is_curated
 from gitmeta_mirror.store.facts import require_finished
+from gitmeta_mirror.store.release import Release
 from gitmeta_mirror.store.tags import tag_lock
 from gitmeta_mirror.store.views import keep_curated
 
@@ -30,7 +34,21 @@ def run(data: Data, name: str, operation: Operation, options: MoveOptions) -> Mo
             with no_pruning(release):
                 missing = _keep_packages(plan)
                 warnings = [*result.warnings, *record(plan)]
+        is_overtaken = read_blocks(release) != plan.blocks
+    if is_overtaken:  # the block may have looked for tags before this one existed
+        late = run(data, name, KeepOut(plan.tag), MoveOptions(by=options.by, allow_broken=True))
+        warnings += [f"a block came meanwhile: {line}" for line in late.lines]
     return result.model_copy(update={"missing": missing, "warnings": warnings})
+
+
+def make_plan(data: Data, release: Release, operation: Operation, options: MoveOptions) -> Plan:
+    """Curated snapshots become git objects without refs, so pass a sandbox or hold `writing`."""
+    plan = Plan(data, release, operation, options)
+    plan.summary = operation.edit(plan)
+    if not plan.renamed:  # then channels are between two names
+        settle_blocks(plan)
+    plan.warnings = list(dict.fromkeys(plan.warnings))
+    return plan
 
 
 def try_out(data: Data, name: str, operation: Operation, options: MoveOptions) -> Plan:
@@ -55,7 +73,15 @@ def record(plan: Plan) -> list[str]:
     if plan.changed or plan.renamed or (last and last.channel and not channel):
         by, note = plan.options.by, plan.options.note
         moves = taglog.write_move(
-            release, tag, plan.state, plan.summary, by, note, channel, plan.renamed
+            release,
+            tag,
+            plan.state,
+            plan.summary,
+            by,
+            note,
+            channel,
+            plan.renamed,
+            plan.is_by_block,
         )
     else:
         moves = taglog.read_record(release, tag)

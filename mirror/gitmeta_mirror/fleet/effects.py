@@ -43,14 +43,16 @@ def describe(plan: Plan, rows: shapes.PlanRows | None = None) -> shapes.MoveResu
 
 
 def plan_rows(plan: Plan) -> shapes.PlanRows:
-    """Each package and advisory that changes, and each that a hold or a pick keeps from changing.
+    """Each package and advisory that changes, and each that a hold, pick or block keeps as it is.
 
     A channel that the tag gains or loses as a whole has no rows.
     """
     moving, staying = _span(plan, plan.before, plan.after), _span(plan, plan.after, plan.uncurated)
 
-    def holds(name: str) -> bool:
-        return name in plan.held or is_held(name, plan.holds)
+    def why_staying(name: str) -> str:
+        if name in plan.held or is_held(name, plan.holds):
+            return "held"
+        return "blocked" if name in plan.kept_out else "picked"
 
     def advisory_fate(row: shapes.ChannelAdvisoryDifference) -> str:
         names = (parse_nevra(nevra).name for nevra in row.advisory.packages)
@@ -58,7 +60,7 @@ def plan_rows(plan: Plan) -> shapes.PlanRows:
 
     packages = [(row, str(row.kind)) for row in release_history.package_changes(moving).items]
     packages += [
-        (row, "held" if holds(row.package.name) else "picked")
+        (row, why_staying(row.package.name))
         for row in release_history.package_changes(staying).items
     ]
     packages.sort(key=lambda item: (item[0].channel, item[0].package.name))

@@ -10,6 +10,7 @@ from gitmeta_mirror.rpm.changes import Package, parse_nevra
 from gitmeta_mirror.rpm.modules import Module
 from gitmeta_mirror.rpm.pieces import bare_record, find_records
 from gitmeta_mirror.solver.catalogue import SOURCE_ARCHES, Item, Rpm
+from gitmeta_mirror.store.blocks import Block, block_of
 from gitmeta_mirror.store.moves import Pick
 
 _StreamSet = set[tuple[str, str]]  # each with its module's name
@@ -18,8 +19,8 @@ _StreamSet = set[tuple[str, str]]  # each with its module's name
 class Fixes:
     """Collects the picks of one move. Their advisories go into the curation at once."""
 
-    def __init__(self, curation: Curation) -> None:
-        self.curation, self._catalogue = curation, curation.catalogue
+    def __init__(self, curation: Curation, blocks: Collection[Block] = ()) -> None:
+        self.curation, self._catalogue, self._blocks = curation, curation.catalogue, blocks
         self.rpms: dict[Rpm, str] = {}  # each with the reason for it; the base may have some
         self.by_name: set[Rpm] = set()  # those that machines may install, and not only upgrade
         self.gaps: list[str] = []  # what an advisory is about, and the donor has no fix for
@@ -37,7 +38,9 @@ class Fixes:
         found: set[Rpm] = set()
         affected: set[Rpm] = set()
         for nevra, streams in (pair for each in standing for pair in module_streams(each).items()):
-            for fixes, older in self._meant(parse_nevra(nevra), streams):
+            for fixes, older in self._meant(wanted := parse_nevra(nevra), streams):
+                for rpm in () if fixes else _later(wanted, self._blocked_rivals(older)):
+                    raise UsageError(f"the fix for {name} is {rpm}, which is {self.block(rpm)}")
                 found |= fixes
                 affected |= set() if fixes else older
                 self._streams |= {rpm: self._streams.get(rpm, set()) | streams for rpm in fixes}
@@ -53,6 +56,11 @@ class Fixes:
         offered = list(filter(self._is_offered, self._catalogue.named(name)))
         rpms = [rpm for rpm in offered if rpm.arch not in SOURCE_ARCHES] or offered
         newest = _unrivalled(rpms, lambda a, b: a.channel == b.channel and b.replaces(a))
+        for rpm in sorted(self._blocked_rivals(self._catalogue.named(name))):
+            if not any(other.replaces(rpm) for other in newest):
+                if not newest:
+                    raise UsageError(f"{source} has only {rpm}, which is {self.block(rpm)}")
+                self.gaps.append(f"the newest is {rpm}, which is {self.block(rpm)}")
         if not newest:
             raise NotFound(f"{source} has no package named {name}")
         self.by_name |= newest
@@ -67,6 +75,7 @@ class Fixes:
         names = {parse_nevra(nevra).name for nevra in pick.packages}
         named = (rpm for name in names for rpm in self._catalogue.named(name))
         rpms = {rpm for rpm in named if self._is_donors(rpm) and str(rpm) in pick.packages}
+        rpms = {rpm for rpm in rpms if not self.block(rpm)}
         in_base = self._catalogue.in_base.__contains__
         if not any(rpm.channel in unmoved or self._missing(rpm, in_base) for rpm in rpms):
             return False
@@ -90,6 +99,21 @@ class Fixes:
                 found[item] = self.rpms[rpm] if item is rpm else f"lists {rpm.name}"
         return found
 
+    def block(self, item: Item) -> Block | None:
+        """What keeps a package or a build out. A modular package needs one build that may come."""
+        if not self._blocks:
+            return None
+        if isinstance(item, Module):
+            return next(filter(None, (block_of(self._blocks, n) for n in item.nevras)), None)
+        of_builds = list(map(self.block, item.modules)) or [None]
+        return block_of(self._blocks, str(item)) or (of_builds[0] if all(of_builds) else None)
+
+    def _blocked_rivals(self, rpms: Iterable[Rpm]) -> set[Rpm]:
+        """The donor's blocked packages that could take the place of one of these."""
+        named = ((old, new) for old in rpms for new in self._catalogue.named(old.name))
+        rivals = (new for old, new in named if new.fits(old.arch) and self._is_donors(new))
+        return set(filter(self.block, rivals))
+
     @cached_property
     def retracted(self) -> set[Rpm]:
         """The packages that upstream has withdrawn by an advisory, and may still list."""
@@ -108,7 +132,7 @@ class Fixes:
         return rpm.in_donor and rpm.channel in self._catalogue.donor
 
     def _is_offered(self, rpm: Rpm) -> bool:
-        return self._is_donors(rpm) and rpm not in self.retracted
+        return self._is_donors(rpm) and rpm not in self.retracted and not self.block(rpm)
 
     def _take(self, rpms: Collection[Rpm], reason: str) -> tuple[str, ...]:
         self.rpms = dict.fromkeys(rpms, reason) | self.rpms
@@ -165,7 +189,7 @@ class Fixes:
 
         Streams may share a package. Those count that an advisory names, or else that the base has.
         """
-        builds = [build for build in rpm.modules if build in self._catalogue.in_donor]
+        builds = [b for b in rpm.modules if b in self._catalogue.in_donor and not self.block(b)]
         in_base = set(map(_stream, self._catalogue.base_modules)) if builds else set()
         for streams in (self._streams.get(rpm, ()), in_base, set(map(_stream, builds[-1:]))):
             if found := [build for build in builds if _stream(build) in streams]:

@@ -19,8 +19,12 @@ from gitmeta_mirror.store.release import Release, Snapshot
 _GLOB = re.compile(r"[^\s/,]{1,200}")
 
 
+def is_glob(text: str) -> bool:
+    return bool(_GLOB.fullmatch(text)) and text.isprintable()
+
+
 def check_glob(glob: str) -> str:
-    if not (_GLOB.fullmatch(glob) and glob.isprintable()):
+    if not is_glob(glob):
         raise UsageError(f"{glob!r} is not a glob of package names, such as 'kernel*'")
     return glob
 
@@ -55,7 +59,7 @@ def holding(catalogue: Catalogue, holds: Collection[str]) -> Curation:
             else:
                 curation.added[rpm] = "held"
     _hold_modules(curation, holds)
-    _keep_advisories(curation)
+    keep_advisories(curation)
     return curation
 
 
@@ -80,8 +84,8 @@ def _hold_modules(curation: Curation, holds: Collection[str]) -> None:
                 curation.removed.setdefault(rpm, f"held back with {module}")
 
 
-def _keep_advisories(curation: Curation) -> None:
-    """Keep the advisories of held packages, which upstream may drop with the packages."""
+def keep_advisories(curation: Curation) -> None:
+    """Bring the advisories of the added packages, which upstream may drop with the packages."""
     nevras = {str(item) for item in curation.added}
     for channel in sorted({item.channel for item in curation.added}):
         base, donor = curation.catalogue.base[channel], curation.catalogue.donor[channel]

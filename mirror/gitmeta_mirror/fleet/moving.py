@@ -8,6 +8,7 @@ from gitmeta_format.names import is_lock, split_earlier
 from gitmeta_mirror.fleet.checking import failed_syncs, newly_broken
 from gitmeta_mirror.fleet.fixes import Fixes
 from gitmeta_mirror.fleet.holds import held_changes, hold_problems, holding
+from gitmeta_mirror.fleet.keeping_out import keep_out
 from gitmeta_mirror.fleet.picked import Placed, list_picks, placed_picks
 from gitmeta_mirror.fleet.picks import bring
 from gitmeta_mirror.fleet.plan import Operation, Plan
@@ -36,9 +37,11 @@ class MoveTo(Operation):
         plan.uncurated = dict(plan.after)
         own = placed_picks(release, plan.last, plan.before)
         offered = [p for p in placed_picks(release, source, place) if p.channels & place.keys()]
+        is_cleaned = keep_out(plan, [placed.pick.name for placed in offered])
         if source and source.tag == plan.tag:
             self._roll_back(plan, source, own, offered)
-            plan.doubt(newly_broken(plan) if channel else [])  # a whole one is nothing new
+            is_new = channel or is_cleaned  # or else the tag has been exactly so before
+            plan.doubt(newly_broken(plan) if is_new else [])
         else:
             self._promote(plan, own, offered)
             plan.doubt([*failed_syncs(plan, place), *newly_broken(plan)])
@@ -91,6 +94,7 @@ class MoveTo(Operation):
             for name in [plan.channel] if plan.channel else donor:
                 plan.after[name] = upstream_of(plan.release.channel(name), donor[name])
             plan.uncurated = dict(plan.after)
+            keep_out(plan, ())
             carried = _carry_over(plan, donor, holds, elsewhere)
             list_picks(plan, own, (), carried)
         else:
@@ -133,7 +137,7 @@ def _carry_over(
             f"{name} joins {plan.tag} with no {kept_out} at all; to have it, lift the hold first"
         )
     problems = hold_problems(curation, holds)
-    fixes = Fixes(curation)
+    fixes = Fixes(curation, plan.blocks)
     carried = [pick for pick in at_risk if fixes.again(pick, unmoved)]
     advice = ["hold those packages too, or lift the hold"] if problems else []
     if carried:

@@ -1,5 +1,6 @@
-"""The operations on a tag besides moving it: delete, hold, lift, pick, lock, and follow a name."""
+"""A tag's operations besides moving it: delete, hold, pick, lock, and following names or blocks."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,9 +14,11 @@ from gitmeta_mirror.fleet.holds import check_glob, held_changes, hold_problems, 
 from gitmeta_mirror.fleet.picked import list_picks, placed_picks
 from gitmeta_mirror.fleet.picks import bring
 from gitmeta_mirror.fleet.plan import Operation, Plan
+from gitmeta_mirror.history.blocked import blocked_packages
 from gitmeta_mirror.history.selectors import resolve_release
 from gitmeta_mirror.repos.kept_packages import keeps_packages, listed_packages, name_some
 from gitmeta_mirror.solver.dependencies import Dependencies
+from gitmeta_mirror.store.blocks import Block
 from gitmeta_mirror.store.message import describe_change
 from gitmeta_mirror.store.release import Snapshot
 
@@ -79,7 +82,9 @@ class Hold(Operation):
         names = {package.name for packages in listed.values() for package in packages}
         names.update(waits.package.name for _, waits in waiting)
         for glob in (glob for glob in globs if not any(is_held(name, [glob]) for name in names)):
-            raise NotFound(f"{glob} matches the name of no package in {plan.tag} or in {LATEST}")
+            hint = "; `gitmeta block` takes versions" if re.search(r"-[0-9]", glob) else ""
+            where = f"{plan.tag} or in {LATEST}"
+            raise NotFound(f"{glob} matches the name of no package in {where}{hint}")
         for name, packages in listed.items():
             held = [package for package in packages if is_held(package.name, globs)]
             plan.lines += [f"{name}: holds {package.nevra}" for package in held]
@@ -113,6 +118,19 @@ class Lift(Operation):
 
 
 @dataclass(frozen=True)
+class KeepOut(Operation):
+    """Leave a tag where it is. Its plan's last step takes out what is blocked, as in every plan."""
+
+    unrecorded: Sequence[Block] = ()  # for a dry run, the blocks that are to be set
+
+    def edit(self, plan: Plan) -> str:
+        plan.blocks, plan.is_by_block = (*plan.blocks, *self.unrecorded), True
+        blocks = blocked_packages(plan.release, plan.before, plan.blocks).values()
+        plan.channel = plan.last.channel if plan.last and not blocks else ""
+        return f"Block {' '.join(dict.fromkeys(block.glob for block in blocks))}"
+
+
+@dataclass(frozen=True)
 class PickFixes(Operation):
     """Bring advisories and packages from `source` into the tag, with what they need."""
 
@@ -130,7 +148,7 @@ class PickFixes(Operation):
         plan.warnings += skipped
         late = list(failed_syncs(plan, {n: s for n, s in donor.items() if n in plan.before}))
         catalogue = plan.catalogue(plan.before, donor)
-        fixes = Fixes(Curation(Dependencies(catalogue, accepted=catalogue.in_base)))
+        fixes = Fixes(Curation(Dependencies(catalogue, accepted=catalogue.in_base)), plan.blocks)
         try:
             picks = [fixes.advisory(name, self.source) for name in self.advisories]
             picks += [fixes.package(name, self.source) for name in self.packages]

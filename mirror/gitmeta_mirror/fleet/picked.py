@@ -34,20 +34,24 @@ def placed_picks(
     """The picks of a move. Snapshots that came without any get those they were made with."""
     if not (move and (move.picks or move.step)):
         move = _move_that_picked(release, snapshots)
-    if not move:
-        return []
-    versions = Versions(release, move.snapshots, (n for pick in move.picks for n in pick.packages))
+    return place_picks(release, move.picks, move.snapshots) if move else []
+
+
+def place_picks(
+    release: Release, picks: Collection[Pick], snapshots: Mapping[str, Snapshot]
+) -> list[Placed]:
+    versions = Versions(release, snapshots, (nevra for pick in picks for nevra in pick.packages))
 
     def place(pick: Pick) -> Placed:
         packages = set()
         for nevra in pick.packages:
-            exact = [name for name in move.snapshots if versions.lists(name, nevra)]
-            newer = (name for name in move.snapshots if versions.reaches(name, nevra))
+            exact = [name for name in snapshots if versions.lists(name, nevra)]
+            newer = (name for name in snapshots if versions.reaches(name, nevra))
             packages |= {(name, nevra) for name in exact or newer}
-        held_in = frozenset((name, move.snapshots[name]) for name, _ in packages)
+        held_in = frozenset((name, snapshots[name]) for name, _ in packages)
         return Placed(pick, frozenset(packages), held_in)
 
-    return [place(pick) for pick in move.picks]
+    return [place(pick) for pick in picks]
 
 
 def _move_that_picked(release: Release, snapshots: Mapping[str, Snapshot]) -> Move | None:
@@ -93,7 +97,6 @@ def list_picks(
                 )
             else:
                 plan.warnings.append(f"the pick {pick.name} is dropped")
-    plan.warnings = list(dict.fromkeys(plan.warnings))
     order = dict.fromkeys((placed.pick.name, placed.pick.advisories) for placed in (*own, *offered))
     plan.picks = tuple(
         Pick(name=name, advisories=advisories, packages=tuple(sorted(listed[name, advisories])))

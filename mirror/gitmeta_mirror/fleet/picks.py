@@ -51,7 +51,7 @@ def bring(fixes: Fixes, tag: str, holds: Collection[str], is_carried: bool = Fal
 
 class _Search:
     def __init__(self, fixes: Fixes, tag: str, holds: Collection[str], is_carried: bool) -> None:
-        self._tag, self._holds = tag, holds
+        self._tag, self._holds, self._block = tag, holds, fixes.block
         self._heirs: dict[Rpm, Rpm] = {}  # all that were tried, each with what it is split from
         self._retracted = set() if is_carried else fixes.retracted  # the tag has those already
         self._start, self._lacking = fixes.curation, fixes.lacking()
@@ -68,6 +68,7 @@ class _Search:
         for rpm in sorted(item for item in self._offered if isinstance(item, Rpm)):
             reasons = [f"{rpm}, which {tag} holds"] if is_held(rpm.name, holds) else []
             reasons += [f"{rpm}, which upstream has retracted"] if rpm in self._retracted else []
+            reasons += [f"{rpm}, which is {block}"] if (block := fixes.block(rpm)) else []
             reasons += (f"{rpm}, but {text}" for text in obsoletes_held(start, rpm, holds))
             if reasons:
                 self._off_limits |= dict.fromkeys([rpm, *rpm.modules], reasons[0])
@@ -92,6 +93,8 @@ class _Search:
             raise UsageError(f"the pick brings {held}, which {self._tag} holds; lift the hold")
         if withdrawn := name_some([str(rpm) for rpm in rpms if rpm in self._retracted]):
             raise UsageError(f"the pick brings {withdrawn}, which upstream has retracted")
+        for rpm in filter(self._block, rpms):
+            raise UsageError(f"the pick brings {rpm}, which is {self._block(rpm)}")
         problems = [text for rpm in rpms for text in obsoletes_held(curation, rpm, holds)]
         problems += self._refusals(filter(machines.is_owed, left), chosen)
         doubts = {

@@ -1,6 +1,6 @@
 """The plan of a move: the state that an operation gives a tag. Making one changes no ref or file.
 
-A dry run, a page's preview and the move itself all get their result from `make_plan`.
+A dry run, a page's preview and the move itself all get their result from `apply.make_plan`.
 """
 
 import dataclasses
@@ -17,6 +17,7 @@ from gitmeta_mirror.progress import Progress, no_progress
 from gitmeta_mirror.repos.kept_packages import name_some
 from gitmeta_mirror.solver.beneath import releases_beneath
 from gitmeta_mirror.solver.catalogue import Catalogue
+from gitmeta_mirror.store.blocks import read_blocks
 from gitmeta_mirror.store.moves import TagState
 from gitmeta_mirror.store.release import Release, Snapshot
 from gitmeta_mirror.store.taglog import lost_record
@@ -71,6 +72,10 @@ class Plan:
         self._state_before = self.state
         self.uncurated: Mapping[str, Snapshot] = {}  # where a move would go without holds and picks
         self.held: set[str] = set()  # the names of the packages that holds keep as they are
+        self.blocks = read_blocks(release)
+        self.blocked_by: dict[str, None] = {}  # the globs that have changed `after`, in order
+        self.kept_out: set[str] = set()  # the names of the packages that leave because of those
+        self.is_by_block = False  # whether a block makes this move, and would make it again
         self.summary = ""
         self.lines: list[str] = []
         self.warnings: list[str] = []
@@ -123,8 +128,8 @@ class Plan:
             )
         self.warnings += [f"broken: {problem}" for problem in listed]
         self.lines += curation.lines()
-        parts = {"picks": ", ".join(dict.fromkeys(picks)), "holds": ", ".join(self.holds)}
-        summary = "; ".join(f"{self.tag} {verb} {names}" for verb, names in parts.items() if names)
+        parts = {"picks": dict.fromkeys(picks), "holds": self.holds, "blocks": self.blocked_by}
+        summary = "; ".join(f"{self.tag} {verb} {', '.join(n)}" for verb, n in parts.items() if n)
         for name in sorted(curation.changed_channels()):
             channel, base = self.release.channel(name), self.after[name]
             self.after[name] = write_curated(
@@ -134,10 +139,3 @@ class Plan:
             self.warnings.append(
                 "the server has no signing_key, so pinned clients need gitmeta_trust=1"
             )
-
-
-def make_plan(data: Data, release: Release, operation: Operation, options: MoveOptions) -> Plan:
-    """Curated snapshots become git objects without refs, so pass a sandbox or hold `writing`."""
-    plan = Plan(data, release, operation, options)
-    plan.summary = operation.edit(plan)
-    return plan

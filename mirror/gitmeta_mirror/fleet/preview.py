@@ -19,6 +19,7 @@ from gitmeta_mirror.history.paging import Part, Window
 from gitmeta_mirror.history.selectors import resolve_move, snapshots_named
 from gitmeta_mirror.smart.streamcache import StreamCache
 from gitmeta_mirror.solver.beneath import releases_beneath
+from gitmeta_mirror.store.blocks import read_blocks
 from gitmeta_mirror.store.facts import require_finished
 from gitmeta_mirror.store.moves import Move
 from gitmeta_mirror.store.release import Release
@@ -126,7 +127,7 @@ def _key(data: Data, release: Release, move: MoveTo) -> str:
     is_strict = move.tag in data.settings.release(release.name).strict_tags
     key = data.settings.server.signing_key
     signer = key and key.exists() and key.stat().st_mtime_ns
-    inputs = last, move, source, place, heads, beneath, is_strict, signer
+    inputs = last, move, source, place, heads, beneath, is_strict, signer, read_blocks(release)
     return sha256(repr((_CACHE_VERSION, inputs)).encode())
 
 

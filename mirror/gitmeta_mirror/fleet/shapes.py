@@ -82,13 +82,33 @@ class MoveResult(Shape):
     after: dict[str, SnapshotRef] = Field(description="By channel, with holds and picks applied.")
     holds: list[str] = Field(description="Afterwards.")
     picks: list[PickInfo] = Field(description="Afterwards.")
-    packages: dict[str, int] = Field(description="By kind of change, or `held` or `picked`.")
+    packages: dict[str, int] = Field(
+        description="By kind of change, or `held`, `picked` or `blocked`."
+    )
     advisories: int = Field(description="How many come, go or change.")
     security_advisories: int = Field(description="How many of those come with a security fix.")
     held_advisories: int = Field(description="How many come without their fix, which is held.")
     lost_fixes: list[LostFix]
-    lines: list[str] = Field(description="What the holds and picks do, and why.")
+    lines: list[str] = Field(description="What holds, picks and blocks do, and why.")
     missing: list[str] = Field(description="The RPMs that could not be had; a dry run tries none.")
+    warnings: list[str]
+
+
+class Signed(Shape):
+    time: datetime
+    by: str = Field(description="The local user or the admin token.")
+    note: str = Field(description="The reason.")
+
+
+class BlockInfo(Signed):
+    glob: str = Field(description="Of NAME-VERSION-RELEASE.ARCH.")
+    lifted: Signed | None = Field(description="Null while the block holds.")
+
+
+class BlockResult(Shape):
+    changed: bool
+    blocks: list[str] = Field(description="The globs that are blocked afterwards.")
+    tags: dict[str, MoveResult] = Field(description="The plan of each tag that moves.")
     warnings: list[str]
 
 
@@ -124,7 +144,7 @@ class ChannelAdvisoryDifference(shapes.AdvisoryDifference, InChannel): ...
 
 
 class PlannedPackage(ChannelPackageChange):
-    fate: str  # its kind; or "held" or "picked" if the source has this change and the tag not
+    fate: str  # its kind; or "held", "picked" or "blocked" if only the source has this change
 
 
 class PlannedAdvisory(ChannelAdvisoryDifference):

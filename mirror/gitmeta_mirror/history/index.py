@@ -184,6 +184,11 @@ class Index:
     def named(self, at: int, name: str) -> list[Package]:
         return list(map(as_package, self.listings.rows(PACKAGES, at, "name = :n", "name", n=name)))
 
+    def named_from(self, at: int, start: str) -> Iterator[Package]:
+        """The packages whose name starts with this text."""
+        where = "name >= :start AND name < :start || char(0x10ffff)"
+        return map(as_package, self.listings.rows(PACKAGES, at, where, "name", start=start))
+
     def package_at(self, at: int, path: str) -> Package | None:
         """The package that has this path under a baseurl, or this href out of its repository."""
         if not path.startswith("../"):

@@ -13,6 +13,7 @@ from gitmeta_format.names import parse_channel
 from gitmeta_format.repodata import joined
 from gitmeta_format.repomd import DNF_TYPES
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.fleet.blocking import blocked_problems
 from gitmeta_mirror.fleet.preview import plan_cache
 from gitmeta_mirror.history.indexer import update_index
 from gitmeta_mirror.jobs import derive, names, repair
@@ -129,7 +130,10 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
             derive.update(data, channel)
         derive.maintain(data, channel, progress=progress)
         problems += kept_packages.remove_damaged(channel)
-        problems += _tag_problems(data, channel) or kept_packages.incomplete_problems(data, channel)
+        problems += _tag_problems(data, channel) or [
+            *kept_packages.incomplete_problems(data, channel),
+            *blocked_problems(channel),
+        ]
     return Report(count, problems)
 
 

@@ -3,9 +3,9 @@
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
-from gitmeta_format.errors import Damaged
+from gitmeta_format.errors import Conflict, Damaged
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.fleet import locks
+from gitmeta_mirror.fleet import blocking, locks
 from gitmeta_mirror.history.indexer import update_index
 from gitmeta_mirror.jobs import upkeep
 from gitmeta_mirror.progress import Progress, no_progress
@@ -25,9 +25,15 @@ def update(data: Data, channel: Channel, static: bool = True) -> None:
 def maintain(
     data: Data, channel: Channel, static: bool = True, progress: Progress = no_progress
 ) -> None:
-    """End locks, prune, make a base and repack, if due. One channel does the last two at a time."""
+    """End locks, finish blocks, prune, make a base and repack, if due.
+
+    One channel does the last two at a time.
+    """
     with contextlib.suppress(Damaged):  # `check` reports a damaged tag
         locks.delete_expired(data, channel.release)
+    if not data.settings.server.primary:
+        with contextlib.suppress(Conflict, Damaged):  # `check` names a tag that lists such a build
+            blocking.keep_all_out(data, channel.release.name)
     pruning.prune_if_due(data, channel.release)
     if not (upkeep.needs_repack(channel.release) or (static and bases.needs_base(channel))):
         return

@@ -14,7 +14,7 @@ from gitmeta_mirror.dates import format_time
 from gitmeta_mirror.jobs.check import verify_snapshot
 from gitmeta_mirror.progress import Progress
 from gitmeta_mirror.static.switch import switch_tag
-from gitmeta_mirror.store import taglog
+from gitmeta_mirror.store import blocks, taglog
 from gitmeta_mirror.store.curated import curated_ref, is_curated, snapshot_ids
 from gitmeta_mirror.store.release import Channel, Release
 from gitmeta_mirror.store.tags import tag_lock
@@ -66,6 +66,10 @@ class Intake:
         update_views(channel)  # before a tag can name any of it
         self._take_curated(channel)
         return None if new is None else len(new)
+
+    def take_blocks(self) -> None:
+        ids = (id for ref, id in self._refs.items() if ref.startswith(blocks.BLOCK_REFS))
+        blocks.take_entries(self._release, ids)
 
     def tags(self) -> dict[str, taglog.Record]:
         return taglog.records_among(self._release, self._refs)

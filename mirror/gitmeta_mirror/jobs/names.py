@@ -16,8 +16,9 @@ from gitmeta_format.names import check_name, parse_channel
 from gitmeta_format.tree import VIEWS, view_ref
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fleet import apply
+from gitmeta_mirror.fleet.apply import make_plan
 from gitmeta_mirror.fleet.operations import FollowNames
-from gitmeta_mirror.fleet.plan import MoveOptions, make_plan
+from gitmeta_mirror.fleet.plan import MoveOptions
 from gitmeta_mirror.repos import baseurls
 from gitmeta_mirror.store import privacy, taglog
 from gitmeta_mirror.store.facts import NameChange, read_facts, update_facts

@@ -10,7 +10,7 @@ from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs import names
 from gitmeta_mirror.jobs.repairtags import repair_tags
 from gitmeta_mirror.jobs.retire import remove_leftovers
-from gitmeta_mirror.store import privacy
+from gitmeta_mirror.store import blocks, privacy
 from gitmeta_mirror.store.curated import curated_ref
 from gitmeta_mirror.store.facts import FACTS_REF, read_facts
 from gitmeta_mirror.store.refs import INCOMING
@@ -35,6 +35,8 @@ def repair(data: Data, name: str) -> Iterator[tuple[str, str]]:
             yield from ((str(channel.name), done) for done in _repair_channel(channel))
         if _drop_unreadable_facts(release):
             yield name, "its facts are lost; it is private until its table says otherwise"
+        for id in blocks.drop_unreadable(release):
+            yield name, f"the block {id[:12]} is lost; see `gitmeta block {name}`, and set it again"
         if change := names.finish(data, name):
             yield name, f"`gitmeta {change}` is finished"
         names.restore_names(data, name)

@@ -10,8 +10,9 @@ from gitmeta_format.static import Pointer, parse_pointer
 from gitmeta_format.tree import tag_ref
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fleet import apply
+from gitmeta_mirror.fleet.apply import make_plan
 from gitmeta_mirror.fleet.operations import FollowNames
-from gitmeta_mirror.fleet.plan import MoveOptions, make_plan
+from gitmeta_mirror.fleet.plan import MoveOptions
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.static.switch import switch_tag
 from gitmeta_mirror.static.tagfiles import withdraw

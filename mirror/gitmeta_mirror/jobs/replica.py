@@ -18,6 +18,7 @@ from gitmeta_mirror.jobs.incoming import Intake, Waiting
 from gitmeta_mirror.jobs.rename import rename, renames_to_follow
 from gitmeta_mirror.repos.kept_packages import name_some, secure_new_tags
 from gitmeta_mirror.store import taglog
+from gitmeta_mirror.store.blocks import BLOCK_REFS
 from gitmeta_mirror.store.curated import curated_ref
 from gitmeta_mirror.store.refs import INCOMING
 from gitmeta_mirror.store.release import Channel, Release
@@ -112,11 +113,13 @@ def _take(
     theirs = Channel(release, there.channel)
     pairs = {ref: theirs.ref_for(ref, channel) for ref in (theirs.branch, curated_ref(theirs, "*"))}
     pairs |= {f"{folder}/*": f"{folder}/*" for folder in taglog.REF_FOLDERS}
+    pairs[f"{BLOCK_REFS}*"] = f"{BLOCK_REFS}*"
     with _fetching(release):
         refspecs = (f"+{ref}:{INCOMING}{to.removeprefix('refs/')}" for ref, to in pairs.items())
         primary.fetch(release, there.release, refspecs)
-        refs = release.incoming()
-    new = Intake(release, refs, _SENDER, options.progress).take_snapshots(channel)
+        intake = Intake(release, release.incoming(), _SENDER, options.progress)
+        intake.take_blocks()
+    new = intake.take_snapshots(channel)
     with _fetching(release):  # another channel's sync may have fetched later moves by now
         intake = Intake(release, release.incoming(), _SENDER, options.progress)
         warnings = tuple(_take_tags(data, release, intake, options.allow_rollback))

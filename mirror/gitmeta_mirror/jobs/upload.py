@@ -23,6 +23,7 @@ from gitmeta_mirror.jobs.sync import poll, sync_by
 from gitmeta_mirror.repos.keys import read_package_keys
 from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.settings import ChannelSettings
+from gitmeta_mirror.store.blocks import block_of, read_blocks
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.status import Upload, update_status
 
@@ -110,6 +111,8 @@ class _Adding:
         ours, newest = self.package, channel.latest.sequence
         with current_index(channel) as index:
             runs = [(p, run) for p, run in index.runs_of(ours.name) if p.nevra == ours.nevra]
+        if block := block_of(read_blocks(channel.release), ours.nevra):
+            self.refusal = f"{ours.nevra} is {block}"
         if any(package == ours and newest in run for package, run in runs):
             return False
         if any(package != ours for package, _ in runs):

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from gitmeta_format.errors import BadData, DownloadError, Missing, NotFound
+from gitmeta_format.errors import BadData, Blocked, DownloadError, Missing, NotFound
 from gitmeta_format.locations import href_of
 from gitmeta_format.text import printable
 from gitmeta_mirror.data import Data
@@ -15,6 +15,7 @@ from gitmeta_mirror.repos import kept_packages, on_demand
 from gitmeta_mirror.repos.redirects import package_url
 from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.rpm.treeinfo import Image, images, installer_file
+from gitmeta_mirror.store.blocks import block_of, read_blocks
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.status import package_mirrors, read_status
 from gitmeta_mirror.store.taglog import moves, tag_names
@@ -32,6 +33,10 @@ def locate(
 ) -> Path | str:
     """The file to send, or the URL to redirect to. `gave_up` ends a wait for upstream."""
     snapshot, package = _find(channel, selector, path)
+    if not isinstance(package, Image) and (
+        block := block_of(read_blocks(channel.release), package.nevra)
+    ):
+        raise Blocked(f"{package.nevra} is {block}")
     if keeps := kept_packages.keeps_packages(data, channel):
         kept_packages.mark_used(channel, snapshot)
     if file := kept_packages.find_kept(channel.release, package):

@@ -70,6 +70,11 @@ class Module:
         return self.channel, self.name, self.stream, *requires
 
     @cached_property
+    def nevras(self) -> frozenset[str]:
+        """Its artifacts as gitmeta writes them, without an epoch of 0."""
+        return frozenset(artifact.replace("-0:", "-") for artifact in self.artifacts)
+
+    @cached_property
     def names(self) -> frozenset[str]:
         """The names of its binary packages."""
         binaries = (nevra for nevra in self.artifacts if not nevra.endswith("src"))

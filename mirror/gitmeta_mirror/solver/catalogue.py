@@ -150,8 +150,8 @@ class Catalogue:
         builds = defaultdict(list)
         for module in dict.fromkeys(itertools.chain(ours, theirs)):
             self.artifacts[module] = []
-            for artifact in module.artifacts:
-                builds[artifact.replace("-0:", "-")].append(module)
+            for nevra in module.nevras:
+                builds[nevra].append(module)
         for rpm in rpms if builds else ():
             rpm.modules = builds.get(str(rpm), [])
             for module in rpm.modules:

@@ -78,6 +78,13 @@ class Dependencies:
         """The plain dependencies that can meet one of the package's needs."""
         return (term for need in _needs(rpm) for term in self.terms(need).wanted)
 
+    def exact_needs(self, rpm: Rpm) -> Iterator[tuple[str, frozenset[Rpm]]]:
+        """For each need of the form `NAME = VERSION`, that version and the providers."""
+        for need in _needs(rpm):
+            name, equals, version = self.text(need).partition(" = ")
+            if equals and not name.startswith("("):
+                yield version.rpartition(":")[2], self.providers(need)
+
     def let_down(self, old: Rpm, successors: Iterable[Rpm] = ()) -> set[Rpm]:
         """The packages that need something which `old` provides, and its successors do not."""
         lost = self._meets[old].difference(*(self._meets[new] for new in successors))

@@ -42,6 +42,7 @@ class _Entry(TagState, frozen=True):
     channel: str = ""
     # Channels that earlier moves know by another name. A retired channel has the new name "".
     renamed: dict[str, str] = Field(default={})
+    by_block: bool = False
     nonce: str = ""  # so that equal moves on two servers never share an id
 
 
@@ -113,6 +114,7 @@ def write_move(
     note: str = "",
     channel: str = "",
     renamed: Mapping[str, str] | None = None,
+    by_block: bool = False,
 ) -> Record:
     """Commit a move, which counts once its record is stored. Hold the tag's lock and `writing`."""
     entry = _Entry(
@@ -121,6 +123,7 @@ def write_move(
         note=printable(note),
         channel=channel,
         renamed=dict(renamed or {}),
+        by_block=by_block,
         nonce=uuid.uuid4().hex,
     )
     text = entry.model_dump_json(indent=1, exclude_defaults=True) + "\n"
@@ -154,6 +157,7 @@ def dropped_move(release: Release, tag: str, record: Record) -> datetime | None:
     """The time of a move that the tag has, and that `record` lacks.
 
     A note of a renamed or retired channel does not count, since this server's names apply anyway.
+    Nor does a move that a block has made, since the block makes it again.
     """
     for ref, id in read_record(release, tag).items():
         if id != record.get(ref):
@@ -161,7 +165,8 @@ def dropped_move(release: Release, tag: str, record: Record) -> datetime | None:
             for commit in release.ancestry(_without_echoes(release, id)):
                 if commit.id in known:
                     break
-                if ref != _MOVES + tag or not _read_entry(release, commit).renamed:
+                entry = _read_entry(release, commit) if ref == _MOVES + tag else _Entry()
+                if not (entry.renamed or entry.by_block):
                     return _time(commit)
     return None
 

@@ -30,13 +30,17 @@ DELETE_REPLIES: Any = {
 
 
 def run(release: str, operation: Operation, options: shapes.MoveOptions) -> fleet.MoveResult:
-    """Carry out an operation as the admin. A cause may name the server's folders, which go."""
+    """Carry out an operation as the admin."""
     for name in ("dry_run", "strict"):  # to ignore one would make a move that was not meant
         if name in request.args and request.method != "DELETE":
             raise UsageError(f"{name} belongs in the body of this request, and not in its query")
     chosen = options.model_dump(include=set(shapes.MoveOptions.model_fields))
     admin = MoveOptions(by=rights.admin_name(), **chosen)
-    result = apply.run(data(), open_release(release).name, operation, admin)
+    return without_paths(apply.run(data(), open_release(release).name, operation, admin))
+
+
+def without_paths(result: fleet.MoveResult) -> fleet.MoveResult:
+    """A cause may name the server's folders, which no client should learn."""
     texts = {"missing": result.missing, "warnings": result.warnings}
     shown = {key: [hide_paths(line, [data().folder]) for line in texts[key]] for key in texts}
     return result.model_copy(update=shown)

@@ -63,11 +63,24 @@ class PlanQuery(BaseModel):
     to: str = Field(default=LATEST, min_length=1, description="A tag, `TAG~1`, a date or `latest`.")
 
 
-class MoveOptions(BaseModel):
+class BlocksQuery(BaseModel):
+    all: bool = Field(default=False, description="Also those that were lifted.")
+
+
+class BlockOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    note: str = Field(default="", max_length=1000, description="Kept in the record of moves.")
+    note: str = Field(default="", max_length=1000, description="Why; it is kept in the record.")
     dry_run: bool = Field(default=False, description="Say what would happen, and change nothing.")
+
+
+class BlockBody(BlockOptions):
+    globs: list[str] = Field(
+        min_length=1, max_length=MOST_ITEMS, description="Of NAME-VERSION-RELEASE.ARCH."
+    )
+
+
+class MoveOptions(BlockOptions):
     allow_broken: bool = Field(default=False, description="Accept new broken dependencies.")
     strict: bool = Field(default=False, description="Refuse where the check would only warn.")
     require_packages: bool = Field(default=False, description="Refuse unless all RPMs are secured.")
@@ -179,6 +192,9 @@ class Fetches(Page[Fetched]): ...
 
 
 class Locks(Page[fleet.LockInfo]): ...
+
+
+class Blocks(Page[fleet.BlockInfo]): ...
 
 
 class Holds(Page[str]): ...

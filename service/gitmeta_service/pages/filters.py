@@ -23,7 +23,7 @@ routes.add_app_template_filter(SnapshotRef.model_validate, "ref")
 @routes.app_context_processor
 def _for_every_page() -> dict[str, object]:
     return {
-        "kinds": (*KINDS, "held", "picked"),
+        "kinds": (*KINDS, "held", "picked", "blocked"),
         "savings_days": SAVINGS_DAYS,
         "signed_in": list(dict.fromkeys(login.label for login in logins.current())),
         "some_are_hidden": not all(

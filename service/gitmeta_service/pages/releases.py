@@ -12,6 +12,7 @@ from gitmeta_mirror.fleet.release_history import ReleaseSpan
 from gitmeta_mirror.history import queries
 from gitmeta_mirror.history.overview import describe_states
 from gitmeta_mirror.history.paging import Window
+from gitmeta_mirror.store.blocks import read_blocks
 from gitmeta_mirror.store.release import Release
 from gitmeta_mirror.store.taglog import tag_names
 from gitmeta_mirror.store.tags import last_move
@@ -48,6 +49,7 @@ def _tags(release: Release) -> Values:
         "stages": [tags[name] for name in names if name in tags],
         "moves": {name: tag_reports.release_moves(release, name, Window(ROWS)) for name in names},
         "previews": preview.next_promotions(data(), release, stages),
+        "blocks": read_blocks(release),
         "locks": locks.list_locks(release),
         "deleted": [name for name in tag_names(release) if name not in tags],
         "channel_tags": [tag for tag in tags.values() if tag.channel],

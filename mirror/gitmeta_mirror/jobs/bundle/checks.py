@@ -10,9 +10,10 @@ from gitmeta_format.limits import CHUNK_BYTES
 from gitmeta_format.names import check_tag
 from gitmeta_format.signature import verify_signature
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.fleet.apply import make_plan
 from gitmeta_mirror.fleet.effects import describe
 from gitmeta_mirror.fleet.operations import Lock
-from gitmeta_mirror.fleet.plan import MoveOptions, make_plan
+from gitmeta_mirror.fleet.plan import MoveOptions
 from gitmeta_mirror.jobs.bundle.history import channels_of, intake_of, unpack_history
 from gitmeta_mirror.jobs.bundle.layout import HISTORY, SIGNATURE, Bundle
 from gitmeta_mirror.progress import Progress
@@ -82,7 +83,8 @@ def check_server(
     with contextlib.suppress(BadData):  # `check` reports a damaged tag
         channels = ((release.channel(each), id) for each, id in manifest.snapshots.items())
         place = {c.name.channel: c.snapshot(id) for c, id in channels if c.exists}
-        return describe(make_plan(data, release, Lock(manifest.tag, place), MoveOptions())).warnings
+        plan = make_plan(data, release, Lock(manifest.tag, place), MoveOptions(allow_broken=True))
+        return describe(plan).warnings
     return []
 
 

@@ -24,6 +24,7 @@ from gitmeta_mirror.repos.signing import read_key, sign
 from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.static.directory import upstream_digests
 from gitmeta_mirror.store import taglog
+from gitmeta_mirror.store.blocks import BLOCK_REFS, entry_ids
 from gitmeta_mirror.store.curated import curated_ref, is_curated, snapshot_ids, upstream_of
 from gitmeta_mirror.store.gitcmd import git_output
 from gitmeta_mirror.store.moves import Move
@@ -61,7 +62,8 @@ def _create(
     builds_on, known = _earlier(release, since) if since else ([], set())
     names = _secure(data, release, snapshots, known, progress)
     with tempfile.TemporaryFile(dir=target.parent) as history:
-        _write_history(release, refs, builds_on, history)
+        blocks = entry_ids(release)
+        _write_history(release, refs | {BLOCK_REFS + id: id for id in blocks}, builds_on, history)
         manifest = Manifest(
             release=release.name,
             tag=tag,
@@ -72,6 +74,7 @@ def _create(
                 name: tuple(upstream_digests(data, release.channel(name))) for name in snapshots
             },
             refs=refs,
+            blocks=blocks,
             builds_on=builds_on,
             history_sha256=hashlib.file_digest(history, "sha256").hexdigest(),
             packages=sorted(names),

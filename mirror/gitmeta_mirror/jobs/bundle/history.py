@@ -8,6 +8,7 @@ from gitmeta_format.names import ChannelName
 from gitmeta_mirror.jobs.bundle.layout import HISTORY, Bundle, Manifest
 from gitmeta_mirror.jobs.incoming import Intake
 from gitmeta_mirror.progress import Progress, no_progress
+from gitmeta_mirror.store.blocks import BLOCK_REFS
 from gitmeta_mirror.store.gitcmd import run_git
 from gitmeta_mirror.store.release import Channel, Release
 
@@ -41,7 +42,7 @@ def channels_of(release: Release, manifest: Manifest) -> list[Channel]:
 
 def intake_of(release: Release, manifest: Manifest, progress: Progress = no_progress) -> Intake:
     """Offer the bundle's refs to a release, with the names that its channels have here."""
-    refs = {}
+    refs = {BLOCK_REFS + id: id for id in manifest.blocks}
     for ref, id in manifest.refs.items():
         theirs = Channel(release, ref.split("/")[2])
         refs[theirs.ref_for(ref, release.channel(theirs.name.channel))] = id

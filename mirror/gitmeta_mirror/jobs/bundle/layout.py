@@ -2,7 +2,7 @@
 
 manifest.json                     what follows, and what it builds on
 manifest.json.asc                 its signature, if the server has a signing_key
-history.bundle                    a git bundle of the snapshots and the tag's moves
+history.bundle                    a git bundle of the snapshots, the tag's moves and the blocks
 packages/TYPE/XX/CHECKSUM.rpm     the RPMs, under the names that kept packages have
 """
 
@@ -47,6 +47,7 @@ class Manifest(_Versioned):
     snapshots: dict[_Name, _Id]  # by channel
     upstream_digests: dict[_Name, tuple[_Digest, ...]] = {}  # by channel, for the directory
     refs: dict[_Ref, _Id]
+    blocks: list[_Id] = []  # the entries in the record of blocks; an older server ignores them
     builds_on: list[_Id]  # commits that an earlier bundle has brought
     history_sha256: str
     packages: list[_Rpm]  # all that the tag lists, also those that an earlier bundle has brought

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gitmeta_format import files
 from gitmeta_format.errors import BadData
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.fleet.blocking import keep_all_out
 from gitmeta_mirror.jobs.bundle.checks import check_server, verify_file
 from gitmeta_mirror.jobs.bundle.history import SENDER, channels_of, intake_of, unpack_history
 from gitmeta_mirror.jobs.bundle.layout import Bundle, Manifest, open_bundle
@@ -56,10 +57,13 @@ def load(
             release = data.release(manifest.release, create=True)
             unpack_history(release, bundle)
             intake = intake_of(release, manifest, progress)
+            intake.take_blocks()
             channels = channels_of(release, manifest)
             _take_snapshots(data, release, intake, manifest, progress)
             _store_packages(release, bundle, progress)
             warnings += _take_tag(data, release, intake, manifest, allow_rollback)
+    for tag, move in keep_all_out(data, manifest.release).items():
+        warnings += [f"a block moves {tag}: {line}" for line in (*move.lines, *move.warnings)]
     for channel in channels:
         maintain(data, channel.name, SyncOptions(progress=progress))
     return Loaded(manifest, warnings)

@@ -1,0 +1,195 @@
+"""Taking blocked builds out of a plan's snapshots, and putting the last good ones in their place.
+
+What is tied to a blocked build by an exact version goes back with it, and so does a module's whole
+build. Anything else that needs it stays, and is named by the check.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from gitmeta_format.names import is_lock
+from gitmeta_mirror.fleet.bringing import with_items
+from gitmeta_mirror.fleet.checking import newly_broken
+from gitmeta_mirror.fleet.curation import Curation
+from gitmeta_mirror.fleet.holds import keep_advisories
+from gitmeta_mirror.fleet.last_good import last_good_build, last_good_package
+from gitmeta_mirror.fleet.picked import list_picks, place_picks
+from gitmeta_mirror.fleet.plan import Plan
+from gitmeta_mirror.history.blocked import Blocked, blocked_packages, nevras_of
+from gitmeta_mirror.history.indexer import current_index
+from gitmeta_mirror.repos.kept_packages import keeps_packages, name_some
+from gitmeta_mirror.rpm.changes import Package, parse_nevra
+from gitmeta_mirror.rpm.modules import Module
+from gitmeta_mirror.solver.catalogue import Catalogue, Item, Rpm
+from gitmeta_mirror.solver.dependencies import Dependencies
+from gitmeta_mirror.store.blocks import block_of
+from gitmeta_mirror.store.release import Snapshot
+
+_Key = tuple[str, str] | Module  # what names an item in any catalogue: channel and pkgid, or itself
+_RESTORED = "the last good build"
+
+
+def settle_blocks(plan: Plan) -> None:
+    """The last step of every plan. Afterwards only a lock lists a blocked build."""
+    if not (blocked := blocked_packages(plan.release, plan.after, plan.blocks)):
+        return
+    if is_lock(plan.tag):
+        names = name_some(nevras_of(blocked))
+        plan.warnings.append(f"{plan.tag} lists {names}, which the server refuses as blocked")
+        return
+    placed = place_picks(plan.release, plan.picks, plan.after)
+    picked = {nevra for pick in plan.picks for nevra in pick.packages}
+    _Removal(plan, blocked, picked).apply([pick.name for pick in plan.picks])
+    list_picks(plan, placed)
+    plan.doubt(newly_broken(plan))
+
+
+def keep_out(plan: Plan, picks: Collection[str]) -> bool:
+    """Clean a tag's new place, which has these picks. Returns whether that changed it."""
+    blocks = () if is_lock(plan.tag) else plan.blocks
+    if blocked := blocked_packages(plan.release, plan.after, blocks):
+        _Removal(plan, blocked, picked=()).apply(picks)
+    return bool(blocked)
+
+
+class _Removal:
+    def __init__(self, plan: Plan, blocked: Blocked, picked: Collection[str]) -> None:
+        self._plan, self._blocked, self._picked = plan, blocked, picked
+        self._catalogue = catalogue = Catalogue(plan.data, plan.release, plan.after, {})
+        self._dependencies = Dependencies(catalogue, accepted=catalogue.in_base)
+        self._bad_versions = set(self._blocked_versions())
+        self._leaving: dict[Item, str] = {}
+        self._coming: dict[str, dict[Snapshot, set[_Key]]] = defaultdict(lambda: defaultdict(set))
+        for (channel, package), block in blocked.items():
+            for rpm in catalogue.named(package.name):
+                if (rpm.channel, str(rpm)) == (channel, package.nevra):
+                    self._leaving[rpm] = f"blocked by {block.glob}"
+        causes = [rpm for rpm in self._leaving if isinstance(rpm, Rpm)]
+        self._take_out_builds([rpm for rpm in causes if rpm.modules])
+        self._take_out_packages([rpm for rpm in causes if not rpm.modules])
+
+    def apply(self, picks: Collection[str]) -> None:
+        """A catalogue has one donor for each channel, so this may take several curations."""
+        plan, leaving = self._plan, {_key(item): why for item, why in self._leaving.items()}
+        plan.kept_out |= {item.name for item in self._leaving if isinstance(item, Rpm)}
+        plan.blocked_by |= dict.fromkeys(block.glob for block in self._blocked.values())
+        channels = {item.channel for item in self._leaving}
+        turns = ([(name, at) for at in self._coming[name]] for name in sorted(channels))
+        for turn in list(itertools.zip_longest(*turns)) or [()]:
+            donors = dict(filter(None, turn))
+            base = {name: plan.after[name] for name in channels}
+            catalogue = Catalogue(plan.data, plan.release, base, donors)
+            curation = Curation(Dependencies(catalogue, accepted=set(catalogue.rpms)))
+            ours: list[Item] = [*catalogue.rpms, *catalogue.base_modules]
+            curation.removed = {item: why for item in ours if (why := leaving.get(_key(item)))}
+            wanted = set().union(*(self._coming[name][at] for name, at in donors.items()))
+            theirs: list[Item] = [*catalogue.rpms, *catalogue.donor_modules]
+            curation = with_items(curation, {i: _RESTORED for i in theirs if _key(i) in wanted})
+            keep_advisories(curation)
+            plan.curate(curation, picks, (), "")
+        for channel in (plan.release.channel(name) for name in channels if self._coming[name]):
+            if not keeps_packages(plan.data, channel):
+                plan.warnings.append(
+                    f"upstream may have deleted the RPMs that come back, and {channel.name} keeps "
+                    "none; set keep_packages for it"
+                )
+
+    def _take_out_builds(self, causes: list[Rpm]) -> None:
+        catalogue, plan = self._catalogue, self._plan
+        bad = {build: rpm for rpm in causes for build in rpm.modules}
+        staying = [build for build in catalogue.base_modules if build.is_build and build not in bad]
+
+        def is_good(build: Module) -> bool:
+            return not any(block_of(plan.blocks, nevra) for nevra in build.nevras)
+
+        for build, cause in bad.items():
+            self._leaving[build] = f"lists {cause}"
+            if all(other.context != build.context for other in staying):
+                channel, place = plan.release.channel(build.channel), plan.after[build.channel]
+                if found := last_good_build(channel, place, build, cause, is_good):
+                    self._coming[build.channel][found[1]].add(found[0])
+                    staying.append(found[0])
+                else:
+                    plan.warnings.append(f"{plan.tag} loses {build}, and no earlier one is known")
+        for build in bad:
+            needed = {
+                n for other in staying if other.channel == build.channel for n in other.nevras
+            }
+            for rpm in (rpm for rpm in catalogue.artifacts[build] if str(rpm) not in needed):
+                self._leaving.setdefault(rpm, f"part of {build}")
+
+    def _take_out_packages(self, rpms: list[Rpm]) -> None:
+        for rpm in rpms:  # the list grows
+            for other in sorted(self._tied_to(rpm)):
+                if not (other in self._leaving or other.modules):
+                    self._leaving[other] = f"tied to {rpm}"
+                    rpms.append(other)
+        for rpm in (rpm for rpm in rpms if not self._others(rpm)):
+            if found := self._last_good(rpm):
+                self._coming[rpm.channel][found[1]].add((rpm.channel, found[0].pkgid.lower()))
+            else:
+                self._plan.warnings.append(
+                    f"{self._plan.tag} loses {rpm.name}.{rpm.arch} in {rpm.channel}, "
+                    "since no earlier build of it is known"
+                )
+
+    def _tied_to(self, rpm: Rpm) -> Iterator[Rpm]:
+        """What needs this very version, and what of this version it needs and its stand-in not."""
+        dependencies, own = self._dependencies, parse_nevra(str(rpm))
+        others = [parse_nevra(str(other)) for other in self._others(rpm)]
+        others = others or [package for package, _ in filter(None, [self._last_good(rpm)])]
+        stand_in = max(others, key=lambda package: package.order, default=None)
+
+        def is_only_this(version: str) -> bool:
+            is_unmet = version == own.version and not (stand_in and stand_in.version == version)
+            return is_unmet or version.startswith(_version(own))
+
+        for usable in (each for each in self._catalogue.usable.values() if rpm in each):
+            for other in dependencies.let_down(rpm) & usable:
+                for version, providers in dependencies.exact_needs(other):
+                    are_gone = providers & usable <= self._leaving.keys()
+                    if rpm in providers and are_gone and is_only_this(version):
+                        yield other
+            if stand_in and stand_in.order < own.order:
+                for version, providers in dependencies.exact_needs(rpm):
+                    if is_only_this(version):
+                        twins = (p for p in providers & usable if p.order[1:] == rpm.order[1:])
+                        yield from twins
+
+    def _others(self, rpm: Rpm) -> list[Rpm]:
+        """The builds that the channel goes on listing in this one's place."""
+        return [
+            other
+            for other in self._catalogue.named(rpm.name)
+            if other.channel == rpm.channel and other.fits(rpm.arch) and not other.modules
+            if other not in self._leaving
+        ]
+
+    def _last_good(self, rpm: Rpm) -> tuple[Package, Snapshot] | None:
+        """One that was built with a blocked package goes back past all blocked versions."""
+        plan, own = self._plan, _version(parse_nevra(str(rpm)))
+        is_sibling = own in self._bad_versions and not block_of(plan.blocks, str(rpm))
+        gone = {str(other) for other in self._catalogue.named(rpm.name) if other in self._leaving}
+
+        def is_good(package: Package) -> bool:
+            is_bad = package.nevra in gone or block_of(plan.blocks, package.nevra)
+            return not (is_bad or (is_sibling and _version(package) in self._bad_versions))
+
+        channel, place = plan.release.channel(rpm.channel), plan.after[rpm.channel]
+        return last_good_package(channel, place, rpm, is_good, self._picked)
+
+    def _blocked_versions(self) -> Iterator[str]:
+        """Each VERSION-RELEASE that is blocked of these names, also in the past."""
+        for channel, name in {(channel, package.name) for channel, package in self._blocked}:
+            with current_index(self._plan.release.channel(channel)) as index:
+                known = [package for package, _ in index.runs_of(name)]
+            yield from (_version(p) for p in known if block_of(self._plan.blocks, p.nevra))
+
+
+def _version(package: Package) -> str:
+    return f"{package.version}-{package.release}"
+
+
+def _key(item: Item) -> _Key:
+    return (item.channel, item.pkgid) if isinstance(item, Rpm) else item
