@@ -22,6 +22,7 @@ LAYERS = {
         jobs
         slices
         fleet
+        audit
         solver
         smart
         repos

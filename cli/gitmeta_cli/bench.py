@@ -280,7 +280,7 @@ def bench_targets(
     """Measure gitmeta against its speed and size targets.
 
     GROUP is week, first-update, wire, behind, prompt, prompt-real, prompt-many, tree, downstream,
-    fleet, slices, nginx, stock-git, size, scaling or history; the default is all.
+    fleet, audit, slices, nginx, stock-git, size, scaling or history; the default is all.
     """
     from gitmeta_bench.output.tables import show
     from gitmeta_bench.output.targets import blocks, write_targets

@@ -8,6 +8,7 @@ locks/, polls/, trees/              derived: notes between commands, the service
 releases/RELEASE/RELEASE.git        the record
 releases/RELEASE/static/            derived: the static transport
 releases/RELEASE/channels/CHANNEL/  derived: status, index, locks
+releases/RELEASE/audits/            derived: each tag's audit in figures
 releases/RELEASE/cache/             derived: replies, plans and parsed packages
 """
 

@@ -35,10 +35,15 @@ def client_gave_up() -> bool:
     return bool(poll.poll(0))
 
 
+def take_query_turn() -> None:
+    """Wait until the request may compute. A POST that only reads does so once it has its body."""
+    with waiting_for("this page"):
+        take_turn(_query_turns)
+
+
 def _wait_for_turn() -> None:
     if _COSTLY_BLUEPRINTS.intersection(request.blueprints) and request.method in ("GET", "HEAD"):
-        with waiting_for("this page"):
-            take_turn(_query_turns)
+        take_query_turn()
     elif request.blueprint == "repos" or request.endpoint == "slices.package":
         take_turn(_baseurl_turns, _BASEURL_PATIENCE_SECONDS)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from flask import current_app, g, request
+from werkzeug.exceptions import RequestEntityTooLarge
 
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import ChannelName, parse_channel
@@ -46,3 +47,9 @@ def open_channel(release: str, channel: str) -> Channel:
 def source_url(name: ChannelName, root: str | None = None) -> str:
     """The value of gitmeta= for a channel."""
     return f"{(root or request.url_root).rstrip('/')}/git/{name.release}.git#{name.channel}"
+
+
+def posted_text() -> str:
+    if len(body := request.get_data()) > data().settings.server.request_bytes:
+        raise RequestEntityTooLarge
+    return body.decode("utf-8-sig", errors="replace")

@@ -7,6 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from gitmeta_mirror.audit.metrics import audit_metrics
 from gitmeta_mirror.history.metrics import channel_metrics
 from gitmeta_service import access
 from gitmeta_service.context import data
@@ -18,6 +19,7 @@ routes = Blueprint("monitoring", __name__)
 class _FromDisk(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from channel_metrics(data(), access.may_read)
+        yield from audit_metrics(data(), access.may_read)
         yield from traffic_metrics()
 
 

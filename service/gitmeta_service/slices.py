@@ -4,7 +4,6 @@ import re
 from urllib.parse import quote
 
 from flask import Blueprint, Response, request
-from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.wrappers import Response as BaseResponse
 
 from gitmeta_format.errors import NotFound, UsageError
@@ -13,7 +12,7 @@ from gitmeta_mirror.repos import repofile
 from gitmeta_mirror.slices import serving
 from gitmeta_mirror.slices.request import make_request, read_base
 from gitmeta_service import access, repos
-from gitmeta_service.context import data, open_channel, open_release
+from gitmeta_service.context import data, open_channel, open_release, posted_text
 
 routes = Blueprint("slices", __name__, url_prefix="/slice/<release>/<selector>")
 
@@ -73,12 +72,11 @@ def _installed(release: str) -> str | None:
     base = request.args.get("base")
     if request.method != "POST":
         return None if base is None else read_base(data(), release, base)
-    if len(body := request.get_data()) > data().settings.server.request_bytes:
-        raise RequestEntityTooLarge
+    body = posted_text()
     if base is not None:
         raise UsageError("a POST names the image by its body, so it takes no base")
     if not body.strip():
         raise UsageError(
             "the body is empty; POST the output of `rpm -qa`, or GET with base=scratch"
         )
-    return body.decode("utf-8-sig", errors="replace")
+    return body

@@ -16,6 +16,15 @@ AutoReqProv: no
 %description
 %files
 """
+_NO_PACKAGE = "Name: none\nVersion: 1\nRelease: 1\nSummary: S\nLicense: MIT\n%description\n"
+_SUBPACKAGE = """%package -n {p.name}
+Epoch: {p.epoch}
+Version: {p.version}
+Release: {p.release}
+Summary: S
+%description -n {p.name}
+%files -n {p.name}
+"""
 _ROW = re.compile(r"^(\S+) (noarch|x86_64|i686) (\S+) r-", re.MULTILINE)
 _UNSOLVED = re.compile("Problem|Unable to find a match|broken groups or modules|Nothing to do")
 
@@ -25,13 +34,25 @@ class RealMachine:
         """`streams` has pairs of a module and its enabled stream, or "" if it is disabled."""
         self.dnf = DnfRoot(folder)
         if files := [self._build(rpm, folder / "build") for rpm in installed]:
-            options = "--justdb", "--nodeps", "--ignorearch", "--root", self.dnf.root
-            run("rpm", "-i", *options, *files, env=self.dnf.env)
+            self._install(files)
         (states := self.dnf.root / "etc/dnf/modules.d").mkdir(parents=True)
         for name, stream in streams:
             state = "enabled" if stream else "disabled"
             text = f"[{name}]\nname={name}\nstream={stream}\nprofiles=\nstate={state}\n"
             (states / f"{name}.module").write_text(text)
+
+    @classmethod
+    def of_versions(cls, folder, packages):
+        """One with many packages that have nothing but a NEVRA, built as one spec for each arch."""
+        machine, top = cls(folder, []), folder / "build"
+        top.mkdir()
+        for arch in {package.arch for package in packages}:
+            parts = (_SUBPACKAGE.format(p=p) for p in packages if p.arch == arch)
+            (top / "spec").write_text(_NO_PACKAGE + "".join(parts))
+            defines = f"-D_topdir {top}", f"-D_dbpath {top}/db"
+            run("rpmbuild", "-bb", "--target", arch, *defines, top / "spec")
+        machine._install(top.glob("RPMS/*/*.rpm"))
+        return machine
 
     def upgrade(self, *folders):
         """What `dnf --best upgrade` would install from these repositories, or None if it fails."""
@@ -66,6 +87,10 @@ class RealMachine:
 
     def installed(self):
         return run("rpm", "-qa", "--root", self.dnf.root, env=self.dnf.env).stdout
+
+    def _install(self, files):
+        options = "--justdb", "--nodeps", "--ignorearch", "--root", self.dnf.root
+        run("rpm", "-i", *options, *files, env=self.dnf.env)
 
     def _build(self, rpm, top):
         relations = {**rpm.relations, "provides": [*rpm.relations["provides"], *rpm.files]}

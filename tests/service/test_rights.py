@@ -65,7 +65,7 @@ def test_the_table_has_every_route_that_writes(fleet):
         f"{method} {re.sub(r'<(?:path:)?([a-z_]+)>', lambda m: values.get(m[1], 'a'), rule.rule)}"
         for rule in create_app(fleet.data).url_map.iter_rules()
         for method in rule.methods - {"GET", "HEAD", "OPTIONS"}
-        if not rule.rule.startswith(NO_WRITES)
+        if not (rule.rule.startswith(NO_WRITES) or rule.rule.endswith("/audit"))
     }
     assert {route.replace(API, "") for route in found} == ALLOWED.keys()
 

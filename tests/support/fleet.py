@@ -9,6 +9,7 @@ import createrepo_c
 from gitmeta_format.checksum import sha256
 from gitmeta_format.names import ChannelName
 from gitmeta_format.repodata import joined
+from gitmeta_mirror.audit.auditing import audit
 from gitmeta_mirror.data import open_data
 from gitmeta_mirror.dates import parse_time
 from gitmeta_mirror.fleet import apply, blocking
@@ -80,8 +81,10 @@ def _rpms(labels, arch="noarch"):
     return [Rpm(label, arch=arch) if isinstance(label, str) else label for label in labels]
 
 
-def advisory(id, *labels, cve="CVE-2026-1000", arch="noarch", status="", stream="", epochs=True):
-    """`stream` is the NAME:STREAM of a modular advisory."""
+def advisory(
+    id, *labels, cve="CVE-2026-1000", arch="noarch", status="", stream="", epochs=True, severity=""
+):
+    """`stream` is the NAME:STREAM or NAME:STREAM:CONTEXT of a modular advisory."""
     packages = ""
     for rpm in _rpms(labels, arch):
         epoch = f' epoch="{rpm.epoch}"' if epochs else ""
@@ -89,10 +92,12 @@ def advisory(id, *labels, cve="CVE-2026-1000", arch="noarch", status="", stream=
             f'<package name="{rpm.name}"{epoch} version="{rpm.version}" release="{rpm.release}"'
             f' arch="{rpm.arch}"><filename>{rpm.file}</filename></package>'
         )
-    within = '<module name="{}" stream="{}"/>'.format(*stream.split(":")) if stream else ""
+    keys = zip(("name", "stream", "context"), stream.split(":"), strict=False)
+    within = stream and "<module {}/>".format(" ".join(f'{k}="{v}"' for k, v in keys))
+    severity = severity and f"<severity>{severity}</severity>"
     status = status and f' status="{status}"'
     return (
-        f'<update type="security"{status}><id>{id}</id><title>Fix</title>'
+        f'<update type="security"{status}><id>{id}</id><title>Fix</title>{severity}'
         f'<issued date="2026-01-01 00:00:00"/><references><reference id="{cve}" type="cve"/>'
         f"</references><pkglist><collection>{within}{packages}</collection></pkglist></update>\n"
     )
@@ -179,6 +184,9 @@ class Fleet:
 
     def unblock(self, *globs):
         return blocking.lift(self.data, self.name, globs, MoveOptions())
+
+    def audit(self, tag="prod", **options):
+        return audit(self.data, self.release, tag, **options)
 
     def moves(self, tag="prod"):
         return list(taglog.moves(self.release, tag))

@@ -39,10 +39,14 @@ gitmeta()
 
 
 def measure(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
+    yield from _pick(rhel6(inputs), scratch, repeats)
+    yield _promotion(inputs, scratch / "promoted", repeats)
+
+
+def rhel6(inputs: Inputs) -> Snapshot:
     if not inputs.corpus or not (inputs.corpus / "large/rhel6-server").is_dir():
         raise Unavailable("no corpus with large/rhel6-server")
-    yield from _pick(Snapshot(inputs.corpus / "large/rhel6-server"), scratch, repeats)
-    yield _promotion(inputs, scratch / "promoted", repeats)
+    return Snapshot(inputs.corpus / "large/rhel6-server")
 
 
 def _pick(new: Snapshot, scratch: Path, repeats: int) -> Iterator[Row]:
@@ -82,15 +86,15 @@ def _records(snapshot: Snapshot, type: str) -> Iterator[records.Piece]:
     return records.pieces(snapshot.read(type), "update" if type == "updateinfo" else "package")
 
 
-def _whole(snapshot: Snapshot, type: str) -> Iterator[bytes]:
+def whole_records(snapshot: Snapshot, type: str) -> Iterator[bytes]:
     return (piece.data.lstrip() for piece in _records(snapshot, type) if piece.is_record)
 
 
 def _newest_fix(snapshot: Snapshot) -> tuple[Advisory, list[Package]]:
     """The newest security advisory that has packages in the repository, and those packages."""
-    parsed = map(parse_package, _whole(snapshot, "primary"))
+    parsed = map(parse_package, whole_records(snapshot, "primary"))
     packages = {package.nevra: package for package in parsed if package}
-    found = map(parse_advisory, _whole(snapshot, "updateinfo"))
+    found = map(parse_advisory, whole_records(snapshot, "updateinfo"))
     fixes = (a for a in found if a and a.type == "security" and packages.keys() & a.packages)
     advisory = max(fixes, key=lambda advisory: (advisory.issued or "", advisory.id))
     return advisory, [packages[nevra] for nevra in advisory.packages if nevra in packages]

@@ -7,6 +7,7 @@ from pathlib import Path
 from gitmeta_bench.compare import machine
 from gitmeta_bench.results import NotMeasured
 from gitmeta_bench.targets import (
+    audit,
     behind,
     fleet,
     history,
@@ -35,6 +36,7 @@ GROUPS: dict[str, Callable[[Inputs, Path, int], Iterator[Row]]] = {
     "tree": tree.measure,
     "downstream": tree.measure_downstream,
     "fleet": fleet.measure,
+    "audit": audit.measure,
     "slices": slices.measure,
     "nginx": nginx.measure,
     "stock-git": stockgit.measure,

@@ -2,6 +2,7 @@
 
 from gitmeta_format.errors import DownloadError, UsageError
 from gitmeta_format.names import is_lock
+from gitmeta_mirror.audit.summaries import update_summaries
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fleet.effects import describe
 from gitmeta_mirror.fleet.keeping_out import settle_blocks
@@ -34,6 +35,7 @@ def run(data: Data, name: str, operation: Operation, options: MoveOptions) -> Mo
             with no_pruning(release):
                 missing = _keep_packages(plan)
                 warnings = [*result.warnings, *record(plan)]
+        update_summaries(data, release, plan.tag)
         is_overtaken = read_blocks(release) != plan.blocks
     if is_overtaken:  # the block may have looked for tags before this one existed
         late = run(data, name, KeepOut(plan.tag), MoveOptions(by=options.by, allow_broken=True))

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from gitmeta_mirror.fleet import release_history, shapes
-from gitmeta_mirror.fleet.holds import is_held
 from gitmeta_mirror.fleet.plan import Plan
 from gitmeta_mirror.fleet.versions import Versions
 from gitmeta_mirror.history import diffs
@@ -12,6 +11,7 @@ from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.repos.kept_packages import name_some
 from gitmeta_mirror.rpm.advisories import Advisory
 from gitmeta_mirror.rpm.changes import parse_nevra
+from gitmeta_mirror.store.moves import is_held
 from gitmeta_mirror.store.release import Snapshot
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_mirror.fleet.curation import Curation
-from gitmeta_mirror.rpm.advisories import Advisory, is_retracted, module_streams, parse_advisory
+from gitmeta_mirror.rpm.advisories import Advisory, parse_advisory
 from gitmeta_mirror.rpm.changes import Package, parse_nevra
 from gitmeta_mirror.rpm.modules import Module
 from gitmeta_mirror.rpm.pieces import bare_record, find_records
@@ -13,7 +13,7 @@ from gitmeta_mirror.solver.catalogue import SOURCE_ARCHES, Item, Rpm
 from gitmeta_mirror.store.blocks import Block, block_of
 from gitmeta_mirror.store.moves import Pick
 
-_StreamSet = set[tuple[str, str]]  # each with its module's name
+_StreamSet = set[str]  # each as NAME:STREAM
 
 
 class Fixes:
@@ -32,12 +32,12 @@ class Fixes:
         if not records:
             raise NotFound(f"no advisory in {source} has the id or the CVE {name}")
         withdrawn = {advisory.id for advisory in self._retractions}
-        standing = [record for record in records if records[record].id not in withdrawn]
+        standing = [advisory for advisory in records.values() if advisory.id not in withdrawn]
         if not standing:
             raise UsageError(f"upstream has retracted {name}")
         found: set[Rpm] = set()
         affected: set[Rpm] = set()
-        for nevra, streams in (pair for each in standing for pair in module_streams(each).items()):
+        for nevra, streams in ((n, {*a.streams.get(n, ())}) for a in standing for n in a.packages):
             for fixes, older in self._meant(wanted := parse_nevra(nevra), streams):
                 for rpm in () if fixes else _later(wanted, self._blocked_rivals(older)):
                     raise UsageError(f"the fix for {name} is {rpm}, which is {self.block(rpm)}")
@@ -48,7 +48,7 @@ class Fixes:
             raise NotFound(f"{source} has the advisory {name}, but none of its packages")
         unfixed = (old for old in sorted(affected) if not any(r.replaces(old) for r in found))
         self.gaps += [f"{source} has no fix for {old}, which {name} is about" for old in unfixed]
-        ids = tuple(sorted({records[record].id for record in standing}))
+        ids = tuple(sorted({advisory.id for advisory in standing}))
         return Pick(name=name, advisories=ids, packages=self._take(found, f"for {name}"))
 
     def package(self, name: str, source: str) -> Pick:
@@ -126,7 +126,7 @@ class Fixes:
         trees = (*self._catalogue.donor.values(), *self._catalogue.latest)
         distinct = {tree.folder_id("updateinfo"): tree for tree in trees}.values()
         records = (r for tree in distinct for r in find_records(tree, "updateinfo", "retracted"))
-        return list(filter(None, map(parse_advisory, filter(is_retracted, records))))
+        return [each for each in map(parse_advisory, records) if each and each.is_retracted]
 
     def _is_donors(self, rpm: Rpm) -> bool:
         return rpm.in_donor and rpm.channel in self._catalogue.donor
@@ -179,7 +179,7 @@ class Fixes:
         def is_missing(build: Module) -> bool:
             if build.context in contexts or reached.isdisjoint(in_base):
                 return build.context not in {other.context for other in reached}
-            return _stream(build) not in map(_stream, reached)  # the base is past that context
+            return build.stream_id not in _stream_ids(reached)  # the base is past that context
 
         missing: list[Item] = [build for build in builds if is_missing(build)]
         return [*missing, rpm] if missing or not later else []
@@ -190,9 +190,9 @@ class Fixes:
         Streams may share a package. Those count that an advisory names, or else that the base has.
         """
         builds = [b for b in rpm.modules if b in self._catalogue.in_donor and not self.block(b)]
-        in_base = set(map(_stream, self._catalogue.base_modules)) if builds else set()
-        for streams in (self._streams.get(rpm, ()), in_base, set(map(_stream, builds[-1:]))):
-            if found := [build for build in builds if _stream(build) in streams]:
+        in_base = _stream_ids(self._catalogue.base_modules) if builds else set()
+        for streams in (self._streams.get(rpm, ()), in_base, _stream_ids(builds[-1:])):
+            if found := [build for build in builds if build.stream_id in streams]:
                 newest_first = sorted(found, key=lambda build: build.order, reverse=True)
                 return list({build.context: build for build in newest_first}.values())
         return []
@@ -234,7 +234,7 @@ def _is(rpm: Rpm, package: Package) -> bool:
 def _is_in_line(rpm: Rpm, package: Package, streams: _StreamSet) -> bool:
     """Whether it is a version of an advisory's package. A modular one needs a known stream."""
     if streams or ".module" in package.release:
-        return not streams.isdisjoint(map(_stream, rpm.modules))
+        return not streams.isdisjoint(_stream_ids(rpm.modules))
     return not rpm.modules
 
 
@@ -259,5 +259,5 @@ def _unrivalled(rpms: Collection[Rpm], loses_to: Callable[[Rpm, Rpm], bool]) -> 
     }
 
 
-def _stream(build: Module) -> tuple[str, str]:
-    return build.name, build.stream
+def _stream_ids(builds: Iterable[Module]) -> _StreamSet:
+    return {build.stream_id for build in builds}

@@ -1,6 +1,5 @@
 """Holds: packages that stay as a tag has them while the rest of it is promoted."""
 
-import fnmatch
 import re
 from collections.abc import Collection, Iterator, Mapping
 
@@ -14,6 +13,7 @@ from gitmeta_mirror.solver.catalogue import Catalogue, Rpm
 from gitmeta_mirror.solver.dependencies import Dependencies
 from gitmeta_mirror.solver.troubles import Transition
 from gitmeta_mirror.solver.views import Listing
+from gitmeta_mirror.store.moves import is_held
 from gitmeta_mirror.store.release import Release, Snapshot
 
 _GLOB = re.compile(r"[^\s/,]{1,200}")
@@ -27,10 +27,6 @@ def check_glob(glob: str) -> str:
     if not is_glob(glob):
         raise UsageError(f"{glob!r} is not a glob of package names, such as 'kernel*'")
     return glob
-
-
-def is_held(name: str, holds: Collection[str]) -> bool:
-    return any(fnmatch.fnmatchcase(name, glob) for glob in holds)
 
 
 def held_changes(

@@ -10,7 +10,7 @@ from gitmeta_format.names import LATEST
 from gitmeta_mirror.fleet.checking import failed_syncs
 from gitmeta_mirror.fleet.curation import Curation
 from gitmeta_mirror.fleet.fixes import Fixes
-from gitmeta_mirror.fleet.holds import check_glob, held_changes, hold_problems, holding, is_held
+from gitmeta_mirror.fleet.holds import check_glob, held_changes, hold_problems, holding
 from gitmeta_mirror.fleet.picked import list_picks, placed_picks
 from gitmeta_mirror.fleet.picks import bring
 from gitmeta_mirror.fleet.plan import Operation, Plan
@@ -20,6 +20,7 @@ from gitmeta_mirror.repos.kept_packages import keeps_packages, listed_packages, 
 from gitmeta_mirror.solver.dependencies import Dependencies
 from gitmeta_mirror.store.blocks import Block
 from gitmeta_mirror.store.message import describe_change
+from gitmeta_mirror.store.moves import is_held
 from gitmeta_mirror.store.release import Snapshot
 
 

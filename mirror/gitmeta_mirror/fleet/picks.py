@@ -13,13 +13,14 @@ from gitmeta_format.errors import UsageError
 from gitmeta_mirror.fleet.bringing import is_listed, lacking_heirs, with_items
 from gitmeta_mirror.fleet.curation import Curation
 from gitmeta_mirror.fleet.fixes import Fixes
-from gitmeta_mirror.fleet.holds import is_held, obsoletes_held
+from gitmeta_mirror.fleet.holds import obsoletes_held
 from gitmeta_mirror.repos.kept_packages import name_some
 from gitmeta_mirror.solver.catalogue import Item, Rpm
 from gitmeta_mirror.solver.machines import Machines
 from gitmeta_mirror.solver.mending import Offer
 from gitmeta_mirror.solver.troubles import Trouble
 from gitmeta_mirror.solver.views import Listing
+from gitmeta_mirror.store.moves import is_held
 
 _MOST_ATTEMPTS = 30
 

@@ -226,6 +226,24 @@ class Index:
         sql = f"SELECT {columns} FROM advisories WHERE lower(type) = 'security' ORDER BY row DESC"
         return map(as_advisory, self.db.execute(sql))
 
+    def standing_advisories(self, at: int) -> Iterator[tuple[Advisory, range]]:
+        """Each security advisory that upstream had listed by then, in its last revision.
+
+        The range goes from the first snapshot with its id to the last, and ends after `at`.
+        """
+        sql = f"""
+            SELECT {", ".join(ADVISORIES.columns)}, since, last FROM advisories JOIN (
+                SELECT id AS same_id, min(first) AS since, max(min(until, :at + 1)) AS last
+                FROM advisories WHERE first <= :at GROUP BY id
+            ) ON id = same_id
+            WHERE lower(type) = 'security' AND first <= :at AND min(until, :at + 1) = last
+        """
+        rows = self.db.execute(sql, {"at": at})
+        return ((as_advisory(row[:-2]), range(*row[-2:])) for row in rows)
+
+    def has_advisories(self, at: int) -> bool:
+        return any(self.listings.rows(ADVISORIES, at, "true", "until"))
+
     def _value(self, sql: str, *values: object) -> Any:
         return next((row[0] for row in self.db.execute(sql, values)), None)
 

@@ -12,13 +12,14 @@ from typing import Any
 from gitmeta_mirror.rpm.advisories import Advisory, parse_advisory
 from gitmeta_mirror.rpm.changes import KINDS, Package, parse_package
 
-VERSION = 2  # raise it when a table or a row's parsing changes: the index is then made again
+VERSION = 3  # raise it when a table or a row's parsing changes: the index is then made again
 NEVER = 1 << 62  # the `until` of what the newest snapshot lists
 
 Row = dict[str, Any]
 
 _PACKAGE_FIELDS = tuple(field.name for field in fields(Package))
 _ADVISORY_FIELDS = tuple(field.name for field in fields(Advisory))
+_AS_JSON = _ADVISORY_FIELDS[_ADVISORY_FIELDS.index("cves") :]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def _advisory_row(record: bytes) -> Row | None:
     if not (advisory := parse_advisory(record)):
         return None
     row = {key: getattr(advisory, key) for key in _ADVISORY_FIELDS}
-    return row | {key: json.dumps(row[key], ensure_ascii=False) for key in ("cves", "packages")}
+    return row | {key: json.dumps(row[key], ensure_ascii=False) for key in _AS_JSON}
 
 
 def as_package(row: Sequence[Any]) -> Package:
@@ -55,7 +56,7 @@ def as_package(row: Sequence[Any]) -> Package:
 
 
 def as_advisory(row: Sequence[Any]) -> Advisory:
-    return Advisory(*[*row[:-2], *map(json.loads, row[-2:])])
+    return Advisory(*[*row[: -len(_AS_JSON)], *map(json.loads, row[-len(_AS_JSON) :])])
 
 
 PACKAGES = Table(

@@ -4,6 +4,7 @@ import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 from gitmeta_format.errors import Conflict, Damaged
+from gitmeta_mirror.audit.summaries import update_summaries
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fleet import blocking, locks
 from gitmeta_mirror.history.indexer import update_index
@@ -25,7 +26,7 @@ def update(data: Data, channel: Channel, static: bool = True) -> None:
 def maintain(
     data: Data, channel: Channel, static: bool = True, progress: Progress = no_progress
 ) -> None:
-    """End locks, finish blocks, prune, make a base and repack, if due.
+    """End locks, finish blocks, audit, prune, make a base and repack, if due.
 
     One channel does the last two at a time.
     """
@@ -34,6 +35,8 @@ def maintain(
     if not data.settings.server.primary:
         with contextlib.suppress(Conflict, Damaged):  # `check` names a tag that lists such a build
             blocking.keep_all_out(data, channel.release.name)
+    with contextlib.suppress(Damaged):
+        update_summaries(data, channel.release)
     pruning.prune_if_due(data, channel.release)
     if not (upkeep.needs_repack(channel.release) or (static and bases.needs_base(channel))):
         return

@@ -18,7 +18,6 @@ from gitmeta_mirror.rpm.changes import Package
 _CVE = re.compile(r"\bCVE-[0-9]{4}-[0-9]{4,}\b", re.IGNORECASE)
 _EPOCH = re.compile(r"[0-9]{1,11}(\.[0-9]*)?")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{6}")
-_RETRACTED = re.compile(rb"""<update\s[^>]*\bstatus=["']retracted["']""")
 _SEVERITIES = {"critical": 0, "important": 1, "high": 1, "moderate": 2, "medium": 2, "low": 3}
 _UNRATED, _NOT_SECURITY = 4, 5
 
@@ -32,8 +31,12 @@ class Advisory:
     title: str
     issued: str | None
     updated: str | None
-    cves: list[str]
+    is_retracted: bool  # whether it is withdrawn together with its packages, as SUSE does that
+    has_epochs: bool  # if not, its NEVRAs show the epoch 0 whatever their true one is
+    cves: list[str]  # all that it mentions
+    referenced_cves: list[str]  # those in references of the type `cve`
     packages: list[str]  # NEVRAs
+    streams: dict[str, list[str]]  # by a modular package's NEVRA, each NAME:STREAM that it is for
 
     @property
     def urgency(self) -> int:
@@ -72,6 +75,8 @@ def parse_advisory(record: bytes) -> Advisory | None:
         return None
     if not (id := child_text(update, "id")):
         return None
+    packages = list(children(update, "pkglist", "collection", "package"))
+    references = (r for r in children(update, "references", "reference") if r.get("type") == "cve")
     return Advisory(
         id=id,
         digest=_digest(update),
@@ -80,25 +85,22 @@ def parse_advisory(record: bytes) -> Advisory | None:
         title=child_text(update, "title"),
         issued=_date(update, "issued"),
         updated=_date(update, "updated"),
+        is_retracted=update.get("status") == "retracted",
+        has_epochs=all(package.get("epoch") for package in packages),
         cves=_cves(update),
-        packages=sorted(set(map(_nevra, children(update, "pkglist", "collection", "package")))),
+        referenced_cves=_cves_in(text for each in references for text in each.attrib.values()),
+        packages=sorted(set(map(_nevra, packages))),
+        streams=_streams(update),
     )
 
 
-def is_retracted(record: bytes) -> bool:
-    """Whether the publisher has withdrawn the advisory and its packages, as SUSE does."""
-    return bool(_RETRACTED.search(record))
-
-
-def module_streams(record: bytes) -> dict[str, set[tuple[str, str]]]:
-    """By NEVRA, each module and stream for which an advisory lists it. It must be parsable."""
-    found: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    for collection in children(_element(record), "pkglist", "collection"):
-        modules = children(collection, "module")
-        streams = {(module.get("name", ""), module.get("stream", "")) for module in modules}
-        for package in children(collection, "package"):
-            found[_nevra(package)] |= streams
-    return found
+def _streams(update: Element) -> dict[str, list[str]]:
+    found = defaultdict(set)
+    for collection in children(update, "pkglist", "collection"):
+        for module in children(collection, "module"):
+            for package in children(collection, "package"):
+                found[_nevra(package)].add(f"{module.get('name', '')}:{module.get('stream', '')}")
+    return {nevra: sorted(streams) for nevra, streams in sorted(found.items())}
 
 
 def _element(record: bytes) -> Element:
@@ -176,6 +178,10 @@ def _cves(update: Element) -> list[str]:
         texts += reference.attrib.values()
     if update.get("type") == "security":
         texts.append(child_text(update, "description"))
+    return _cves_in(texts)
+
+
+def _cves_in(texts: Iterable[str]) -> list[str]:
     return sorted({cve.upper() for text in texts for cve in _CVE.findall(text)})
 
 

@@ -55,6 +55,10 @@ class Module:
     def is_defaults(self) -> bool:
         return self.kind == "modulemd-defaults"
 
+    @property
+    def stream_id(self) -> str:
+        return f"{self.name}:{self.stream}"
+
     @cached_property
     def order(self) -> VersionKey:
         """A key that sorts the builds of a stream from oldest to newest."""

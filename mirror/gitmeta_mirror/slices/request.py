@@ -3,7 +3,6 @@
 import base64
 import binascii
 import json
-import re
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,14 +12,13 @@ from pydantic import TypeAdapter
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.text import read_text
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.rpm.installed import parse_installed
 
 SCRATCH = "scratch"  # the base that has no packages
 _MOST_NAMES = 500
 _LONGEST_NAME = 200
-_MOST_INSTALLED = 10_000
 _LONGEST_TOKEN = 6000  # with a package's path, a URL stays within the 8 kB that servers allow
 _LONGEST_TOKEN_TEXT = 200_000
-_NEVRA = re.compile(r"([^\s/,]+)-(?:[0-9]+:)?([^\s:-]+-[^\s:-]+\.[a-z][a-z0-9_]*)")
 # By dnf's $basearch, the architecture from which libsolv knows all that such a machine installs.
 _WIDEST = {"x86_64": "x86_64_v4", "i386": "i686", "armhfp": "armv7hl"}
 _BASEARCHES = ("", *_WIDEST, "x86_64_v2", "aarch64", "ppc64le", "ppc64", "s390x", "riscv64")
@@ -104,15 +102,6 @@ def _listed(texts: Iterable[str], what: str) -> tuple[str, ...]:
 
 
 def _installed(text: str) -> tuple[tuple[str, str], ...]:
-    words = [word for word in text.split() if not word.startswith("gpg-pubkey-")]
-    if len(words) > _MOST_INSTALLED:
-        raise UsageError(f"a slice takes up to {_MOST_INSTALLED:,} installed packages")
-    found = set()
-    for word in words:
-        if not (match := len(word) <= _LONGEST_NAME and _NEVRA.fullmatch(word)):
-            raise UsageError(
-                f"{word[:60]!r} is not NAME-VERSION-RELEASE.ARCH; send the output of `rpm -qa`, "
-                "and with curl use --data-binary"
-            )
-        found.add((match[1], match[2]))
-    return tuple(sorted(found))
+    return tuple(
+        sorted({(p.name, f"{p.version}-{p.release}.{p.arch}") for p in parse_installed(text)})
+    )

@@ -1,6 +1,7 @@
 """What a tag is: a state, and the moves that led to it."""
 
-from collections.abc import Mapping
+import fnmatch
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -72,3 +73,7 @@ class Move:
         """The snapshots on the channels that this server has. A replica may have only some."""
         channels = (channel for channel in map(self.release.channel, self.ids) if channel.exists)
         return {c.name.channel: snapshot for c in channels if (snapshot := self.on(c))}
+
+
+def is_held(name: str, holds: Collection[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, glob) for glob in holds)

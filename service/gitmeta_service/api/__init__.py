@@ -7,6 +7,7 @@ from flask import Response, request
 
 from gitmeta_service import errors, rights
 from gitmeta_service.api import (
+    audits,
     blocks,
     channel_tags,
     channels,
@@ -22,7 +23,17 @@ SPEC_PATH = f"{PREFIX}/openapi.json"
 
 routes = APIBlueprint("api", __name__, url_prefix=PREFIX)
 routes.before_request(rights.guard)
-for _module in (releases, release_tags, blocks, channels, channel_tags, upkeep, uploads, pushhook):
+for _module in (
+    releases,
+    release_tags,
+    audits,
+    blocks,
+    channels,
+    channel_tags,
+    upkeep,
+    uploads,
+    pushhook,
+):
     routes.register_blueprint(_module.routes)
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from typing import Any
 
 from apiflask import APIBlueprint
 from flask import Response
@@ -18,8 +17,6 @@ from gitmeta_service.links import Json, next_url, page, span_ids
 routes = APIBlueprint(
     "channels", __name__, url_prefix="/releases/<release>/channels/<channel>", tag="Channels"
 )
-
-_CSV: Any = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
 
 
 @routes.get("")
@@ -129,7 +126,7 @@ def withdrawn_advisories(release: str, channel: str, query: shapes.SearchQuery) 
 @routes.get("/deltas")
 @routes.input(shapes.DeltasQuery, "query", "query")
 @routes.output(shapes.Days)
-@routes.doc(responses=_CSV)
+@routes.doc(responses=shapes.CSV_REPLY)
 def deltas(release: str, channel: str, query: shapes.DeltasQuery) -> Json | Response:
     """Delta and full-download bytes for each day, newest first."""
     part = queries.days(open_channel(release, channel), query.period, query.window)

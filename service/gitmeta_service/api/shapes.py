@@ -1,6 +1,6 @@
 """What the REST API takes, and the lists that it gives."""
 
-from typing import Generic, Literal
+from typing import Any, Generic, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -11,6 +11,7 @@ from gitmeta_mirror.history.paging import T, Window, parse_window
 from gitmeta_mirror.history.queries import Period, parse_period
 
 MOST_ITEMS = 1000
+CSV_REPLY: Any = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
 _SELECTOR = "A snapshot id, a tag, a date, `latest`, or the SHA-256 of a repomd.xml."
 
 
@@ -61,6 +62,13 @@ class PlanQuery(BaseModel):
 
     drop_picks: bool = Field(default=False, description="Do not carry the tag's picks along.")
     to: str = Field(default=LATEST, min_length=1, description="A tag, `TAG~1`, a date or `latest`.")
+
+
+class AuditQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    at: str = Field(default="", description="A past date or time; by default, now.")
+    format: Literal["json", "csv"] = "json"
 
 
 class BlocksQuery(BaseModel):

@@ -6,6 +6,8 @@ from flask import Blueprint, render_template
 
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.names import LATEST
+from gitmeta_mirror.audit import auditing
+from gitmeta_mirror.audit.summaries import read_summary
 from gitmeta_mirror.fleet import locks, preview, release_history, tag_reports
 from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.release_history import ReleaseSpan
@@ -49,6 +51,7 @@ def _tags(release: Release) -> Values:
         "stages": [tags[name] for name in names if name in tags],
         "moves": {name: tag_reports.release_moves(release, name, Window(ROWS)) for name in names},
         "previews": preview.next_promotions(data(), release, stages),
+        "audits": {name: read_summary(release, name) for name in names},
         "blocks": read_blocks(release),
         "locks": locks.list_locks(release),
         "deleted": [name for name in tag_names(release) if name not in tags],
@@ -61,11 +64,21 @@ def _tags(release: Release) -> Values:
 @form_page("tag.html")
 def tag(release: Release, tag: str) -> Values:
     part = tag_reports.release_moves(release, tag, window())
-    values = {"moves": part.items, "more": next_url(part)}
+    values: dict[str, object] = {"moves": part.items, "more": next_url(part)}
     if not ((move := last_move(release, tag)) and move.ids):
         return values
     missing = tag_reports.missing(data(), release, tag, Window(ROWS)).items
+    values |= {"audits": {tag: read_summary(release, tag)}}
     return values | {"tag": tag_reports.release_tag(data(), release, tag), "missing": missing}
+
+
+@routes.get("/tags/<tag>/audit")
+@form_page("audit.html")
+def audit(release: Release, tag: str) -> Values:
+    found = auditing.audit(data(), release, tag, argument("at"))
+    part = window().take(found.items, lambda _: "")
+    counts = Counter(finding.severity for finding in found.items)
+    return {"audit": found, "counts": counts, "findings": part.items, "more": next_url(part)}
 
 
 @routes.get("/history")

@@ -1,0 +1,1 @@
+"""Which security fixes a tag, a lock or a machine lacks."""

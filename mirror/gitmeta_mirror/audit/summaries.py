@@ -1,0 +1,88 @@
+"""Each tag's audit in a few figures, made when something changes, so that a scrape only reads.
+
+releases/RELEASE/audits/TAG     derived: a `Summary`
+"""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from gitmeta_format import files
+from gitmeta_format.checksum import sha256
+from gitmeta_format.errors import GitmetaError
+from gitmeta_format.names import is_lock
+from gitmeta_mirror.audit.auditing import NO_ADVISORIES, audit
+from gitmeta_mirror.audit.shapes import SEVERITIES, Severity
+from gitmeta_mirror.data import Data
+from gitmeta_mirror.store.release import Release
+from gitmeta_mirror.store.taglog import tag_names
+from gitmeta_mirror.store.tags import last_move
+
+_FOLDER = "audits"
+_VERSION = 1  # raise it when the same snapshots come to give another audit
+
+
+class Summary(BaseModel, frozen=True):
+    key: str  # a hash of all that it depends on
+    counts: dict[Severity, int]  # empty if nothing at all is known
+    oldest: dict[Severity, datetime]
+    unknown_channels: int
+
+
+def update_summaries(data: Data, release: Release, only: str = "") -> None:
+    """Bring those of all tags up to date, or of one. What cannot be audited has none."""
+    for tag in [only] if only else tag_names(release):
+        path = release.folder / _FOLDER / tag
+        try:
+            # It takes no lock, so another process may write an older one meanwhile.
+            while (key := _key(release, tag)) and key != getattr(
+                read_summary(release, tag), "key", ""
+            ):
+                files.write_file(
+                    path, _summarise(data, release, tag, key).model_dump_json().encode()
+                )
+        except (GitmetaError, OSError):
+            key = ""
+        if not key:
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
+def read_summary(release: Release, tag: str) -> Summary | None:
+    return _read(release.folder / _FOLDER / tag)
+
+
+def _read(path: Path) -> Summary | None:
+    with contextlib.suppress(ValidationError):
+        return Summary.model_validate_json(files.read_file(path))
+    return None
+
+
+def _key(release: Release, tag: str) -> str:
+    if is_lock(tag) or not ((move := last_move(release, tag)) and move.snapshots):
+        return ""
+    heads = {channel.name.channel: channel.latest.id for channel in release.channels()}
+    return sha256(repr((_VERSION, move.ids, heads)).encode())
+
+
+def _summarise(data: Data, release: Release, tag: str, key: str) -> Summary:
+    found, move = audit(data, release, tag), last_move(release, tag)
+    times = {s: [each.since for each in found.items if each.severity == s] for s in SEVERITIES}
+    unknown = sum(channel.reason == NO_ADVISORIES for channel in found.unknown_channels)
+    is_known = found.items or (move and unknown < len(move.snapshots))
+    return Summary(
+        key=key,
+        counts={severity: len(each) for severity, each in times.items() if is_known},
+        oldest={severity: min(each) for severity, each in times.items() if each},
+        unknown_channels=unknown,
+    )
+
+
+def all_summaries(data: Data) -> Iterator[tuple[str, str, Summary]]:
+    """Each with the names of its release and its tag. No repository is opened for this."""
+    for path in sorted(data.folder.glob(f"releases/[!.]*/{_FOLDER}/[!.]*")):
+        if summary := _read(path):
+            yield path.parents[1].name, path.name, summary
