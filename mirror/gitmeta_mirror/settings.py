@@ -82,7 +82,11 @@ AdminName = Annotated[str, Field(pattern=r"^\w[\w .@+-]{0,99}$")]
 
 class _Table(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, str_strip_whitespace=True, hide_input_in_errors=True
+        defer_build=True,
+        extra="forbid",
+        frozen=True,
+        str_strip_whitespace=True,
+        hide_input_in_errors=True,
     )
 
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
@@ -41,7 +41,7 @@ def measure(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
             return time.perf_counter() - start
 
         path = f"/api/v1/releases/{_RELEASE}/tags/prod/audit"
-        cases = {
+        cases: dict[str, Callable[[], float]] = {
             "the command": lambda: usage.measure([*audit, "prod"]).seconds,
             "the command for a machine": lambda: (
                 usage.measure([*audit, "prod", "--installed", machine]).seconds

@@ -4,9 +4,8 @@ import functools
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import get_args
 
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import LATEST, is_lock, is_plain_tag, split_earlier
@@ -54,17 +53,18 @@ def audit(
         raise UsageError("the list of installed packages is empty; give the output of `rpm -qa`")
     with Lists(release, subject.snapshots, upstream) as lists:
         if packages:
-            packages = {lists.with_epoch(package, bool(package.epoch)) for package in packages}
             gaps = machine_gaps(lists, packages, _basearch(packages, upstream))
-            nevras = sorted(package.nevra for package in packages)
+            known, suspects = lists.known_names(), packages if subject.blocks else ()
+            nevras = sorted(lists.with_epoch(p, bool(p.epoch)).nevra for p in suspects)
+            strangers = [replace(p, epoch=p.epoch or "0") for p in packages if p.name not in known]
         else:
-            gaps = tag_gaps(lists)
+            gaps, strangers = tag_gaps(lists), []
             nevras = nevras_of(blocked_packages(release, subject.snapshots, subject.blocks))
         return shapes.Audit(
             time=past or now,
             items=_Findings(subject, lists).of(gaps),
             unknown_channels=list(_unknown_channels(data, subject, lists, is_now=not past)),
-            unknown_packages=sorted(p.nevra for p in packages or () if not lists.history(p.name)),
+            unknown_packages=sorted(package.nevra for package in strangers),
             blocked=[
                 shapes.BlockedPackage(nevra=nevra, glob=block.glob, note=block.note)
                 for nevra in nevras
@@ -144,7 +144,7 @@ class _Findings:
 
     def _finding(self, id: str, pairs: list[tuple[Gap, shapes.LackingPackage]]) -> shapes.Finding:
         rows = {(row.advisory, row.has, row.fixed, row.why): row for _, row in pairs}
-        why = min({row.why for _, row in pairs}, key=get_args(shapes.Why).index)
+        why = min({row.why for _, row in pairs}, key=shapes.CAUSES.index)
         return shapes.Finding(
             id=id,
             severity=shapes.SEVERITIES[min(gap.advisory.urgency for gap, _ in pairs)],

@@ -12,7 +12,7 @@ from gitmeta_mirror.rpm.advisories import Advisory
 from gitmeta_mirror.rpm.changes import Package, parse_nevra
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gap:
     """A package that is older than the one which a security advisory names."""
 
@@ -35,12 +35,17 @@ def tag_gaps(lists: Lists) -> Iterator[Gap]:
 
 def machine_gaps(lists: Lists, installed: Iterable[Package], basearch: str) -> Iterator[Gap]:
     """What the machine lacks, whether or not upstream has a build for it."""
-    found = [Listed(p, lists.streams_of_installed(p), basearch=basearch) for p in installed]
-    enabled, by_name = lists.streams.enabled(each.streams for each in found), defaultdict(list)
-    for each in found:
-        streams = [stream for stream in each.streams if stream.id in enabled]
-        by_name[each.package.name].append(replace(each, streams=streams))
-    return _gaps(lists, set(by_name), by_name.__getitem__, enabled)
+    by_name = defaultdict(list)
+    for package in installed:
+        by_name[package.name].append(package)
+    modular = (p for name in filter(lists.streams.is_modular, by_name) for p in by_name[name])
+    enabled = lists.streams.enabled([lists.installed(p, basearch).streams for p in modular])
+
+    def named(name: str) -> list[Listed]:
+        found = (lists.installed(package, basearch) for package in by_name[name])
+        return [replace(p, streams=[s for s in p.streams if s.id in enabled]) for p in found]
+
+    return _gaps(lists, set(by_name), named, enabled)
 
 
 def _gaps(

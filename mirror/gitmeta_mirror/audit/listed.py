@@ -63,6 +63,11 @@ class Lists(contextlib.ExitStack):
         self.in_upstream = functools.cache(functools.partial(self._named, upstream))
         self.history, self.time = functools.cache(self._history), functools.cache(self._time)
 
+    def known_names(self) -> set[str]:
+        """Those of all packages that upstream has listed."""
+        places = self._upstream.items()
+        return set().union(*(self._indexes[name].names(at.sequence) for name, at in places))
+
     def differing_names(self) -> set[str]:
         """The names of which the tag may list other packages than upstream does."""
         names = set()
@@ -104,15 +109,16 @@ class Lists(contextlib.ExitStack):
         epochs = builds or {p.epoch for p in same or known} or {"0"}
         return replace(package, epoch=min(epochs, key=version_key))
 
-    def streams_of_installed(self, package: Package) -> list[Stream]:
-        """Upstream may have dropped the module's build that lists it."""
-        if self.streams.is_unlisted(package):
+    def installed(self, package: Package, basearch: str) -> Listed:
+        """A machine's package, with the epoch and the streams that `rpm -qa` does not show."""
+        package = self.with_epoch(package, is_stated=bool(package.epoch))
+        if self.streams.is_unlisted(package):  # upstream may have dropped its module's build
             runs = (run for p, run in self.history(package.name) if p.nevra == package.nevra)
             if run := next(runs, None):
                 channel = self._release.channel(run.channel)
                 entry = self._indexes[run.channel].entry(run.numbers.start)
                 self.streams.add(channel.tree(channel.snapshot(entry.id)))
-        return self.streams.of(package)
+        return Listed(package, self.streams.of(package), basearch=basearch)
 
     def _named(self, snapshots: Mapping[str, Snapshot], name: str) -> list[Listed]:
         return [

@@ -12,6 +12,7 @@ Severity = Literal["critical", "important", "moderate", "low", "unrated"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 # Of the causes of a CVE's packages, the first in this order is the CVE's.
 Why = Literal["blocked", "held", "locked", "not promoted", "not upstream", "not installed"]
+CAUSES: tuple[Why, ...] = get_args(Why)
 
 
 class LackingPackage(Shape):

@@ -40,6 +40,9 @@ class Streams:
     def add(self, tree: SnapshotTree) -> None:
         self._unread.append(tree)
 
+    def is_modular(self, name: str) -> bool:
+        return bool(self._named(name))
+
     def is_unlisted(self, package: Package) -> bool:
         """Whether some module has a package of this name, and none has this one."""
         return bool(named := self._named(package.name)) and package.nevra not in named

@@ -207,6 +207,11 @@ class Index:
         rows = self.db.execute("SELECT checksum_type, pkgid, first, until FROM packages")
         return ((kind, pkgid, range(first, until)) for kind, pkgid, first, until in rows)
 
+    def names(self, at: int) -> set[str]:
+        """The name of each package that upstream had listed by then."""
+        sql = "SELECT name FROM packages INDEXED BY packages_name WHERE first <= ?"
+        return {name for (name,) in self.db.execute(sql, [at])}
+
     def runs_of(self, name: str) -> Iterator[tuple[Package, range]]:
         """Every package of this name that upstream ever listed, with its sequence numbers."""
         sql = f"SELECT {', '.join(PACKAGES.columns)}, first, until FROM packages WHERE name = ?"

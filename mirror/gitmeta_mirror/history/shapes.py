@@ -13,7 +13,7 @@ from gitmeta_mirror.store.release import Snapshot
 
 
 class Shape(BaseModel):
-    model_config = ConfigDict(from_attributes=True, frozen=True)
+    model_config = ConfigDict(from_attributes=True, frozen=True, defer_build=True)
 
 
 S = TypeVar("S", bound=Shape)

@@ -1,5 +1,6 @@
 """RPM's version order, as sort keys."""
 
+import functools
 import re
 
 _SEGMENT = re.compile(r"[0-9]+|[A-Za-z]+|[~^]")
@@ -10,6 +11,7 @@ _TILDE, _END, _CARET, _LETTERS, _NUMBER = range(5)
 VersionKey = tuple[tuple[int, int, str], ...]
 
 
+@functools.lru_cache(maxsize=4096)
 def version_key(version: str) -> VersionKey:
     key = []
     for segment in _SEGMENT.findall(version):
