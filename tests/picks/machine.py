@@ -15,6 +15,7 @@ AutoReqProv: no
 {relations}
 %description
 %files
+{files}
 """
 _NO_PACKAGE = "Name: none\nVersion: 1\nRelease: 1\nSummary: S\nLicense: MIT\n%description\n"
 _SUBPACKAGE = """%package -n {p.name}
@@ -93,10 +94,10 @@ class RealMachine:
         run("rpm", "-i", *options, *files, env=self.dnf.env)
 
     def _build(self, rpm, top):
-        relations = {**rpm.relations, "provides": [*rpm.relations["provides"], *rpm.files]}
-        lines = [f"{kind}: {text}" for kind, texts in relations.items() for text in texts]
+        lines = [f"{kind}: {text}" for kind, texts in rpm.relations.items() for text in texts]
+        files = "\n".join(f"%ghost {path}" for path in rpm.files)
         top.mkdir(exist_ok=True)
-        (top / "spec").write_text(_SPEC.format(rpm=rpm, relations="\n".join(lines)))
+        (top / "spec").write_text(_SPEC.format(rpm=rpm, relations="\n".join(lines), files=files))
         defines = f"-D_topdir {top}", f"-D_dbpath {top}/db"
         run("rpmbuild", "-bb", "--target", rpm.arch, *defines, top / "spec")
         return top / "RPMS" / rpm.arch / rpm.file
