@@ -72,7 +72,8 @@ def audit_command(
     else:
         click.echo("\n".join(map(printable, _lines(found, tag, is_machine=bool(installed)))))
     if fail_on:
-        _judge(found, fail_on, age, allow_unknown)
+        allowed = tuple(glob.removeprefix(f"{release}/") for glob in allow_unknown)
+        _judge(found, fail_on, age, allowed)
 
 
 def _judge(found: Audit, severity: Severity, age: timedelta, allowed: tuple[str, ...]) -> None:
@@ -94,14 +95,20 @@ def _lines(found: Audit, tag: str, is_machine: bool) -> Iterator[str]:
     for each in found.items:
         facts = f"{each.severity:9}  since {each.since.date()}  {each.why:13}  {_packages(each)}"
         yield f"{each.id:{width}}  {facts}"
-        if each.command:
+        if each.block:
+            yield f"    the fixed build is {each.block}; wait for the next one"
+        if each.command and each.block:
+            yield f"    # only if the block is a mistake: {each.command}"
+        elif each.command:
             yield f"    {each.command}"
     for build in found.blocked:
         yield f"blocked: {build.nevra}, by {build.glob}" + (build.note and f": {build.note}")
+    if found.blocked and is_machine:
+        yield "    dnf --refresh distro-sync"
     for channel in found.unknown_channels:
         yield f"unknown: {channel.channel}, since {channel.reason}"
     if found.unknown_packages:
-        yield f"unknown: {' '.join(found.unknown_packages)}, since no channel has had such a name"
+        yield f"unknown: {' '.join(found.unknown_packages)}, since no channel has had the like"
     yield _total(found, tag, is_machine)
 
 
@@ -114,7 +121,7 @@ def _total(found: Audit, tag: str, is_machine: bool) -> str:
     who, count = "the machine" if is_machine else tag, len(found.items)
     if not count:
         is_whole = not (found.unknown_channels or found.unknown_packages)
-        return f"{who} lacks no security fix" if is_whole else f"{who} may lack fixes for those"
+        return f"{who} lacks no security fix" + ("" if is_whole else ", apart from what is unknown")
     total = f"{who} lacks the {'fix for 1 CVE' if count == 1 else f'fixes for {count} CVEs'}"
     fixed = sum(finding.upgrade_fixes for finding in found.items)
     return f"{total}; an upgrade from {tag} brings {fixed}" if is_machine else total

@@ -52,7 +52,7 @@ def block_command(
         result = (blocking.lift if remove else blocking.block)(data, release, globs, options)
     for tag, move in result.tags.items():
         for warning in warnings_of(move):
-            warn(f"{tag}: {warning}")
+            warn(warning if warning.startswith(f"{tag} ") else f"{tag}: {warning}")
     for warning in result.warnings:
         warn(warning)
     return show(as_json, result, _lines(result, globs, dry_run))
@@ -60,7 +60,8 @@ def block_command(
 
 def _lines(result: BlockResult, globs: tuple[str, ...], dry_run: bool) -> Iterator[str]:
     for tag, move in result.tags.items():
-        yield from plan_lines(tag, move, MoveOptions())
+        yield f"{tag}:"
+        yield from (f"  {line}" for line in plan_lines(tag, move, MoveOptions()))
     for glob in globs:
         is_blocked = glob in result.blocks
         yield f"{glob} is blocked" if is_blocked else f"{glob} may come with the next promotion"

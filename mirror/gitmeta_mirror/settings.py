@@ -1,5 +1,6 @@
 """The server's settings: one TOML file, and a few environment variables."""
 
+import itertools
 import re
 import tomllib
 from collections.abc import Mapping
@@ -67,6 +68,12 @@ def _release_at_tag(text: str) -> str:
     return text
 
 
+def _glob(text: str) -> str:
+    if not re.fullmatch(r"[\w.*?!\[\]-]+", text):
+        raise ValueError('expected one name or glob, or a list such as ["staging", "dev-*"]')
+    return text
+
+
 _as_list = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 WebUrl = Annotated[str, AfterValidator(_web_url)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_location)]  # a URL or a path
@@ -76,7 +83,7 @@ ChannelKey = Annotated[str, AfterValidator(_checked(lambda name: str(parse_chann
 ReleaseKey = Annotated[str, AfterValidator(_checked(lambda name: check_name(name, "release")))]
 TagKey = Annotated[str, AfterValidator(_checked(check_tag))]
 ReleaseAtTag = Annotated[str, AfterValidator(_checked(_release_at_tag))]
-Glob = Annotated[str, Field(pattern=r"^[\w.*?!\[\]-]+$")]  # of names of releases or tags
+Glob = Annotated[str, AfterValidator(_glob)]
 AdminName = Annotated[str, Field(pattern=r"^\w[\w .@+-]{0,99}$")]
 
 
@@ -208,6 +215,9 @@ class ServerSettings(_Table):
     def _names_differ(self) -> Self:
         if self.admin_token and "admin" in self.admin_tokens:
             raise ValueError('admin_token is named "admin"; use another name in admin_tokens')
+        for (one, first), (other, second) in itertools.combinations(self.admins.items(), 2):
+            if first.token == second.token and first != second:
+                raise ValueError(f"{one} and {other} have the same token, and different rights")
         return self
 
 

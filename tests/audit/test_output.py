@@ -85,8 +85,9 @@ def test_a_machine(behind):
     assert result.returncode == 3 and result.stdout.splitlines()[3:] == [
         "    dnf upgrade a",
         "blocked: d-1-1.noarch, by d-1*: backdoor",
+        "    dnf --refresh distro-sync",
         "unknown: extra, since upstream publishes no advisories for it",
-        "unknown: own-1-1.x86_64, since no channel has had such a name",
+        "unknown: own-1-1.x86_64, since no channel has had the like",
         "the machine lacks the fixes for 2 CVEs; an upgrade from prod brings 1",
     ]
     client = create_app(behind.data).test_client()
@@ -117,3 +118,12 @@ def test_the_metrics_follow_syncs_and_moves(behind):
     assert (figures("missing_cves", "other"), figures("unaudited_channels", "other")) == ([], [1])
     behind.server.run("tag", "r", "prod", "--delete")
     assert figures("missing_cves") == figures("unaudited_channels") == []
+
+
+def test_the_command_that_lifts_a_block_cannot_be_pasted_by_accident(behind):
+    behind.block("b-2*", note="backdoor")
+    assert audit(behind).stdout.splitlines()[1:3] == [
+        "    the fixed build is blocked by b-2*: backdoor; wait for the next one",
+        "    # only if the block is a mistake: gitmeta block r --remove 'b-2*' && "
+        "gitmeta pick r prod --advisory CVE-2026-0002",
+    ]

@@ -44,6 +44,7 @@ def test_versions_decide_and_records_do_not(fleet):
     assert lacking(fleet) == {1: "held", 2: "blocked", 5: "not promoted"}
     assert lacking(fleet, "latest") == {}
     follow_the_commands(fleet)
+    assert fleet.moves()[0].holds == ("kern*",)
 
 
 def test_a_fix_counts_after_upstream_drops_its_advisory_but_not_if_that_is_retracted(fleet):

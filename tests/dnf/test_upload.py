@@ -230,3 +230,19 @@ def test_only_a_folder_of_bare_rpms_takes_uploads(server, folder, rpm):
         configure(server, baseurl)
         status, message = put(server, rpm.read_bytes())
         assert status == 409 and said in message
+
+
+def test_a_folder_that_has_lost_its_rpms_takes_no_more(server, folder, rpm):
+    configure(server, folder)
+    assert put(server, rpm.read_bytes())[0] == 201
+    (folder / rpm.name).unlink()
+    status, message = put(server, rpm.read_bytes())
+    assert status == 409 and "has lost all its RPMs" in message
+
+
+def test_a_sync_warns_of_a_second_file_under_one_nevra(server, folder):
+    configure(server, folder)
+    noisy(folder, "a", 10, seed=1).rename(folder / "first.rpm")
+    server.run("sync")
+    noisy(folder, "a", 10, seed=2)
+    assert "a-1-1.noarch was published before with other bytes" in server.run("sync").stderr

@@ -111,6 +111,7 @@ def test_a_scope_reads_only_its_own_private_releases_and_follows_a_rename(fleet)
         ('tags = "staging"', "line 1: server.admin_tokens.ci.releases: Field required"),
         ('releases = "r"\ntag = "staging"', "line 4: server.admin_tokens.ci.tag: unknown setting"),
         ('releases = "r"\ntags = "dev, qa"', "line 4: server.admin_tokens.ci.tags: "),
+        ('releases = "r"\n[server]\nadmin_token = "s3cret"', "admin and ci have the same token"),
         ('releases = "r/c"', "line 3: server.admin_tokens.ci.releases: "),
     ],
 )

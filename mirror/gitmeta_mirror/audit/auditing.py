@@ -4,7 +4,7 @@ import functools
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from gitmeta_format.errors import NotFound, UsageError
@@ -12,21 +12,18 @@ from gitmeta_format.names import LATEST, is_lock, is_plain_tag, split_earlier
 from gitmeta_mirror.audit import shapes
 from gitmeta_mirror.audit.gaps import Gap, machine_gaps, tag_gaps
 from gitmeta_mirror.audit.listed import Listed, Lists, basearch_of
+from gitmeta_mirror.audit.unknowns import unknown_channels, unknown_packages
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time, parse_time
 from gitmeta_mirror.history.blocked import Blocked, blocked_packages, nevras_of
 from gitmeta_mirror.history.selectors import resolve, resolve_move, snapshots_named
-from gitmeta_mirror.history.states import channel_names
 from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.rpm.installed import parse_installed
 from gitmeta_mirror.store.blocks import Block, block_of, read_blocks
 from gitmeta_mirror.store.curated import is_curated, upstream_of
 from gitmeta_mirror.store.moves import is_held
 from gitmeta_mirror.store.release import Release, Snapshot
-from gitmeta_mirror.store.status import read_status
 from gitmeta_mirror.store.taglog import moves
-
-NO_ADVISORIES = "upstream publishes no advisories for it"
 
 
 @dataclass(frozen=True)
@@ -45,26 +42,28 @@ def audit(
 ) -> shapes.Audit:
     """Audit what the selector names, now or `at` a past date. `installed` is from `rpm -qa`."""
     now = datetime.now(UTC).replace(microsecond=0)
-    past = min(now, parse_time(at, end_of_day=True)) if at else None
+    moment = min(now, parse_time(at, end_of_day=True)) if at else now
+    past = moment if moment < now else None
     upstream = _upstream(release, past)
     subject = _subject(release, selector, past, upstream)
-    packages = None if installed is None else parse_installed(installed)
-    if packages is not None and not packages:
+    packages = parse_installed(installed or "")
+    if installed is not None and not packages:
         raise UsageError("the list of installed packages is empty; give the output of `rpm -qa`")
     with Lists(release, subject.snapshots, upstream) as lists:
         if packages:
+            strangers = unknown_packages(release, lists, upstream, packages)
             gaps = machine_gaps(lists, packages, _basearch(packages, upstream))
-            known, suspects = lists.known_names(), packages if subject.blocks else ()
+            suspects = packages if subject.blocks else ()
             nevras = sorted(lists.with_epoch(p, bool(p.epoch)).nevra for p in suspects)
-            strangers = [replace(p, epoch=p.epoch or "0") for p in packages if p.name not in known]
         else:
             gaps, strangers = tag_gaps(lists), []
             nevras = nevras_of(blocked_packages(release, subject.snapshots, subject.blocks))
+        unknown = unknown_channels(data, release, lists, subject.snapshots, packages, not past)
         return shapes.Audit(
-            time=past or now,
+            time=moment,
             items=_Findings(subject, lists).of(gaps),
-            unknown_channels=list(_unknown_channels(data, subject, lists, is_now=not past)),
-            unknown_packages=sorted(package.nevra for package in strangers),
+            unknown_channels=list(unknown),
+            unknown_packages=strangers,
             blocked=[
                 shapes.BlockedPackage(nevra=nevra, glob=block.glob, note=block.note)
                 for nevra in nevras
@@ -99,8 +98,15 @@ def _subject(
         move = next((each for each in moves(release, selector) if each.time <= past), None)
         if not (move and move.ids):
             raise NotFound(f"{release.name} had no tag {selector} at {format_time(past)}")
+    if not move and _is_tag(selector):
+        raise NotFound(f"{release.name} has no tag {selector}")
     snapshots = snapshots_named(release, selector, move)
     return _Subject(release, selector, snapshots, move.holds if move else (), blocks)
+
+
+def _is_tag(selector: str) -> bool:
+    """Whether it is the very name of a tag that can move."""
+    return is_plain_tag(selector) and split_earlier(selector) == (selector, 0)
 
 
 def _basearch(installed: Collection[Package], channels: Collection[str]) -> str:
@@ -109,27 +115,9 @@ def _basearch(installed: Collection[Package], channels: Collection[str]) -> str:
     return max(filter(arches.get, map(basearch_of, channels)), key=arches.__getitem__, default="")
 
 
-def _unknown_channels(
-    data: Data, subject: _Subject, lists: Lists, is_now: bool
-) -> Iterator[shapes.UnknownChannel]:
-    release = subject.release
-    for name in (name.channel for name in channel_names(data) if name.release == release.name):
-        channel, reason = release.channel(name), ""
-        if is_now and not channel.exists:
-            reason = "it has never been synced"
-        elif name in subject.snapshots and not lists.has_advisories(name):
-            reason = NO_ADVISORIES
-        elif is_now and read_status(channel).error:
-            reason = "its last sync failed"
-        if reason:
-            yield shapes.UnknownChannel(channel=name, reason=reason)
-
-
 class _Findings:
     def __init__(self, subject: _Subject, lists: Lists) -> None:
         self._subject, self._lists = subject, lists
-        tag = subject.selector
-        self._can_move = is_plain_tag(tag) and split_earlier(tag) == (tag, 0)
 
     def of(self, gaps: Iterator[Gap]) -> list[shapes.Finding]:
         by_id: dict[str, list[tuple[Gap, shapes.LackingPackage]]] = defaultdict(list)
@@ -145,11 +133,13 @@ class _Findings:
     def _finding(self, id: str, pairs: list[tuple[Gap, shapes.LackingPackage]]) -> shapes.Finding:
         rows = {(row.advisory, row.has, row.fixed, row.why): row for _, row in pairs}
         why = min({row.why for _, row in pairs}, key=shapes.CAUSES.index)
+        blocks = (b for gap, row in pairs if row.why == "blocked" for b in self._blocks(gap))
         return shapes.Finding(
             id=id,
             severity=shapes.SEVERITIES[min(gap.advisory.urgency for gap, _ in pairs)],
             since=min(gap.since for gap, _ in pairs),
             why=why,
+            block=str(next(blocks, "")),
             upgrade_fixes=why == "not installed",
             command=self._command(id, why, [gap for gap, _ in pairs]),
             advisories=sorted({gap.advisory.id for gap, _ in pairs}),
@@ -167,15 +157,15 @@ class _Findings:
             return "locked"
         return "held" if self._holds(gap) else "not promoted"
 
-    def _blocks(self, gap: Gap) -> list[str]:
-        """The globs that keep out every build with the fix, or a package that is built with it."""
+    def _blocks(self, gap: Gap) -> list[Block]:
+        """The block, if any, that keeps out every build with the fix, or one that is tied to it."""
         if not self._subject.blocks:
             return []
         found = [
             block_of(self._subject.blocks, each.package.nevra) or self._tying_block(each, gap)
             for each in gap.in_upstream
         ]
-        return [block.glob for block in found if block][:1] if all(found) else []
+        return [block for block in found if block][:1] if all(found) else []
 
     def _tying_block(self, fixed: Listed, gap: Gap) -> Block | None:
         """The block that has taken this build out of the tag together with another package."""
@@ -207,21 +197,24 @@ class _Findings:
     def _command(self, id: str, why: shapes.Why, gaps: list[Gap]) -> str:
         if why == "not installed":
             return shlex.join(["dnf", "upgrade", *sorted({gap.fix.name for gap in gaps})])
-        if why == "not upstream" or not self._can_move:
+        if why == "not upstream" or not _is_tag(self._subject.selector):
             return ""
         steps = self._steps(id, [gap for gap in gaps if not gap.in_tag])
         return " && ".join(shlex.join(["gitmeta", *step]) for step in steps)
 
     def _steps(self, id: str, gaps: list[Gap]) -> Iterator[list[str]]:
-        release, tag, ours = (
-            self._subject.release.name,
-            self._subject.selector,
-            self._subject.snapshots,
-        )
-        if blocks := sorted({glob for gap in gaps for glob in self._blocks(gap)}):
+        release, tag = self._subject.release.name, self._subject.selector
+        if blocks := sorted({block.glob for gap in gaps for block in self._blocks(gap)}):
             yield ["block", release, "--remove", *blocks]
         if holds := sorted({glob for gap in gaps for glob in self._holds(gap)}):
             yield ["hold", release, tag, "--remove", *holds]
+        yield from self._bringing(id, gaps)
+        if holds:
+            yield ["hold", release, tag, *holds]
+
+    def _bringing(self, id: str, gaps: list[Gap]) -> Iterator[list[str]]:
+        subject = self._subject
+        release, tag, ours = subject.release.name, subject.selector, subject.snapshots
         if any(gap.has.channel and not gap.in_upstream for gap in gaps):  # upstream has dropped it
             yield ["tag", release, tag, LATEST]
             return

@@ -104,7 +104,7 @@ def _fixes(lists: Lists, advisory: Advisory, names: set[str]) -> Iterator[Listed
 def _concerns(lists: Lists, fix: Listed, has: Listed) -> bool:
     """A fix for another architecture counts only if upstream has moved the package to that."""
     arch, upstream = has.package.arch, lists.in_upstream(has.package.name)
-    if fix.package.arch != arch and {p.package.arch for p in upstream} & {arch}:
+    if fix.package.arch not in (arch, "") and {p.package.arch for p in upstream} & {arch}:
         return False
     return fix.package.arch not in ("src", "nosrc") and fix.can_replace(has)
 

@@ -29,7 +29,9 @@ class Listed:
         """Whether an upgrade could put it in the other's place, if its version were later."""
         arches = {self.package.arch, other.package.arch}
         is_seen = self.basearch == other.basearch or not (self.basearch and other.basearch)
-        fits = len(arches) == 1 or "noarch" in arches
+        fits = len(arches) == 1 or not arches.isdisjoint(
+            ["noarch", ""]
+        )  # an advisory may give none
         return is_seen and fits and share_a_stream(self.streams, other.streams)
 
 
@@ -61,12 +63,13 @@ class Lists(contextlib.ExitStack):
         self.streams = Streams(release.channel(name).tree(snapshot) for name, snapshot in sides)
         self.in_tag = functools.cache(functools.partial(self._named, tag))
         self.in_upstream = functools.cache(functools.partial(self._named, upstream))
+        self.known = functools.cache(self._known)
         self.history, self.time = functools.cache(self._history), functools.cache(self._time)
 
-    def known_names(self) -> set[str]:
-        """Those of all packages that upstream has listed."""
-        places = self._upstream.items()
-        return set().union(*(self._indexes[name].names(at.sequence) for name, at in places))
+    def _known(self, channel: str) -> set[tuple[str, str]]:
+        """The name and architecture of every package that the channel has listed."""
+        snapshot = self._upstream.get(channel)
+        return self._indexes[channel].names(snapshot.sequence) if snapshot else set()
 
     def differing_names(self) -> set[str]:
         """The names of which the tag may list other packages than upstream does."""
@@ -95,6 +98,10 @@ class Lists(contextlib.ExitStack):
     def has_advisories(self, channel: str) -> bool:
         snapshot = self._upstream.get(channel)
         return bool(snapshot and self._indexes[channel].has_advisories(snapshot.sequence))
+
+    def unreadable_advisories(self, channel: str) -> int:
+        snapshot = self._upstream.get(channel)
+        return self._indexes[channel].unreadable_advisories(snapshot.sequence) if snapshot else 0
 
     def with_epoch(self, package: Package, is_stated: bool) -> Package:
         """Give a package of an advisory or a machine the epoch with which upstream has listed it.

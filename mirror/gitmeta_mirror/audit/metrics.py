@@ -20,7 +20,7 @@ def audit_metrics(data: Data, visible: Callable[[str], bool]) -> Iterator[Metric
     )
     unknown = GaugeMetricFamily(
         "gitmeta_tag_unaudited_channels",
-        "The tag's channels for which upstream has no advisories.",
+        "The channels whose advisories are absent, unreadable or known only from bundles.",
         labels=labels[:2],
     )
     for release, tag, summary in all_summaries(data):

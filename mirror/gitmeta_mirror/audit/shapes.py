@@ -27,6 +27,7 @@ class Finding(Shape):
     severity: Severity = Field(description="The highest among its advisories.")
     since: datetime = Field(description="When upstream first had the advisory and its fix.")
     why: Why
+    block: str = Field(description="If it is blocked, the glob and the reason.")
     upgrade_fixes: bool = Field(description="For a machine, whether the tag has all of the fix.")
     command: str = Field(description="What brings the fix; empty if nothing does.")
     advisories: list[str]
@@ -48,7 +49,7 @@ class Audit(Shape):
     time: datetime = Field(description="The moment that was audited.")
     items: list[Finding] = Field(description="The most severe first, and then the oldest.")
     unknown_channels: list[UnknownChannel] = Field(description="These may lack more fixes.")
-    unknown_packages: list[str] = Field(description="Installed, with a name that no channel had.")
+    unknown_packages: list[str] = Field(description="Installed, and like none that a channel had.")
     blocked: list[BlockedPackage] = Field(
         description="Blocked builds that are listed or installed."
     )

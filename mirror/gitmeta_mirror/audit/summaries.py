@@ -14,8 +14,9 @@ from gitmeta_format import files
 from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.names import is_lock
-from gitmeta_mirror.audit.auditing import NO_ADVISORIES, audit
+from gitmeta_mirror.audit.auditing import audit
 from gitmeta_mirror.audit.shapes import SEVERITIES, Severity
+from gitmeta_mirror.audit.unknowns import SYNC_TROUBLES
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.store.release import Release
 from gitmeta_mirror.store.taglog import tag_names
@@ -29,26 +30,27 @@ class Summary(BaseModel, frozen=True):
     key: str  # a hash of all that it depends on
     counts: dict[Severity, int]  # empty if nothing at all is known
     oldest: dict[Severity, datetime]
-    unknown_channels: int
+    unknown_channels: int  # but for those whose syncs fail or are late, which changes too often
 
 
 def update_summaries(data: Data, release: Release, only: str = "") -> None:
     """Bring those of all tags up to date, or of one. What cannot be audited has none."""
     for tag in [only] if only else tag_names(release):
-        path = release.folder / _FOLDER / tag
         try:
-            # It takes no lock, so another process may write an older one meanwhile.
-            while (key := _key(release, tag)) and key != getattr(
-                read_summary(release, tag), "key", ""
-            ):
-                files.write_file(
-                    path, _summarise(data, release, tag, key).model_dump_json().encode()
-                )
+            _update(data, release, tag)
         except (GitmetaError, OSError):
-            key = ""
-        if not key:
             with contextlib.suppress(OSError):
-                path.unlink()
+                (release.folder / _FOLDER / tag).unlink()
+
+
+def _update(data: Data, release: Release, tag: str) -> None:
+    """It takes no lock, so it looks again in case another process has written an older one."""
+    path = release.folder / _FOLDER / tag
+    while key := _key(release, tag):
+        if (known := _read(path)) and known.key == key:
+            return
+        files.write_file(path, _summarise(data, release, tag, key).model_dump_json().encode())
+    files.remove(path)
 
 
 def read_summary(release: Release, tag: str) -> Summary | None:
@@ -71,13 +73,13 @@ def _key(release: Release, tag: str) -> str:
 def _summarise(data: Data, release: Release, tag: str, key: str) -> Summary:
     found, move = audit(data, release, tag), last_move(release, tag)
     times = {s: [each.since for each in found.items if each.severity == s] for s in SEVERITIES}
-    unknown = sum(channel.reason == NO_ADVISORIES for channel in found.unknown_channels)
-    is_known = found.items or (move and unknown < len(move.snapshots))
+    unknown = {c.channel for c in found.unknown_channels if c.reason not in SYNC_TROUBLES}
+    is_known = found.items or (move and move.snapshots.keys() - unknown)
     return Summary(
         key=key,
         counts={severity: len(each) for severity, each in times.items() if is_known},
         oldest={severity: min(each) for severity, each in times.items() if each},
-        unknown_channels=unknown,
+        unknown_channels=len(unknown),
     )
 
 

@@ -7,14 +7,14 @@ from gitmeta_format.text import printable
 from gitmeta_mirror.audit.shapes import Audit
 from gitmeta_mirror.dates import format_time
 
-_COLUMNS = "id", "severity", "since", "why", "advisories", "has", "fixed", "command"
+_COLUMNS = "id", "severity", "since", "why", "block", "advisories", "has", "fixed", "command"
 
 
 def as_csv(audit: Audit) -> str:
     """A row for each CVE. What is unknown or blocked has rows too, or the file would look clean."""
     rows = [
         {
-            **finding.model_dump(include={"id", "severity", "why", "command"}),
+            **finding.model_dump(include={"id", "severity", "why", "block", "command"}),
             "since": format_time(finding.since),
             "advisories": " ".join(finding.advisories),
             "has": " ".join(dict.fromkeys(package.has for package in finding.packages)),
@@ -22,7 +22,7 @@ def as_csv(audit: Audit) -> str:
         }
         for finding in audit.items
     ]
-    rows += [{"why": f"blocked by {each.glob}", "has": each.nevra} for each in audit.blocked]
+    rows += [{"why": "blocked build", "block": b.glob, "has": b.nevra} for b in audit.blocked]
     unknown = [f"channel {each.channel}: {each.reason}" for each in audit.unknown_channels]
     rows += [{"why": "unknown", "has": what} for what in (*unknown, *audit.unknown_packages)]
     text = io.StringIO()

@@ -4,6 +4,7 @@ A block counts from the moment it is recorded. The tags then follow one by one, 
 left undone is done by the next sync.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -24,6 +25,8 @@ from gitmeta_mirror.store.release import Channel, Release
 from gitmeta_mirror.store.taglog import tag_names
 from gitmeta_mirror.store.tags import last_move, list_tags
 
+_NO_BUILD = re.compile(r".*\.rpm|CVE-[0-9]{4}-.*|[^-]*:.*")  # a file, a CVE, a module
+
 
 def block(data: Data, name: str, globs: Sequence[str], options: MoveOptions) -> BlockResult:
     """Block the builds that match, and take them out of every tag but the locks."""
@@ -31,18 +34,23 @@ def block(data: Data, name: str, globs: Sequence[str], options: MoveOptions) -> 
     asked = [
         Block(_checked(release, g), now, options.by, options.note) for g in dict.fromkeys(globs)
     ]
-    known = [each.glob for each in read_blocks(release)]
+    known = {each.glob: each for each in read_blocks(release)}
     new = [each for each in asked if each.glob not in known]
     if new and not options.dry_run:
         with data.using(name) as current:
             globs = [each.glob for each in new]
             write_entry(current.release(name), globs, options.by, options.note)
+    again = [
+        f"{each.glob} was blocked before, and keeps its reason; lift the block to change that"
+        for each in asked
+        if each.glob in known and each.note not in ("", known[each.glob].note)
+    ]
     tags = keep_all_out(data, name, options, new if options.dry_run else ())
     return BlockResult(
         changed=bool(new or tags),
         blocks=[*known, *(each.glob for each in new)],
         tags=tags,
-        warnings=list(_warnings(data.release(name), asked)),
+        warnings=[*again, *_warnings(data.release(name), asked)],
     )
 
 
@@ -52,12 +60,13 @@ def lift(data: Data, name: str, globs: Sequence[str], options: MoveOptions) -> B
     known = list(dict.fromkeys(each.glob for each in blocks))
     for glob in (glob for glob in globs if glob not in known):
         raise NotFound(f"{name} has no block {glob}; it has {name_some(known) or 'none'}")
+    ending = [each for each in blocks if each.glob in globs]
     if not options.dry_run:
         with data.using(name) as current:
-            ending = [each for each in blocks if each.glob in globs]
             write_entry(current.release(name), globs, options.by, options.note, ending)
     left = [glob for glob in known if glob not in globs]
-    return BlockResult(changed=True, blocks=left, tags={}, warnings=[])
+    reasons = [f"{each.by} had blocked {each.glob}: {each.note}" for each in ending if each.note]
+    return BlockResult(changed=True, blocks=left, tags={}, warnings=reasons)
 
 
 def keep_all_out(
@@ -104,7 +113,7 @@ def _open(data: Data, name: str, options: MoveOptions) -> Release:
 
 def _checked(release: Release, glob: str) -> str:
     """Refuse a glob that cannot match, since its author would think the build kept out."""
-    if not is_glob(glob) or glob.endswith(".rpm"):
+    if not is_glob(glob) or _NO_BUILD.fullmatch(glob):
         raise UsageError(f"{glob!r} is not a glob of NAME-VERSION-RELEASE.ARCH, as 'xz-5.6.*' is")
     is_name = {*glob}.isdisjoint("-*?[")
     for channel in release.readable_channels():
@@ -126,7 +135,10 @@ def _warnings(release: Release, asked: Sequence[Block]) -> Iterator[str]:
     blocks = (*read_blocks(release), *asked)
     for each in asked:
         if not (found := blocked_packages(release, latest, [each])):
-            yield f"{each.glob} matches nothing in {LATEST}"
+            name = re.split(r"-[0-9]", each.glob)[0]
+            near = [replace(each, glob=f"{start}-[0-9]*") for start in (name, name.lower())]
+            listed = name_some(nevras_of(blocked_packages(release, latest, near)))
+            yield f"{each.glob} matches nothing in {LATEST}" + (listed and f", which has {listed}")
         siblings = [
             replace(each, glob=f"{package.name}-*-{package.version}-{package.release}.*")
             for package in {package for _, package in list(found)[:20]}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 
 from gitmeta_format.errors import NotFound, UsageError
+from gitmeta_format.tree import SnapshotTree
 from gitmeta_mirror.fleet.curation import Curation
 from gitmeta_mirror.rpm.advisories import Advisory, parse_advisory
 from gitmeta_mirror.rpm.changes import Package, parse_nevra
@@ -123,10 +124,7 @@ class Fixes:
     @cached_property
     def _retractions(self) -> list[Advisory]:
         """The donor may be older than upstream's retraction, so the newest snapshots count too."""
-        trees = (*self._catalogue.donor.values(), *self._catalogue.latest)
-        distinct = {tree.folder_id("updateinfo"): tree for tree in trees}.values()
-        records = (r for tree in distinct for r in find_records(tree, "updateinfo", "retracted"))
-        return [each for each in map(parse_advisory, records) if each and each.is_retracted]
+        return retractions([*self._catalogue.donor.values(), *self._catalogue.latest])
 
     def _is_donors(self, rpm: Rpm) -> bool:
         return rpm.in_donor and rpm.channel in self._catalogue.donor
@@ -223,6 +221,13 @@ class Fixes:
                 taken += [r for r, a in theirs.items() if a.id in new_ids and r not in taken]
             found |= theirs
         return found
+
+
+def retractions(trees: Iterable[SnapshotTree]) -> list[Advisory]:
+    """The advisories that these snapshots list as withdrawn."""
+    distinct = {tree.folder_id("updateinfo"): tree for tree in trees}.values()
+    records = (r for tree in distinct for r in find_records(tree, "updateinfo", "retracted"))
+    return [each for each in map(parse_advisory, records) if each and each.is_retracted]
 
 
 def _is(rpm: Rpm, package: Package) -> bool:

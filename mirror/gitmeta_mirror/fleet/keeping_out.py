@@ -4,14 +4,17 @@ What is tied to a blocked build by an exact version goes back with it, and so do
 build. Anything else that needs it stays, and is named by the check.
 """
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+from gitmeta_format.errors import UsageError
 from gitmeta_format.names import is_lock
 from gitmeta_mirror.fleet.bringing import with_items
 from gitmeta_mirror.fleet.checking import newly_broken
 from gitmeta_mirror.fleet.curation import Curation
+from gitmeta_mirror.fleet.fixes import retractions
 from gitmeta_mirror.fleet.holds import keep_advisories
 from gitmeta_mirror.fleet.last_good import last_good_build, last_good_package
 from gitmeta_mirror.fleet.picked import list_picks, place_picks
@@ -24,10 +27,12 @@ from gitmeta_mirror.rpm.modules import Module
 from gitmeta_mirror.solver.catalogue import Catalogue, Item, Rpm
 from gitmeta_mirror.solver.dependencies import Dependencies
 from gitmeta_mirror.store.blocks import block_of
+from gitmeta_mirror.store.moves import is_held
 from gitmeta_mirror.store.release import Snapshot
 
 _Key = tuple[str, str] | Module  # what names an item in any catalogue: channel and pkgid, or itself
 _RESTORED = "the last good build"
+_MOST_ROUNDS = 10
 
 
 def settle_blocks(plan: Plan) -> None:
@@ -40,17 +45,22 @@ def settle_blocks(plan: Plan) -> None:
         return
     placed = place_picks(plan.release, plan.picks, plan.after)
     picked = {nevra for pick in plan.picks for nevra in pick.packages}
-    _Removal(plan, blocked, picked).apply([pick.name for pick in plan.picks])
+    keep_out(plan, [pick.name for pick in plan.picks], picked)
     list_picks(plan, placed)
     plan.doubt(newly_broken(plan))
 
 
-def keep_out(plan: Plan, picks: Collection[str]) -> bool:
-    """Clean a tag's new place, which has these picks. Returns whether that changed it."""
+def keep_out(plan: Plan, picks: Collection[str], picked: Collection[str] = ()) -> bool:
+    """Clean the plan's snapshots, which have these picks. Returns whether that changed them.
+
+    A `picked` NEVRA may come back although it is newer than the snapshots.
+    """
     blocks = () if is_lock(plan.tag) else plan.blocks
-    if blocked := blocked_packages(plan.release, plan.after, blocks):
-        _Removal(plan, blocked, picked=()).apply(picks)
-    return bool(blocked)
+    for rounds in range(_MOST_ROUNDS):  # a module that comes back may bring one that it needs
+        if not (blocked := blocked_packages(plan.release, plan.after, blocks)):
+            return rounds > 0
+        _Removal(plan, blocked, picked).apply(picks)
+    raise UsageError(f"{name_some(nevras_of(blocked))} cannot be taken out of {plan.tag}")
 
 
 class _Removal:
@@ -68,6 +78,7 @@ class _Removal:
         causes = [rpm for rpm in self._leaving if isinstance(rpm, Rpm)]
         self._take_out_builds([rpm for rpm in causes if rpm.modules])
         self._take_out_packages([rpm for rpm in causes if not rpm.modules])
+        self._name_siblings(causes)
 
     def apply(self, picks: Collection[str]) -> None:
         """A catalogue has one donor for each channel, so this may take several curations."""
@@ -82,10 +93,13 @@ class _Removal:
             catalogue = Catalogue(plan.data, plan.release, base, donors)
             curation = Curation(Dependencies(catalogue, accepted=set(catalogue.rpms)))
             ours: list[Item] = [*catalogue.rpms, *catalogue.base_modules]
-            curation.removed = {item: why for item in ours if (why := leaving.get(_key(item)))}
+            removed = {item: why for item in ours if (why := leaving.get(_key(item)))}
             wanted = set().union(*(self._coming[name][at] for name, at in donors.items()))
-            theirs: list[Item] = [*catalogue.rpms, *catalogue.donor_modules]
-            curation = with_items(curation, {i: _RESTORED for i in theirs if _key(i) in wanted})
+            builds = [build for build in catalogue.donor_modules if build in wanted]
+            curation.removed = dict(removed)
+            curation = with_items(curation, dict.fromkeys(builds, _RESTORED))
+            curation.added |= {rpm: _RESTORED for rpm in catalogue.rpms if _key(rpm) in wanted}
+            curation.removed = removed  # what comes back replaces nothing else
             keep_advisories(curation)
             plan.curate(curation, picks, (), "")
         for channel in (plan.release.channel(name) for name in channels if self._coming[name]):
@@ -101,7 +115,7 @@ class _Removal:
         staying = [build for build in catalogue.base_modules if build.is_build and build not in bad]
 
         def is_good(build: Module) -> bool:
-            return not any(block_of(plan.blocks, nevra) for nevra in build.nevras)
+            return not any(map(self._is_barred, build.nevras))
 
         for build, cause in bad.items():
             self._leaving[build] = f"lists {cause}"
@@ -128,17 +142,27 @@ class _Removal:
         for rpm in (rpm for rpm in rpms if not self._others(rpm)):
             if found := self._last_good(rpm):
                 self._coming[rpm.channel][found[1]].add((rpm.channel, found[0].pkgid.lower()))
-            else:
+            elif not self._elsewhere(rpm):
+                tag, is_stuck = self._plan.tag, is_held(rpm.name, self._plan.holds)
                 self._plan.warnings.append(
-                    f"{self._plan.tag} loses {rpm.name}.{rpm.arch} in {rpm.channel}, "
-                    "since no earlier build of it is known"
+                    f"{tag} loses {rpm.name}.{rpm.arch} in {rpm.channel}, since no earlier build "
+                    f"of it is known{'; no later one comes while it is held' * is_stuck}"
                 )
+
+    def _name_siblings(self, causes: list[Rpm]) -> None:
+        sources = {rpm.solvable.lookup_sourcepkg() for rpm in causes} - {None}
+        rpms = (rpm for rpm in self._catalogue.rpms if rpm not in self._leaving)
+        if same := sorted({str(r) for r in rpms if r.solvable.lookup_sourcepkg() in sources}):
+            self._plan.warnings.append(
+                f"{self._plan.tag} keeps {name_some(same)}, of the same source as a blocked build"
+            )
 
     def _tied_to(self, rpm: Rpm) -> Iterator[Rpm]:
         """What needs this very version, and what of this version it needs and its stand-in not."""
         dependencies, own = self._dependencies, parse_nevra(str(rpm))
         others = [parse_nevra(str(other)) for other in self._others(rpm)]
         others = others or [package for package, _ in filter(None, [self._last_good(rpm)])]
+        others = others or [parse_nevra(str(other)) for other in self._elsewhere(rpm)]
         stand_in = max(others, key=lambda package: package.order, default=None)
 
         def is_only_this(version: str) -> bool:
@@ -159,12 +183,28 @@ class _Removal:
 
     def _others(self, rpm: Rpm) -> list[Rpm]:
         """The builds that the channel goes on listing in this one's place."""
+        return [other for other in self._elsewhere(rpm) if other.channel == rpm.channel]
+
+    def _elsewhere(self, rpm: Rpm) -> list[Rpm]:
+        """The same, for all the channels that its machines use."""
+        machines = [usable for usable in self._catalogue.usable.values() if rpm in usable]
         return [
             other
             for other in self._catalogue.named(rpm.name)
-            if other.channel == rpm.channel and other.fits(rpm.arch) and not other.modules
-            if other not in self._leaving
+            if other.channel == rpm.channel or any(other in usable for usable in machines)
+            if other.fits(rpm.arch) and not (other.modules or other in self._leaving)
         ]
+
+    def _is_barred(self, nevra: str) -> bool:
+        p = parse_nevra(nevra)
+        return bool(block_of(self._plan.blocks, nevra)) or (p.name, _version(p)) in self._retracted
+
+    @functools.cached_property
+    def _retracted(self) -> set[tuple[str, str]]:
+        """The name and VERSION-RELEASE of each package that upstream has withdrawn."""
+        found = retractions(self._catalogue.latest)
+        packages = (parse_nevra(nevra) for advisory in found for nevra in advisory.packages)
+        return {(package.name, _version(package)) for package in packages}
 
     def _last_good(self, rpm: Rpm) -> tuple[Package, Snapshot] | None:
         """One that was built with a blocked package goes back past all blocked versions."""
@@ -173,7 +213,7 @@ class _Removal:
         gone = {str(other) for other in self._catalogue.named(rpm.name) if other in self._leaving}
 
         def is_good(package: Package) -> bool:
-            is_bad = package.nevra in gone or block_of(plan.blocks, package.nevra)
+            is_bad = package.nevra in gone or self._is_barred(package.nevra)
             return not (is_bad or (is_sibling and _version(package) in self._bad_versions))
 
         channel, place = plan.release.channel(rpm.channel), plan.after[rpm.channel]

@@ -126,9 +126,10 @@ class KeepOut(Operation):
 
     def edit(self, plan: Plan) -> str:
         plan.blocks, plan.is_by_block = (*plan.blocks, *self.unrecorded), True
-        blocks = blocked_packages(plan.release, plan.before, plan.blocks).values()
-        plan.channel = plan.last.channel if plan.last and not blocks else ""
-        return f"Block {' '.join(dict.fromkeys(block.glob for block in blocks))}"
+        blocked = blocked_packages(plan.release, plan.before, plan.blocks)
+        if plan.last and plan.last.channel:  # its channels go on moving one by one, if they can
+            plan.channel = min((name for name, _ in blocked), default=plan.last.channel)
+        return f"Block {' '.join(dict.fromkeys(block.glob for block in blocked.values()))}"
 
 
 @dataclass(frozen=True)

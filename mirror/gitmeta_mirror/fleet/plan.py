@@ -127,7 +127,7 @@ class Plan:
                 f"Either {advice}; --allow-broken goes ahead all the same"
             )
         self.warnings += [f"broken: {problem}" for problem in listed]
-        self.lines += curation.lines()
+        self.lines = _net(self.lines, list(curation.lines()))
         parts = {"picks": dict.fromkeys(picks), "holds": self.holds, "blocks": self.blocked_by}
         summary = "; ".join(f"{self.tag} {verb} {', '.join(n)}" for verb, n in parts.items() if n)
         for name in sorted(curation.changed_channels()):
@@ -139,3 +139,13 @@ class Plan:
             self.warnings.append(
                 "the server has no signing_key, so pinned clients need gitmeta_trust=1"
             )
+
+
+def _net(earlier: list[str], later: list[str]) -> list[str]:
+    """Join the lines of two curations, without what one adds and the other removes."""
+
+    def subject(line: str) -> str:
+        return line.partition(" (")[0].replace(": + ", ": - ", 1)
+
+    both = set(map(subject, earlier)) & set(map(subject, later))
+    return [line for line in (*earlier, *later) if subject(line) not in both or " (" not in line]

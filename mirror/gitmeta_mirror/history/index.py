@@ -207,10 +207,11 @@ class Index:
         rows = self.db.execute("SELECT checksum_type, pkgid, first, until FROM packages")
         return ((kind, pkgid, range(first, until)) for kind, pkgid, first, until in rows)
 
-    def names(self, at: int) -> set[str]:
-        """The name of each package that upstream had listed by then."""
-        sql = "SELECT name FROM packages INDEXED BY packages_name WHERE first <= ?"
-        return {name for (name,) in self.db.execute(sql, [at])}
+    def names(self, at: int) -> set[tuple[str, str]]:
+        """The name and architecture of each package that upstream had listed by then."""
+        return set(
+            self.db.execute("SELECT name, arch FROM packages NOT INDEXED WHERE first <= ?", [at])
+        )
 
     def runs_of(self, name: str) -> Iterator[tuple[Package, range]]:
         """Every package of this name that upstream ever listed, with its sequence numbers."""
@@ -245,6 +246,12 @@ class Index:
         """
         rows = self.db.execute(sql, {"at": at})
         return ((as_advisory(row[:-2]), range(*row[-2:])) for row in rows)
+
+    def unreadable_advisories(self, at: int) -> int:
+        """How many records of the snapshot's updateinfo cannot be parsed."""
+        return (
+            self._value("SELECT unreadable_advisories FROM snapshots WHERE sequence = ?", at) or 0
+        )
 
     def has_advisories(self, at: int) -> bool:
         return any(self.listings.rows(ADVISORIES, at, "true", "until"))

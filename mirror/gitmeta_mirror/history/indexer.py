@@ -154,11 +154,12 @@ def _add(index: Index, channel: Channel, snapshot: Snapshot) -> None:
     db, at, time = index.db, snapshot.sequence, int(snapshot.time.timestamp())
     old = channel.tree(channel.snapshot(snapshot.parent)) if snapshot.parent else None
     new = channel.tree(snapshot)
-    unreadable = 0
+    unreadable, advisories = 0, index.unreadable_advisories(at - 1)
     for table in schema.TABLES:
-        for record in _apply(db, table, old, new, at):
-            unreadable += 1
-            if unreadable == 1:
+        for is_new, record in _apply(db, table, old, new, at):
+            unreadable += is_new
+            advisories += (1 if is_new else -1) if table is schema.ADVISORIES else 0
+            if is_new and unreadable == 1:
                 start = printable(record_start(record))
                 _log.warning("%s: left out of the history, as unparsable: %s", channel.name, start)
     counts = _record_changes(index, at)
@@ -176,22 +177,23 @@ def _add(index: Index, channel: Channel, snapshot: Snapshot) -> None:
         "download_bytes": min(new.repomd.download_bytes(), NEVER >> 20),  # so that sums fit
         "advisories": sum(1 for _ in index.advisory_changes(at - 1, at)),
         "unreadable": unreadable,
+        "unreadable_advisories": advisories,
     }
     _insert(db, "snapshots", row)
 
 
 def _apply(
     db: sqlite3.Connection, table: Table, old: SnapshotTree | None, new: SnapshotTree, at: int
-) -> Iterator[bytes]:
-    """Start and end runs. Yields the new records that cannot be parsed."""
+) -> Iterator[tuple[bool, bytes]]:
+    """Start and end runs. Yields each record that cannot be parsed, and whether it is new."""
     for is_new, record in changed_records(old, new, table.type, copies=True):
         row = table.parse(record)
         if row and is_new:
             _insert(db, table.name, row | {"first": at, "until": NEVER})
         elif row:
             _end_run(db, table, row, at)
-        elif is_new:
-            yield record
+        else:
+            yield is_new, record
 
 
 def _end_run(db: sqlite3.Connection, table: Table, row: Row, at: int) -> None:

@@ -74,7 +74,7 @@ TABLES = PACKAGES, ADVISORIES
 SCHEMA = f"""
 CREATE TABLE snapshots (
     sequence INTEGER PRIMARY KEY, id, time, packages, summary, repomd, download_bytes, delta_bytes,
-    advisories, unreadable, {", ".join(KINDS)}, day, floor, ceiling
+    advisories, unreadable, {", ".join(KINDS)}, day, floor, ceiling, unreadable_advisories
 );
 CREATE INDEX snapshots_id ON snapshots (id);
 CREATE INDEX snapshots_repomd ON snapshots (repomd);

@@ -75,8 +75,12 @@ def _state(
         return ChannelState(name, "failing", hide_paths(error, [data.folder]), head, status, misses)
     if head is None:
         return ChannelState(name, "new", None, None, status, misses)
+    state: Literal["stale", "fresh"] = "stale" if is_stale(data, name, status) else "fresh"
+    return ChannelState(name, state, None, head, status, misses)
+
+
+def is_stale(data: Data, name: ChannelName, status: Status) -> bool:
     allowed: float = _STALE_SECONDS_UNSCHEDULED
     if settings := data.settings.channel(name):
         allowed = _STALE_INTERVALS * max(settings.interval, DEFAULT_INTERVAL)
-    is_stale = time.time() - status.checked > allowed
-    return ChannelState(name, "stale" if is_stale else "fresh", None, head, status, misses)
+    return time.time() - status.checked > allowed

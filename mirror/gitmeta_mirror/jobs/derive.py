@@ -1,9 +1,11 @@
 """Everything that follows from a channel's branch. Each step also repairs what a crash left."""
 
 import contextlib
+import logging
 from concurrent.futures import ThreadPoolExecutor
 
 from gitmeta_format.errors import Conflict, Damaged
+from gitmeta_format.text import printable
 from gitmeta_mirror.audit.summaries import update_summaries
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fleet import blocking, locks
@@ -14,6 +16,8 @@ from gitmeta_mirror.repos import pruning
 from gitmeta_mirror.static import bases, site
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.views import update_views
+
+_log = logging.getLogger(__name__)
 
 
 def update(data: Data, channel: Channel, static: bool = True) -> None:
@@ -33,8 +37,10 @@ def maintain(
     with contextlib.suppress(Damaged):  # `check` reports a damaged tag
         locks.delete_expired(data, channel.release)
     if not data.settings.server.primary:
-        with contextlib.suppress(Conflict, Damaged):  # `check` names a tag that lists such a build
+        try:
             blocking.keep_all_out(data, channel.release.name)
+        except (Conflict, Damaged) as error:  # the rest of the upkeep must go on
+            _log.warning("%s: %s", channel.release.name, printable(error))
     with contextlib.suppress(Damaged):
         update_summaries(data, channel.release)
     pruning.prune_if_due(data, channel.release)

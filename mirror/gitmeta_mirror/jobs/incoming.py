@@ -29,8 +29,14 @@ class Intake:
     """`refs` are the sender's, with the channel names of this server. Messages call it `sender`."""
 
     def __init__(
-        self, release: Release, refs: Mapping[str, str], sender: str, progress: Progress
+        self,
+        release: Release,
+        refs: Mapping[str, str],
+        sender: str,
+        progress: Progress,
+        is_bundle: bool = False,
     ) -> None:
+        self._is_bundle = is_bundle  # a server that loads one makes moves of its own too
         self._release = release
         self._refs = refs
         self._sender = sender
@@ -67,9 +73,11 @@ class Intake:
         self._take_curated(channel)
         return None if new is None else len(new)
 
-    def take_blocks(self) -> None:
-        ids = (id for ref, id in self._refs.items() if ref.startswith(blocks.BLOCK_REFS))
+    def take_blocks(self, drop_others: bool = False) -> None:
+        ids = {id for ref, id in self._refs.items() if ref.startswith(blocks.BLOCK_REFS)}
         blocks.take_entries(self._release, ids)
+        for id in set(blocks.entry_ids(self._release)) - ids if drop_others else ():
+            self._release.refs.write(blocks.BLOCK_REFS + id, None)
 
     def tags(self) -> dict[str, taglog.Record]:
         return taglog.records_among(self._release, self._refs)
@@ -77,7 +85,7 @@ class Intake:
     def followed(self, tag: str, theirs: taglog.Record, force: bool) -> taglog.Record:
         """The record that the tag is to have. With `force`, moves made here may be lost."""
         record = taglog.followed_record(self._release, tag, theirs)
-        if not force and (time := taglog.dropped_move(self._release, tag, record)):
+        if not force and (time := taglog.dropped_move(self._release, tag, record, self._is_bundle)):
             raise BadData(
                 f"the tag {tag} stays as it is, since {self._sender} lacks this server's move of "
                 f"{format_time(time)}; --allow-rollback takes {self._sender}'s moves all the same"

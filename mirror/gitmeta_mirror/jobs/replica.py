@@ -118,7 +118,7 @@ def _take(
         refspecs = (f"+{ref}:{INCOMING}{to.removeprefix('refs/')}" for ref, to in pairs.items())
         primary.fetch(release, there.release, refspecs)
         intake = Intake(release, release.incoming(), _SENDER, options.progress)
-        intake.take_blocks()
+        intake.take_blocks(drop_others=options.allow_rollback)
     new = intake.take_snapshots(channel)
     with _fetching(release):  # another channel's sync may have fetched later moves by now
         intake = Intake(release, release.incoming(), _SENDER, options.progress)

@@ -30,9 +30,10 @@ from gitmeta_mirror.fetch.installer import installer_files
 from gitmeta_mirror.fetch.survey import Survey
 from gitmeta_mirror.fetch.upstream import MirrorOrigin, Offer, Upstream
 from gitmeta_mirror.fetch.variables import guess_basearch
+from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, drive_sync
 from gitmeta_mirror.repos.keys import read_package_keys
-from gitmeta_mirror.rpm.changes import diff_packages
+from gitmeta_mirror.rpm.changes import PackageDiff, diff_packages
 from gitmeta_mirror.settings import ChannelDefaults, ChannelSettings, validate_settings
 from gitmeta_mirror.store.message import describe, describe_first
 from gitmeta_mirror.store.release import Channel
@@ -266,11 +267,7 @@ class _Sync:
             diff = diff_packages(self._old, new)
             text = describe(self._old, new, diff)
             warnings += [f"stored, but cannot parse: {start}" for start in diff.unreadable[:10]]
-            warnings += [
-                f"{change.package.nevra} has other bytes now; tags that list it may lose it"
-                for change in diff.changes
-                if self._bare and change.kind == "rebuilt"
-            ][:10]
+            warnings += _republished(self._channel, diff)[:10] if self._bare else []
         upload = self._status.upload
         if upload and upload.after == (self._head and self._head.id) and Path(upload.path).exists():
             subject, *rest = text.partition("\n")
@@ -280,6 +277,16 @@ class _Sync:
             ingested.tree_id, repomd.sha256, ingested.packages, text, when
         )
         return Outcome("new", snapshot, tuple(warnings))
+
+
+def _republished(channel: Channel, diff: PackageDiff) -> list[str]:
+    """Name each new package whose NEVRA the channel has listed with other bytes."""
+    with current_index(channel) as index:
+        return [
+            f"{new.nevra} was published before with other bytes, which machines and tags may have"
+            for new in filter(None, (change.new for change in diff.changes))
+            if any(old.nevra == new.nevra and old != new for old, _ in index.runs_of(new.name))
+        ]
 
 
 def _has_moved(upstream: Upstream, offer: Offer) -> bool:

@@ -51,7 +51,7 @@ def upload(data: Data, name: ChannelName, body: IO[bytes], by: str) -> Uploaded:
             raise UsageError(str(error)) from None
         adding = _Adding(folder, file, by)
         try:
-            outcome = sync_by(adding.poll, data, name, SyncOptions(upkeep=False))
+            outcome = sync_by(adding.poll, data, name, SyncOptions())
         except Damaged:
             raise
         except (BadData, Missing, UsageError) as error:
@@ -86,10 +86,14 @@ class _Adding:
         self.refusal = ""  # it is not raised here, where it would count as a failed sync
 
     def poll(self, channel: Channel, settings: ChannelSettings, options: SyncOptions) -> Outcome:
-        if any(self._folder.rglob("*.rpm")):  # what was copied there by hand counts as published
-            poll(channel, settings, options)
+        if has_rpms := any(self._folder.rglob("*.rpm")):
+            poll(channel, settings, options)  # what was copied there by hand counts as published
         head = channel.head
-        if head and not self._is_wanted(channel):
+        if head and not has_rpms:
+            self.refusal = (
+                f"the folder of {channel.name} has lost all its RPMs; put them back first"
+            )
+        if head and (self.refusal or not self._is_wanted(channel)):
             return Outcome("unchanged", head)
         path = self._free_path()
         after = head.id if head else None
@@ -139,6 +143,9 @@ class _Adding:
                     copy.flush()
                     os.fsync(copy.fileno())
                 draft.replace(path)
+                folder = os.open(self._folder, os.O_RDONLY)
+                os.fsync(folder)  # the answer promises that the only copy is safe
+                os.close(folder)
             finally:
                 files.remove(draft)
 

@@ -86,7 +86,7 @@ def parse_advisory(record: bytes) -> Advisory | None:
         issued=_date(update, "issued"),
         updated=_date(update, "updated"),
         is_retracted=update.get("status") == "retracted",
-        has_epochs=all(package.get("epoch") for package in packages),
+        has_epochs=all(package.get("epoch", "").isdigit() for package in packages),
         cves=_cves(update),
         referenced_cves=_cves_in(text for each in references for text in each.attrib.values()),
         packages=sorted(set(map(_nevra, packages))),
@@ -189,4 +189,5 @@ def _nevra(package: Element) -> str:
     name, version, release, arch = (
         package.get(key, "") for key in ("name", "version", "release", "arch")
     )
-    return Package(name, package.get("epoch") or "0", version, release, arch, pkgid="").nevra
+    epoch = package.get("epoch", "")
+    return Package(name, epoch if epoch.isdigit() else "0", version, release, arch, pkgid="").nevra

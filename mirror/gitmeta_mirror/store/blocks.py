@@ -6,11 +6,11 @@ No such ref ever changes, so a server takes another's blocks by adding its refs 
 """
 
 import fnmatch
-import functools
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pygit2
 from pydantic import BaseModel, ValidationError
@@ -47,12 +47,14 @@ class Block:
         return f"blocked by {self.glob}" + (f": {self.note}" if self.note else "")
 
 
-def block_of(blocks: Iterable[Block], nevra: str) -> Block | None:
+# By a release's folder, its entries and their blocks. Each request for an RPM asks for those.
+_last_read: dict[Path, tuple[tuple[str, ...], tuple[Block, ...]]] = {}
+
+
+def block_of(blocks: Collection[Block], nevra: str) -> Block | None:
     """The first block that matches. A glob may give the epoch, or end before arch or release."""
-    for block in blocks:
-        if any(fnmatch.fnmatchcase(form, block.glob) for form in _forms(nevra)):
-            return block
-    return None
+    forms = _forms(nevra) if blocks else []
+    return next((block for block in blocks if fnmatch.filter(forms, block.glob)), None)
 
 
 def _forms(nevra: str) -> list[str]:
@@ -71,9 +73,15 @@ def read_blocks(release: Release, at: datetime | None = None) -> tuple[Block, ..
     )
 
 
-def all_blocks(release: Release) -> list[Block]:
+def all_blocks(release: Release) -> tuple[Block, ...]:
     """Every block that there has been, oldest first."""
-    entries = {id: _read(release, id) for id in entry_ids(release)}
+    if (ids := tuple(entry_ids(release))) != (known := _last_read.get(release.folder, ((), ())))[0]:
+        known = _last_read[release.folder] = ids, _blocks_in(release, ids)
+    return known[1]
+
+
+def _blocks_in(release: Release, ids: Iterable[str]) -> tuple[Block, ...]:
+    entries = {id: _read(release, id) for id in ids}
     lifted = {
         (id, glob): Block(glob, time, entry.by, entry.note)
         for entry, time in entries.values()
@@ -85,7 +93,7 @@ def all_blocks(release: Release) -> list[Block]:
         for id, (entry, time) in entries.items()
         for glob in (() if entry.lifts else entry.globs)
     )
-    return sorted(blocks, key=lambda block: block.time)
+    return tuple(sorted(blocks, key=lambda block: block.time))
 
 
 def entry_ids(release: Release) -> list[str]:
@@ -120,13 +128,10 @@ def take_entries(release: Release, ids: Iterable[str]) -> None:
 def _read(release: Release, id: str) -> tuple[_Entry, datetime]:
     try:
         commit = release.commit(id)
-        entry = _parse(commit.tree[_FILE].read_raw())
+        entry = _Entry.model_validate_json(commit.tree[_FILE].read_raw())
     except (Damaged, KeyError, OSError, pygit2.GitError, ValidationError):
         raise Damaged(f"the block {id} of {release.name} cannot be read; {REPAIR}") from None
     return entry, datetime.fromtimestamp(commit.commit_time, UTC)
-
-
-_parse = functools.lru_cache(maxsize=1024)(_Entry.model_validate_json)
 
 
 def drop_unreadable(release: Release) -> list[str]:

@@ -48,6 +48,7 @@ class Move:
     holds: tuple[str, ...]
     picks: tuple[Pick, ...]
     expires: datetime | None
+    by_block: bool  # whether a block has made it
     is_last: bool = field(compare=False)
     release: Release = field(compare=False, repr=False)
 

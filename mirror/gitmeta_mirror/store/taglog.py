@@ -153,11 +153,11 @@ def followed_record(release: Release, tag: str, theirs: Record) -> Record:
     return {**{ref: id for ref, id in ours.items() if ref != _MOVES + tag}, **theirs}
 
 
-def dropped_move(release: Release, tag: str, record: Record) -> datetime | None:
+def dropped_move(release: Release, tag: str, record: Record, redo_blocks: bool) -> datetime | None:
     """The time of a move that the tag has, and that `record` lacks.
 
     A note of a renamed or retired channel does not count, since this server's names apply anyway.
-    Nor does a move that a block has made, since the block makes it again.
+    Nor does a move that a block has made, if this server is to `redo_blocks` afterwards.
     """
     for ref, id in read_record(release, tag).items():
         if id != record.get(ref):
@@ -166,7 +166,7 @@ def dropped_move(release: Release, tag: str, record: Record) -> datetime | None:
                 if commit.id in known:
                     break
                 entry = _read_entry(release, commit) if ref == _MOVES + tag else _Entry()
-                if not (entry.renamed or entry.by_block):
+                if not (entry.renamed or (entry.by_block and redo_blocks)):
                     return _time(commit)
     return None
 
@@ -264,6 +264,7 @@ def _move(
         holds=entry.holds,
         picks=entry.picks,
         expires=entry.expires,
+        by_block=entry.by_block,
         is_last=is_last,
         release=release,
     )

@@ -59,11 +59,13 @@ def places(release: Release, tag: str, channel: str = "", alone: bool = False) -
     """What `TAG`, `TAG~1`, `TAG~2` and so on name: the last move in each place.
 
     A move of the whole tag counts also where it left `channel` as it was, so that a number names
-    the same move on every channel. It does not if the channel is looked at `alone`.
+    the same move on every channel. It does not if the channel is looked at `alone`. A block makes
+    no new place, since a rollback could not undo it.
     """
     later = None
     for move in moves(release, tag):
-        if not later or _differs(later, move, channel if alone or later.channel else ""):
+        looked_at = channel if alone or (later and later.channel) else ""
+        if not later or (not later.by_block and _differs(later, move, looked_at)):
             yield move
         later = move
 

@@ -17,7 +17,7 @@ from gitmeta_service.links import Json
 routes = APIBlueprint("blocks", __name__, url_prefix="/releases/<release>/blocks", tag="Blocks")
 
 
-def _options(given: shapes.BlockOptions) -> MoveOptions:
+def _options(given: shapes.ChangeOptions) -> MoveOptions:
     return MoveOptions(by=rights.admin_name(), note=given.note, dry_run=given.dry_run)
 
 
@@ -45,10 +45,10 @@ def block(release: str, body: shapes.BlockBody) -> BlockResult:
 
 
 @routes.delete("/<path:glob>")
-@routes.input(shapes.BlockOptions, "query", "query")
+@routes.input(shapes.ChangeOptions, "query", "query")
 @routes.output(BlockResult)
 @routes.doc(security="token", responses=[403])
 @rights.needs("every tag")
-def lift(release: str, glob: str, query: shapes.BlockOptions) -> BlockResult:
+def lift(release: str, glob: str, query: shapes.ChangeOptions) -> BlockResult:
     """Lift a block. Its builds come with the next promotion."""
     return blocking.lift(data(), open_release(release).name, [glob], _options(query))

@@ -75,20 +75,20 @@ class BlocksQuery(BaseModel):
     all: bool = Field(default=False, description="Also those that were lifted.")
 
 
-class BlockOptions(BaseModel):
+class ChangeOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     note: str = Field(default="", max_length=1000, description="Why; it is kept in the record.")
     dry_run: bool = Field(default=False, description="Say what would happen, and change nothing.")
 
 
-class BlockBody(BlockOptions):
+class BlockBody(ChangeOptions):
     globs: list[str] = Field(
         min_length=1, max_length=MOST_ITEMS, description="Of NAME-VERSION-RELEASE.ARCH."
     )
 
 
-class MoveOptions(BlockOptions):
+class MoveOptions(ChangeOptions):
     allow_broken: bool = Field(default=False, description="Accept new broken dependencies.")
     strict: bool = Field(default=False, description="Refuse where the check would only warn.")
     require_packages: bool = Field(default=False, description="Refuse unless all RPMs are secured.")

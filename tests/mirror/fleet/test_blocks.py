@@ -3,8 +3,10 @@
 import fnmatch
 import json
 import random
+import shutil
 
 import pytest
+import requests
 
 from gitmeta_format.errors import Conflict, NotFound, UsageError
 from gitmeta_mirror.fleet import apply, blocking
@@ -52,7 +54,7 @@ def test_it_holds_through_promotions_rollbacks_and_holds_until_a_good_build_come
     bad.do(Lift("prod", ["xz"]))
     assert bad.tag().packages == {"upgraded": 1, "blocked": 1}
     assert bad.listed() == ["xz-1", "zip-3"]
-    bad.tag(selector="prod~2")
+    bad.tag(selector="prod~1")
     bad.tag("new", channel="os")
     assert (bad.listed(), bad.listed("new")) == (["xz-1", "zip-2"], ["xz-1", "zip-3"])
     bad.publish("os", "xz-3", "zip-3")
@@ -74,7 +76,10 @@ def test_lifting_moves_nothing_and_lets_the_next_promotion_bring_it(bad):
 
 
 def test_a_block_may_name_what_does_not_exist_yet(bad):
-    assert bad.block("xz-3*", "new-*").warnings[0] == "xz-3* matches nothing in latest"
+    assert (
+        bad.block("xz-3*", "new-*").warnings[0]
+        == "xz-3* matches nothing in latest, which has xz-2-1.noarch"
+    )
     bad.publish("os", "xz-3", "zip-3", "new-1")
     assert "prod loses new.noarch in os" in bad.tag().warnings[0]
     assert bad.listed() == ["xz-2", "zip-3"]
@@ -86,7 +91,9 @@ def test_the_forms_of_a_build(bad, glob):
     assert bad.listed() == ["xz-1", "zip-2"]
 
 
-@pytest.mark.parametrize("glob", ["xz", "", "xz 2", "xz-2-1.noarch.rpm", "xz-libs"])
+@pytest.mark.parametrize(
+    "glob", ["xz", "", "xz 2", "xz-2-1.noarch.rpm", "xz-libs", "CVE-2024-3094", "lang:1"]
+)
 def test_a_glob_that_cannot_match_is_refused(fleet, glob):
     fleet.publish("os", "xz-libs-2")
     with pytest.raises(UsageError, match=r"no version|not a glob"):
@@ -183,7 +190,7 @@ def test_latest_dates_and_locks_list_it_and_the_server_refuses_it(bad):
     said = bad.server.run("block", "r", "xz-2*", "-m", "a <b>backdoor").stderr
     assert f"the lock {lock} lists xz-2-1.noarch" in said
     client = create_app(bad.data).test_client()
-    for selector in ("latest", "2099-01-01", lock, "prod~1", "prod"):
+    for selector in ("latest", "2099-01-01", lock, bad.moves()[1].selector, "prod"):
         assert ("xz-2" in bad.listed(selector)) == (selector != "prod")
         reply = client.get(f"/repos/r/os/{selector}/xz-2-1.noarch.rpm")
         assert reply.status_code == 403 and "blocked by xz-2*: a <b>backdoor" in reply.text
@@ -267,10 +274,78 @@ def test_a_lost_block_is_damage_until_it_is_repaired(bad):
     bad.block("xz-2*")
     (id,) = (block.id for block in read_blocks(bad.release))
     (bad.server.git_dir() / "objects" / id[:2] / id[2:]).unlink()
-    client = create_app(bad.data).test_client()
-    assert client.get("/repos/r/os/latest/xz-2-1.noarch.rpm").status_code == 500
+    url = bad.server.start("--workers=1").url
+    assert requests.get(f"{url}/repos/r/os/latest/xz-2-1.noarch.rpm").status_code == 500
     assert bad.server.run("tag", "r", "prod", "latest", check=False).returncode == 1
     assert f"the block {id[:12]} is lost" in bad.server.run("check", "--repair").stdout
+
+
+def test_a_rollback_goes_past_the_place_that_a_block_has_cleaned(bad):
+    bad.block("xz-2*")
+    bad.tag(selector="prod~1")
+    assert bad.listed() == ["xz-1", "zip-1"]
+
+
+def test_what_comes_back_brings_nothing_blocked(fleet):
+    for v in (0, 1, 2):
+        builds = (
+            module("lang", "1", v, f"lang-{v}", requires="dep: [a]"),
+            module("dep", "a", v, f"dep-{v}"),
+        )
+        twins = (Rpm(f"lib-{v}", arch=arch) for arch in ("x86_64", "i686"))
+        fleet.publish("os", *twins, f"lang-{v}", f"dep-{v}", modules=builds)
+    fleet.block("lib-1-1.x86_64", "lib-2*", "dep-*", "lang-2*")
+    assert not any("dep-1" in line for line in fleet.tag().lines)
+    assert fleet.listed() == ["lang-1", "lib-0", "lib-1"]
+
+
+def test_with_a_frozen_channel_and_one_of_updates(fleet):
+    fleet.publish("os", *xz("1"), "a-1", "a-9", "b-1")
+    fleet.publish("updates", "b-2")
+    fleet.publish("updates", *xz("2"), "b-9", Rpm("liblzma-2", source="b-9-1.src.rpm"))
+    fleet.tag()
+    warnings = fleet.block("xz-2*", "?-9*").tags["prod"].warnings
+    assert fleet.listed() == ["a-1", "b-1", "b-2", "liblzma-2", "xz-1", "xz-libs-1"]
+    assert not any("loses" in warning for warning in warnings)
+
+
+def test_a_package_of_the_same_source_and_a_hold_on_a_lost_one_are_named(fleet):
+    fleet.publish("os", *(Rpm(f"{name}-2", source="xz-2-1.src.rpm") for name in ("xz", "lzma")))
+    fleet.tag()
+    fleet.hold("xz")
+    lost, kept, *_ = fleet.block("xz-2*").tags["prod"].warnings
+    assert lost.endswith("no later one comes while it is held") and "keeps lzma-2-1.noarch" in kept
+
+
+def test_a_retracted_build_does_not_come_back(bad):
+    bad.publish("os", "xz-3", "zip-2", advisories=[advisory("FIX", "xz-2", status="retracted")])
+    bad.block("xz-3*")
+    bad.tag()
+    assert bad.listed() == ["xz-1", "zip-2"]
+
+
+def test_a_tag_whose_channels_move_one_by_one_stays_so(fleet):
+    fleet.publish("os", "xz-1", "xz-2")
+    fleet.publish("apps", "a-1")
+    for channel in ("os", "apps"):
+        fleet.tag(channel=channel)
+    fleet.block("xz-2*")
+    assert (fleet.moves()[0].channel, fleet.listed()) == ("os", ["a-1", "xz-1"])
+
+
+def test_a_replica_keeps_a_block_that_its_primary_has_lost(bad, tmp_path):
+    replica = Fleet(Server(tmp_path / "replica"), tmp_path)
+    replica.server.configure(f'[server]\nprimary = "{bad.server.url}"\n')
+    shutil.copytree(bad.server.data, tmp_path / "backup", symlinks=True)
+    bad.block("xz-2*")
+    bad.server.start("--workers=1")
+    replica.server.run("sync")
+    shutil.rmtree(bad.server.data)
+    (tmp_path / "backup").rename(bad.server.data)
+    assert "prod stays as it is" in replica.server.run("sync", check=False).stderr
+    assert replica.listed() == ["xz-1", "zip-2"] and read_blocks(replica.release)
+    replica.server.run("sync", "--allow-rollback")
+    assert replica.listed() == ["xz-2", "zip-2"] and not read_blocks(replica.release)
 
 
 @pytest.mark.parametrize("seed", range(4))

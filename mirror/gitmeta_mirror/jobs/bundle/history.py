@@ -46,4 +46,4 @@ def intake_of(release: Release, manifest: Manifest, progress: Progress = no_prog
     for ref, id in manifest.refs.items():
         theirs = Channel(release, ref.split("/")[2])
         refs[theirs.ref_for(ref, release.channel(theirs.name.channel))] = id
-    return Intake(release, refs, SENDER, progress)
+    return Intake(release, refs, SENDER, progress, is_bundle=True)
