@@ -7,12 +7,12 @@ VENV_LOWEST = .venv-lowest
 SOURCES = format mirror service yum-plugin/gitmeta_client bench cli tests/support
 # schemathesis needs newer libraries than gitmeta does.
 MORE_TESTS = tests/promises tests/bench tests/service/test_pages.py tests/picks/test_generated.py \
-	tests/slices/test_same_transaction.py
+	tests/slices/test_same_transaction.py tests/audit/test_against_dnf.py
 LOWEST_TESTS = tests/mirror tests/service tests/cli tests/bench/test_command.py -k "not schemathesis"
 
 # dnf installs only as root, even into a scratch root. A user namespace serves for that, but a
 # chroot and some containers allow none. sudo is the last resort, and writes nothing here.
-SUDO = sudo --preserve-env=GITMETA_CORPUS,GITMETA_ALL_PINS,GITMETA_ALL_PICKS \
+SUDO = sudo --preserve-env=GITMETA_CORPUS,GITMETA_ALL_PINS,GITMETA_ALL_PICKS,GITMETA_AUDIT_SEEDS \
 	PYTHONDONTWRITEBYTECODE=1
 FOR_DNF = $(if $(shell [ $$(id -u) = 0 ] || unshare -r true 2>/dev/null || echo no),$(SUDO))
 PYTEST = $(FOR_DNF) $(VENV)/bin/pytest -q -p no:cacheprovider --numprocesses=auto --dist=worksteal
@@ -22,7 +22,7 @@ DEMO_PACKAGES = $(RUN_PACKAGES) dnf createrepo-c
 TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-light zypper \
 	chromium curl libatomic1 rsync libsolv-tools
 
-.PHONY: demo test test-more ci-tests test-python311 test-python36 test-slow test-model test-picks test-slices test-pins test-lowest test-packages bytecode lint \
+.PHONY: demo test test-more ci-tests test-python311 test-python36 test-slow test-model test-picks test-slices test-audits test-pins test-lowest test-packages bytecode lint \
 	ci ci-builds ci-clients ci-server test-budgets fuzz soak setup clean
 
 demo: setup
@@ -99,6 +99,10 @@ test-picks: test-packages bytecode
 SLICE_COMMANDS ?= 1000
 test-slices: test-packages bytecode
 	$(FOR_DNF) $(VENV)/bin/python -m tests.slices "$${GITMETA_CORPUS:-../shared/corpus}" $(SLICE_COMMANDS)
+
+# Real dnf and the audit list the security fixes that generated machines lack.
+test-audits: test-packages bytecode
+	GITMETA_AUDIT_SEEDS=0:100 $(PYTEST) tests/audit/test_against_dnf.py
 
 # Every cell of the table of pins. For dnf5, give test-dnf5 the same variable.
 test-pins: test-packages bytecode

@@ -170,6 +170,15 @@ def test_a_releases_page_shows_its_tags_and_what_a_promotion_changes(page):
     expect(rows(page, "changes")).to_contain_text(["web noarch 1-1 → 3-1"])
 
 
+def test_a_tags_card_leads_to_its_audit(page, root):
+    page.goto(f"{root}releases/el")
+    expect(page.locator("#tag-prod .audit")).to_contain_text("1 low")
+    page.locator("#tag-prod").get_by_role("link", name="Audit").click()
+    expect(rows(page, "findings")).to_contain_text(["gitmeta hold el prod --remove 'kernel*'"])
+    submit(page, "Audit", at="2020-01-01")
+    expect(page.locator(".problem")).to_contain_text("had no snapshot by then")
+
+
 def test_signing_in_twice_and_out(page, root):
     expect(page.locator("main")).not_to_contain_text("hidden")
     page.goto(f"{root}channels/hidden/long")
