@@ -120,8 +120,9 @@ def _packages(finding: Finding) -> str:
 def _total(found: Audit, tag: str, is_machine: bool) -> str:
     who, count = "the machine" if is_machine else tag, len(found.items)
     if not count:
-        is_whole = not (found.unknown_channels or found.unknown_packages)
-        return f"{who} lacks no security fix" + ("" if is_whole else ", apart from what is unknown")
+        if found.unknown_channels or found.unknown_packages:
+            return f"{who} may lack fixes in what is unknown, and lacks none elsewhere"
+        return f"{who} lacks no security fix"
     total = f"{who} lacks the {'fix for 1 CVE' if count == 1 else f'fixes for {count} CVEs'}"
     fixed = sum(finding.upgrade_fixes for finding in found.items)
     return f"{total}; an upgrade from {tag} brings {fixed}" if is_machine else total

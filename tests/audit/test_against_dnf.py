@@ -77,7 +77,9 @@ def test_generated_modular_releases(fleet, tmp_path, seed):
     installed = [rpm for key in keys for rpm in rng.choice(rounds)[0][key]]
     machine = RealMachine(tmp_path / "machine", installed, [("lang", stream), ("dbi", "1")])
     expected = by_dnf(machine, fleet.folder / "os")
-    assert (expected or seed > 2) and pairs(fleet.audit(installed=machine.installed()).items) == expected
+    assert (expected or seed > 2) and pairs(
+        fleet.audit(installed=machine.installed()).items
+    ) == expected
 
 
 def with_epochs(folder, out):

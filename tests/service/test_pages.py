@@ -228,6 +228,7 @@ def test_nothing_is_off_the_screen_of_a_phone(page, root):
     scopes = "channels/el/apps", "channels/other/c", "releases/el"
     tabs = "", "/history", "/diff", "/packages", "/advisories?id=SEC-2"
     others = "", "api/", "releases/el/tags/prod", f"channels/other/c/packages/{'a' * 90}"
+    others += ("releases/el/tags/prod/audit",)
     for path in (*others, *(scope + tab for scope in scopes for tab in tabs)):
         assert page.goto(root + path).ok
         assert (path, page.locator("body *").evaluate_all(beyond)) == (path, [])
