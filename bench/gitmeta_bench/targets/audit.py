@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -46,6 +45,7 @@ def measure(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
             "the command for a machine": lambda: (
                 usage.measure([*audit, "prod", "--installed", machine]).seconds
             ),
+            "the command with nothing to find": lambda: usage.measure([*audit, "latest"]).seconds,
             "REST": lambda: seconds(path),
             "REST for a machine": lambda: seconds(path, machine.read_bytes()),
         }
@@ -54,9 +54,13 @@ def measure(inputs: Inputs, scratch: Path, repeats: int) -> Iterator[Row]:
             ours, theirs = map(median, zip(*laps, strict=True))
             yield ratio(f"RHEL 6, audit: {what} / one parse by libsolv", ours, theirs, "s", 1)
 
-        with_audits = median(seconds("/metrics") for _ in range(_SCRAPES))
-        shutil.rmtree(product.git_folder(data).with_name("audits"))
-        without = median(seconds("/metrics") for _ in range(_SCRAPES))
+        summaries, laps = product.git_folder(data).with_name("audits"), []
+        for _ in range(_SCRAPES):
+            first = seconds("/metrics")
+            aside = summaries.rename(scratch / "aside")
+            laps.append((first, seconds("/metrics")))
+            aside.rename(summaries)
+    with_audits, without = map(median, zip(*laps, strict=True))
     yield ratio("a scrape with the audit's metrics / without", with_audits, without, "s", None)
 
 
