@@ -6,8 +6,8 @@ VENV36 = .venv36
 VENV_LOWEST = .venv-lowest
 SOURCES = format mirror service yum-plugin/gitmeta_client bench cli tests/support
 # schemathesis needs newer libraries than gitmeta does.
-MORE_TESTS = tests/promises tests/bench tests/service/test_pages.py tests/picks/test_generated.py \
-	tests/slices/test_same_transaction.py tests/audit/test_against_dnf.py
+MORE_TESTS = tests/promises tests/bench tests/service/test_pages.py tests/picks tests/slices \
+	tests/audit/test_against_dnf.py tests/dnf/test_upload.py
 LOWEST_TESTS = tests/mirror tests/service tests/cli tests/bench/test_command.py -k "not schemathesis"
 
 # dnf installs only as root, even into a scratch root. A user namespace serves for that, but a
