@@ -116,11 +116,10 @@ def test_twenty_uploads_at_once_of_which_some_are_killed(stack, folder, tmp_path
 
     dnf = machine_on(stack, tmp_path)
     with ThreadPoolExecutor(20) as pool:
-        statuses = pool.map(send, range(20))
-        wait_for(lambda: len(list(folder.glob("*.rpm"))) >= 5)
-        os.kill(max(stack.pids(" serve ")), signal.SIGKILL)  # the worker, too
-        answered = [number for number, status in enumerate(statuses) if status == 201]
-        assert 0 < len(answered) < 15
+        sent = [pool.submit(send, number) for number in range(20)]
+        wait_for(lambda: sum(each.done() and each.result() == 201 for each in sent) >= 4)
+        os.kill(stack.pids(" serve ")[-1], signal.SIGKILL)  # the worker, too
+        answered = [number for number, each in enumerate(sent) if each.result() == 201]
         whole = labels(number for number in range(20) if number % 4)
         assert set(labels(answered)) <= set(listed(dnf, "--refresh")) <= set(whole)
         assert {status for status, _ in pool.map(lambda rpm: curl(stack, rpm), rpms)} == {200, 201}

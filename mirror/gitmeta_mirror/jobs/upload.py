@@ -51,7 +51,8 @@ def upload(data: Data, name: ChannelName, body: IO[bytes], by: str) -> Uploaded:
             raise UsageError(str(error)) from None
         adding = _Adding(folder, file, by)
         try:
-            outcome = sync_by(adding.poll, data, name, SyncOptions())
+            # A repack would hold up the answer, so upkeep is left to the channel's next poll.
+            outcome = sync_by(adding.poll, data, name, SyncOptions(upkeep=False))
         except Damaged:
             raise
         except (BadData, Missing, UsageError) as error:
