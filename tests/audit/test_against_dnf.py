@@ -14,7 +14,7 @@ from tests.picks.machine import RealMachine
 from tests.support.fleet import Rpm, advisory, default_stream, module
 from tests.support.repos import write_repo
 
-SEEDS = range(*map(int, os.environ.get("GITMETA_AUDIT_SEEDS", "0:3").split(":")))
+SEEDS = range(*map(int, os.environ.get("GITMETA_AUDIT_SEEDS", "0:10").split(":")))
 
 
 def by_dnf(machine, folder):
@@ -77,7 +77,7 @@ def test_generated_modular_releases(fleet, tmp_path, seed):
     installed = [rpm for key in keys for rpm in rng.choice(rounds)[0][key]]
     machine = RealMachine(tmp_path / "machine", installed, [("lang", stream), ("dbi", "1")])
     expected = by_dnf(machine, fleet.folder / "os")
-    assert (expected or seed > 2) and pairs(
+    assert (expected or seed >= 10) and pairs(
         fleet.audit(installed=machine.installed()).items
     ) == expected
 

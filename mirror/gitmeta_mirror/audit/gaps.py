@@ -63,7 +63,7 @@ def _gaps(
         ]
 
     for advisory, run, is_listed in lists.advisories() if names else ():
-        for fix in _fixes(lists, advisory, names):
+        for fix in _fixes(lists, advisory, names, newest):
             name, order = fix.package.name, fix.package.order
             for has in (each for each in newest(name) if each.package.order < order):
                 is_hidden = not has.streams and any(s.id in enabled for s in fix.streams)
@@ -83,16 +83,21 @@ def _hides(later: Listed, one: Listed) -> bool:
     return later.can_replace(one) and all(share_a_stream(later.streams, s) for s in streams)
 
 
-def _fixes(lists: Lists, advisory: Advisory, names: set[str]) -> Iterator[Listed]:
-    """The advisory's packages of these names.
+def _fixes(
+    lists: Lists, advisory: Advisory, names: set[str], named: Callable[[str], list[Listed]]
+) -> Iterator[Listed]:
+    """The advisory's packages of these names, if any of them is newer than one that is `named`.
 
-    It may have one for each stream of another module. Where modules.yaml no longer tells which is
-    for which, the lowest version stands for all.
+    It may have one for each stream of another module. Where no snapshot tells which is for which,
+    the lowest version stands for all.
     """
+    nevras = [nevra for nevra in advisory.packages if nevra.rsplit("-", 2)[0] in names]
+    packages = [lists.with_epoch(parse_nevra(nevra), advisory.has_epochs) for nevra in nevras]
+    if not any(has.package.order < p.order for p in packages for has in named(p.name)):
+        return  # which spares reading the modules of old snapshots
     lowest: dict[object, Listed] = {}
-    for nevra in (nevra for nevra in advisory.packages if nevra.rsplit("-", 2)[0] in names):
-        package = lists.with_epoch(parse_nevra(nevra), advisory.has_epochs)
-        fix = Listed(package, lists.streams.of(package, advisory.streams.get(nevra, ())))
+    for nevra, package in zip(nevras, packages, strict=True):
+        fix = Listed(package, lists.streams_of(package, advisory.streams.get(nevra, ())))
         if fix.streams and lists.streams.is_unlisted(package):
             key = package.name, package.arch, *(stream.id for stream in fix.streams)
             lowest[key] = min(fix, lowest.get(key, fix), key=lambda each: each.package.order)

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -119,13 +119,17 @@ class Lists(contextlib.ExitStack):
     def installed(self, package: Package, basearch: str) -> Listed:
         """A machine's package, with the epoch and the streams that `rpm -qa` does not show."""
         package = self.with_epoch(package, is_stated=bool(package.epoch))
-        if self.streams.is_unlisted(package):  # upstream may have dropped its module's build
+        return Listed(package, self.streams_of(package), basearch=basearch)
+
+    def streams_of(self, package: Package, stated: Collection[str] = ()) -> list[Stream]:
+        """As `Streams.of`, also for a package whose module build upstream has since dropped."""
+        if self.streams.is_unlisted(package):
             runs = (run for p, run in self.history(package.name) if p.nevra == package.nevra)
             if run := next(runs, None):
                 channel = self._release.channel(run.channel)
                 entry = self._indexes[run.channel].entry(run.numbers.start)
                 self.streams.add(channel.tree(channel.snapshot(entry.id)))
-        return Listed(package, self.streams.of(package), basearch=basearch)
+        return self.streams.of(package, stated)
 
     def _named(self, snapshots: Mapping[str, Snapshot], name: str) -> list[Listed]:
         return [
