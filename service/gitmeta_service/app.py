@@ -23,6 +23,7 @@ from gitmeta_service.proxy import behind_proxy
 
 def create_app(data: Data) -> APIFlask:
     app = APIFlask(__name__, title="gitmeta", version="1", docs_path=None, spec_path=api.SPEC_PATH)
+    app.url_map.strict_slashes = False  # people and proxies add a slash at the end
     app.json = errors.Json(app)
     app.extensions["gitmeta"] = data
     # One more, so that a chunked body that is cut off here shows as being over the limit.

@@ -8,6 +8,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import ChannelName, parse_channel
 from gitmeta_mirror.data import Data
+from gitmeta_mirror.history.states import expected_channels
 from gitmeta_mirror.store.release import Channel, Release
 
 
@@ -29,19 +30,29 @@ def follow_renames(_endpoint: str | None, values: dict[str, Any] | None) -> None
             values["channel"] = name.partition("/")[2]
 
 
+class NotSynced(NotFound):
+    """The server knows of the release or channel, and has no snapshot of it yet."""
+
+
 def open_release(release: str) -> Release:
     try:
         return data().release(release)
     except UsageError as error:
-        raise NotFound(str(error)) from None
+        raise not_found(error, release) from None
 
 
 def open_channel(release: str, channel: str) -> Channel:
     try:
-        name = parse_channel(f"{release}/{channel}")
+        return data().channel(parse_channel(f"{release}/{channel}"))
     except UsageError as error:
-        raise NotFound(str(error)) from None
-    return data().channel(name)
+        raise not_found(error, release, channel) from None
+
+
+def not_found(error: object, release: str, channel: str = "") -> NotFound:
+    """Tell a name that awaits its first snapshot from one that the server does not know."""
+    if any(n.release == release and channel in ("", n.channel) for n in expected_channels(data())):
+        return NotSynced(f"{release}{channel and '/'}{channel} has no snapshot yet")
+    return NotFound(str(error))
 
 
 def source_url(name: ChannelName, root: str | None = None) -> str:

@@ -1,13 +1,16 @@
 """The passwords and tokens that the settings know, and which of them a request has.
 
 A program sends one in the Authorization header. A browser that has signed in sends a cookie
-instead, which holds no secret: only an expiry time, signed with the secret that was typed.
+instead, which holds no secret: only an expiry time and a random number, signed with the secret
+that was typed. Signing out notes those in the data folder, so that a copy of the cookie ends too.
 """
 
 import fnmatch
 import hmac
+import secrets
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from flask import Response, g, request
 
@@ -48,9 +51,9 @@ class Login:
     def accepts(self, user: str | None, secret: str) -> bool:
         return _same(secret, self.secret) and self.user in (None, user)
 
-    def proof(self, expiry: str) -> str:
-        message = f"gitmeta session\n{self.name}\n{expiry}".encode()
-        return f"{expiry}.{hmac.new(self.secret.encode(), message, 'sha256').hexdigest()}"
+    def proof(self, session: str) -> str:
+        message = f"gitmeta session\n{self.name}\n{session}".encode()
+        return f"{session}.{hmac.new(self.secret.encode(), message, 'sha256').hexdigest()}"
 
 
 def _same(one: str, other: str) -> bool:
@@ -80,14 +83,29 @@ def in_header() -> list[Login]:
 def current() -> list[Login]:
     """The logins with which the request may read."""
     if "logins" not in g:
-        proofs = _proofs()
         g.logins = [] if _SIGNED_OUT in _cookie_parts() else in_header()
-        g.logins += [
-            login
-            for login in (_configured() if proofs else ())
-            if any(_same(proof, login.proof(proof.partition(".")[0])) for proof in proofs)
-        ]
+        g.logins += [login for login, _ in _sessions()]
     return list(g.logins)
+
+
+def _sessions() -> list[tuple[Login, str]]:
+    """The logins that the cookie proves, each with its session. Those that have ended are not."""
+    claims = [(proof.partition(".")[0], proof) for proof in _proofs()]
+    return [
+        (login, session)
+        for login in (_configured() if claims else ())
+        for session, proof in claims
+        if _same(proof, login.proof(session)) and not (_ended_folder() / session).exists()
+    ]
+
+
+def _ended_folder() -> Path:
+    """It has an empty file for each session that was signed out and has yet to expire."""
+    return data().folder / "signed-out"
+
+
+def _now() -> str:
+    return str(int(time.time()))  # a session starts with its expiry, and so compares with this
 
 
 def _cookie_parts() -> list[str]:
@@ -96,16 +114,26 @@ def _cookie_parts() -> list[str]:
 
 def _proofs() -> list[str]:
     """The proofs in the cookie that claim not to have expired."""
-    now = str(int(time.time()))  # times of equal length compare as text
-    return [part for part in _cookie_parts()[-_MOST_PROOFS:] if part != _SIGNED_OUT and part > now]
+    parts = _cookie_parts()[-_MOST_PROOFS:]
+    return [part for part in parts if part != _SIGNED_OUT and part > _now()]
 
 
 def sign_in(response: Response, logins: list[Login]) -> None:
     """Add these logins to those that the browser has."""
-    expiry = str(int(time.time()) + _SESSION_SECONDS)
-    new = dict.fromkeys(login.proof(expiry) for login in logins)
+    session = f"{int(time.time()) + _SESSION_SECONDS}_{secrets.token_hex(8)}"
+    new = dict.fromkeys(login.proof(session) for login in logins)
     out = [_SIGNED_OUT] if _SIGNED_OUT in _cookie_parts() else []
     _set_cookie(response, "-".join([*out, *_proofs(), *new]))
+
+
+def end_sessions() -> None:
+    """Make the request's cookie useless, wherever a copy of it may be."""
+    for _, session in _sessions():
+        _ended_folder().mkdir(exist_ok=True)
+        (_ended_folder() / session).touch()
+        for path in _ended_folder().iterdir():
+            if path.name < _now():
+                path.unlink(missing_ok=True)
 
 
 def sign_out(response: Response) -> None:

@@ -32,8 +32,8 @@ def head(release: str, channel: str, view: str) -> Response:
 def pointer(release: str, channel: str, view: str, selector: str) -> Response:
     opened = open_channel(release, channel)
     path = opened.release.static / pointer_path(channel, view, check_selector(selector))
-    if is_sha256(selector) and request.headers.get(POLL_HEADER) != "0" and not path.exists():
-        find_or_poll(data(), opened, selector)
+    if is_sha256(selector) and not path.exists():
+        find_or_poll(data(), opened, selector, may_poll=request.headers.get(POLL_HEADER) != "0")
     return _mutable(read_pointer(data(), opened, view, selector))
 
 

@@ -33,7 +33,7 @@ def get(url):
 def blocks(url):
     page = get(url)
     assert TOKEN not in page
-    found = re.findall(r'<pre id="(\w+)">(.*?)</pre>', page, re.DOTALL)
+    found = re.findall(r'<pre id="(\w+)"[^>]*>(.*?)</pre>', page, re.DOTALL)
     return {id: html.unescape(text).replace("TOKEN", TOKEN) + "\n" for id, text in found}
 
 

@@ -1,19 +1,30 @@
 """The pages in real Chromium, behind the shipped nginx and under a path prefix."""
 
+import re
 import shutil
+from urllib.parse import urldefrag
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from gitmeta_format.errors import GitmetaError
+from gitmeta_format.names import parse_channel
 from gitmeta_mirror.fleet import apply
 from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.operations import Hold, PickFixes
 from gitmeta_mirror.fleet.plan import MoveOptions
+from gitmeta_mirror.sync import sync
 from tests.dnf.test_nginx import Stack
 from tests.support.repos import package
 from tests.support.tags import record_move
 from tests.support.timeline import CRITICAL_CVE, Fleet, Timeline, advisory
 
+UNSYNCED = """
+[channels."soon/waiting"]
+baseurl = "/no/such/folder"
+[channels."broken/failing"]
+baseurl = "/no/such/folder"
+"""
 PRIVATE = '[releases.hidden.users]\nu = "p"\n[releases.other]\ntokens = "t"\n'
 QUIET = [
     "--disable-background-networking",
@@ -37,14 +48,14 @@ def browser():
 def root(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     stack = Stack(folder)
-    stack.configure(f'[server]\nurl = "{stack.url}/meta"\n{PRIVATE}')
+    stack.configure(f'[server]\nurl = "{stack.url}/meta"\n{UNSYNCED}{PRIVATE}')
     timeline = Timeline(stack.data, folder / "upstream")
     first, _, third = timeline.three_days()
     record_move(timeline.channel, "prod", first)
     record_move(timeline.channel, "dev", third)
     numbers = [f"{n:03}" for n in range(120)]
     long = Timeline(stack.data, folder / "upstream", "hidden/long")
-    long.add(map(package, numbers), [advisory(number, type="bugfix") for number in numbers])
+    long.add(map(package, numbers), [advisory(number, "Fix 001") for number in numbers])
     Timeline(stack.data, folder / "upstream", "other/c").add([package("a" * 90, "1." * 30 + "1")])
     Fleet(folder, stack.data).three_days()
     for operation in (
@@ -54,6 +65,8 @@ def root(tmp_path_factory):
         PickFixes("prod", [CRITICAL_CVE], []),
     ):
         apply.run(timeline.data, "el", operation, MoveOptions("ann", "weekly"))
+    with pytest.raises(GitmetaError):
+        sync(timeline.data, parse_channel("broken/failing"))
     yield f"{stack.start().url}/meta/"
     stack.stop()
 
@@ -125,7 +138,7 @@ def test_a_time_from_the_history_names_its_own_snapshot(page, root):
     id, time = rows(page, "snapshots").nth(1).locator("td").all_inner_texts()[:2]
     click(page, "Diff")
     submit(page, "Compare", from_="2025-01-01", to=time)
-    expect(page.locator(".problem")).to_contain_text("its history starts at 2026-01-01 13:00:30")
+    expect(page.locator("#start")).to_contain_text("History starts at 2026-01-01 13:00:30")
     submit(page, "Compare", from_="")
     expect(page.locator("main p").first).to_contain_text(f"to {id}")
     expect(rows(page, "changes")).to_contain_text(["web noarch 1-1 → 2-1"])
@@ -192,7 +205,33 @@ def test_signing_in_twice_and_out(page, root):
     expect(page.locator("#account")).to_have_text("Signed in as u, a token of other Sign out")
     page.get_by_role("button", name="Sign out").click()
     expect(page.locator("#account")).to_have_text("Sign in")
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("Sign in")
     assert page.goto(f"{root}channels/hidden/long").status == 401
+
+
+def test_another_releases_login_is_told_so(page, root):
+    page.goto(f"{root}channels/hidden/long")
+    submit(page, "Sign in", secret="t")
+    expect(page.locator(".problem")).to_have_text("None of your logins is for this release.")
+
+
+def test_a_timelines_link_lands_on_its_row(page, root):
+    click(page, "Sign in")
+    submit(page, "Sign in", user="u", secret="p")
+    page.goto(f"{root}channels/hidden/long/packages/001")
+    page.locator("#timeline .id").click()
+    expect(rows(page, "security").nth(99)).to_be_attached()
+    expect(rows(page, "changes").first).to_be_in_viewport()
+
+
+def test_the_keyboard_reaches_the_lines_to_paste(page, root):
+    page.goto(f"{root}releases/el")
+    page.get_by_role("link", name="this file").focus()
+    page.keyboard.press("Tab")
+    expect(page.locator("#plain")).to_be_focused()
+    page.keyboard.press("Control+A")
+    assert page.evaluate("getSelection().toString()").strip() == page.inner_text("#plain")
 
 
 def test_paging(page):
@@ -203,7 +242,7 @@ def test_paging(page):
         ("Packages", "More", "packages"),
         ("Advisories", "More", "advisories"),
         ("Diff", "More packages", "changes"),
-        ("Diff", "More advisories", "advisories"),
+        ("Diff", "More advisories", "security"),
     ):
         click(page, tab)
         click(page, more)
@@ -220,15 +259,39 @@ def test_the_api_page_lists_every_operation(page, root):
     )
 
 
-def test_nothing_is_off_the_screen_of_a_phone(page, root):
+READ_PAGE = """() => ({
+    links: [...document.querySelectorAll("[href]")].map(
+        e => new URL(e.getAttribute("href"), location).href),
+    forms: [...document.querySelectorAll("main form:not([method])")].map(
+        e => e.action.split("?")[0] + "?" + new URLSearchParams(new FormData(e))),
+    ids: [...document.querySelectorAll("[id]")].map(e => e.id),
+    problem: document.querySelector("[role=alert]")?.innerText,
+    beyond: [...document.querySelectorAll("body *")].filter(
+        e => e.getBoundingClientRect().right > innerWidth).map(e => e.outerHTML),
+})"""
+
+
+@pytest.mark.parametrize("part", ["r|other", "el|soon|broken"])
+def test_every_link_and_form_leads_to_a_page_that_fits_a_phone(page, root, part):
     click(page, "Sign in")
     submit(page, "Sign in", secret="t")
     page.set_viewport_size({"width": 390, "height": 700})
-    beyond = "all => all.filter(e => e.getBoundingClientRect().right > 390).map(e => e.outerHTML)"
-    scopes = "channels/el/apps", "channels/other/c", "releases/el"
-    tabs = "", "/history", "/diff", "/packages", "/advisories?id=SEC-2"
-    others = "", "api/", "releases/el/tags/prod", f"channels/other/c/packages/{'a' * 90}"
-    others += ("releases/el/tags/prod/audit",)
-    for path in (*others, *(scope + tab for scope in scopes for tab in tabs)):
-        assert page.goto(root + path).ok
-        assert (path, page.locator("body *").evaluate_all(beyond)) == (path, [])
+    elsewhere = re.compile(rf"/(channels|releases|repos)/(?!({part})\b)|/sign-in\?next=.*%2F")
+    waiting, fragments, ids = [root], {root: set()}, {}
+    while waiting:
+        url = waiting.pop()
+        head = page.request.head(url)
+        assert (url, head.status) == (url, 200)
+        if not head.headers["content-type"].startswith("text/html"):
+            continue
+        page.goto(url)
+        found = page.evaluate(READ_PAGE)
+        assert (url, found.get("problem"), found["beyond"]) == (url, None, [])
+        ids[url] = {"", *found["ids"]}
+        for link, fragment in map(urldefrag, found["links"] + found["forms"]):
+            assert link.startswith(root)
+            if not elsewhere.search(link):
+                waiting += [] if link in fragments else [link]
+                fragments.setdefault(link, set()).add(fragment)
+    assert {url: fragments[url] - ids[url] for url in ids if fragments[url] - ids[url]} == {}
+    assert len(ids) > 80 and any("/repos/" in url for url in ids)

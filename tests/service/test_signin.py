@@ -46,6 +46,20 @@ def test_the_cookie_holds_no_secret_and_ends_with_its_time_or_its_password(timel
     assert client.get(PAGE).status_code == 401
 
 
+def test_signing_out_ends_every_copy_of_the_cookie_and_no_other(timeline, monkeypatch):
+    leaving, staying, copy = timeline.client(), timeline.client(), timeline.client()
+    sign_in(leaving), sign_in(staying)
+    copy.set_cookie("gitmeta", leaving.get_cookie("gitmeta").value)
+    assert copy.get(PAGE).cache_control.no_store
+    leaving.post("/sign-out")
+    assert [client.get(PAGE).status_code for client in (leaving, copy, staying)] == [401, 401, 200]
+
+    tomorrow = time.time() + 86400
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    sign_in(leaving), leaving.post("/sign-out")
+    assert len(list((timeline.folder / "signed-out").iterdir())) == 1
+
+
 def test_an_admins_cookie_reads_and_does_not_write(timeline):
     client = timeline.client()
     sign_in(client, "", "root")
@@ -75,6 +89,6 @@ def test_the_lines_to_paste_log_in(timeline, server, tmp_path):
     timeline.configure(f'[server]\nurl = "{server.url}"\n[releases.r]\ntokens = "t0ken"')
     page = timeline.client().get(PAGE, auth=("", "t0ken")).text
     assert "t0ken" not in page
-    line = re.search('id="follow">gitmeta=(.*)</pre>', page)[1]
+    line = re.search('id="follow"[^>]*>gitmeta=(.*)</pre>', page)[1]
     server.start("--workers=1")
     assert main(["pull", line.replace("TOKEN", "t0ken"), str(tmp_path / "out")]) == 0

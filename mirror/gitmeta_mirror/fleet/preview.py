@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import BinaryIO
 
 from gitmeta_format.checksum import sha256
@@ -15,6 +15,7 @@ from gitmeta_mirror.fleet import apply, effects, shapes
 from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.plan import MoveOptions
 from gitmeta_mirror.history import diffs
+from gitmeta_mirror.history.matching import advisory_matches
 from gitmeta_mirror.history.paging import Part, Window
 from gitmeta_mirror.history.selectors import resolve_move, snapshots_named
 from gitmeta_mirror.smart.streamcache import StreamCache
@@ -41,13 +42,14 @@ class Preview:
     refusal: str
     _rows: bytes  # JSON, which only the page that lists them parses
 
-    def packages(self, window: Window, text: str) -> Part[shapes.PlannedPackage]:
-        rows = (row for row in self._parsed.packages if text.lower() in row.package.name.lower())
+    def packages(self, release: Release, window: Window, text: str) -> Part[shapes.PlannedPackage]:
+        wanted = cache(lambda name: diffs.package_filter(release.channel(name), text))
+        rows = (row for row in self._parsed.packages if not text or wanted(row.channel)(row))
         return window.take_sorted(rows, lambda row: row.channel)
 
     def advisories(self, window: Window, text: str) -> Part[shapes.PlannedAdvisory]:
         """Security advisories come first, by severity."""
-        rows = (row for row in self._parsed.advisories if diffs.holds_text(row.advisory, text))
+        rows = (row for row in self._parsed.advisories if advisory_matches(row.advisory, text))
         return window.take_sorted(rows, lambda row: f"{row.advisory.urgency}{row.id}")
 
     @cached_property

@@ -188,7 +188,7 @@ def fixes(release: Release, id: str) -> list[shapes.ChannelFix]:
 def packages(
     release: Release, selector: str, text: str = "", window: Window = ALL
 ) -> Part[shapes.ChannelPackage]:
-    """The packages of all channels whose name or summary holds `text`, closest name first."""
+    """The packages of all channels that match `text`, closest name first."""
     enough = Window(window.reach, window.start)
     found = (
         (name, package)

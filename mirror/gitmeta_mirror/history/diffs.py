@@ -1,15 +1,18 @@
 """The packages and advisories by which two snapshots of a channel differ."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gitmeta_format.names import LATEST
+from gitmeta_mirror.history import revisions
 from gitmeta_mirror.history.indexer import current_index
+from gitmeta_mirror.history.matching import advisory_matches, package_matches
 from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.search import best_first
 from gitmeta_mirror.history.selectors import resolve
-from gitmeta_mirror.history.shapes import AdvisoryInfo
-from gitmeta_mirror.rpm.advisories import Advisory, AdvisoryChange
-from gitmeta_mirror.rpm.changes import Change, Kind
+from gitmeta_mirror.history.shapes import PackageChange
+from gitmeta_mirror.rpm.advisories import AdvisoryChange
+from gitmeta_mirror.rpm.changes import Change, Kind, parse_nevra
 from gitmeta_mirror.store.release import Channel, Snapshot
 
 
@@ -32,15 +35,31 @@ def find_span(channel: Channel, old: str | None, new: str | None) -> Span:
 def package_changes(
     channel: Channel, span: Span, window: Window = ALL, text: str = ""
 ) -> Part[Change]:
-    """The changes by name, architecture and version; with `text`, to names that hold it."""
+    """The changes by name, architecture and version; with `text`, those of `package_filter`."""
     with current_index(channel) as index:
         old, new = index.number(span.old), index.number(span.new)
         if not text:
             changes = index.package_changes(old, new, window.start)
             return window.take(changes, lambda change: change.package.name)
-        changes = index.package_changes(old, new)
-        found = (change for change in changes if text.lower() in change.package.name.lower())
+        found = filter(package_filter(channel, text), index.package_changes(old, new))
         return best_first(window, text, found, lambda change: change.package.name)
+
+
+def package_filter(channel: Channel, text: str) -> Callable[[Change | PackageChange], bool]:
+    """Make a test for the changes that `text` asks for.
+
+    Those are of the packages that it matches, or that the advisory or CVE of that name fixes.
+    """
+    with current_index(channel) as index:
+        lives = revisions.lives_mentioning(index, text.strip())
+    advisories = (
+        each for life in lives if life.arrival(text.strip()) for _, each in life.revisions
+    )
+    fixed = {parse_nevra(nevra).name for advisory in advisories for nevra in advisory.packages}
+    return lambda change: (
+        change.package.name in fixed
+        or any(package_matches(side, text) for side in (change.old, change.new) if side)
+    )
 
 
 def count_changes(channel: Channel, span: Span) -> dict[Kind, int]:
@@ -56,7 +75,9 @@ def advisory_changes(
         start = "" if urgent_first else window.start
         changes = index.advisory_changes(index.number(span.old), index.number(span.new), start)
         found = (
-            c for c in changes if not text or holds_text(c.old, text) or holds_text(c.new, text)
+            change
+            for change in changes
+            if not text or advisory_matches(change.old, text) or advisory_matches(change.new, text)
         )
         if urgent_first:
             return window.take_sorted(found, urgency_key)
@@ -65,10 +86,3 @@ def advisory_changes(
 
 def urgency_key(change: AdvisoryChange) -> str:
     return f"{change.advisory.urgency}{change.id}"
-
-
-def holds_text(advisory: Advisory | AdvisoryInfo | None, text: str) -> bool:
-    if advisory is None:
-        return False
-    fields = advisory.id, advisory.type, advisory.severity, advisory.title
-    return any(text.lower() in x.lower() for x in (*fields, *advisory.cves, *advisory.packages))

@@ -15,6 +15,12 @@ from typing import Any
 from gitmeta_format.locations import ABOVE, clean_path, file_name
 from gitmeta_mirror.history.database import open_to_read
 from gitmeta_mirror.history.listings import Listings
+from gitmeta_mirror.history.matching import (
+    ADVISORY_MATCHES,
+    PACKAGE_MAY_MATCH,
+    package_matches,
+    sql_words,
+)
 from gitmeta_mirror.history.schema import (
     ADVISORIES,
     NEVER,
@@ -30,15 +36,6 @@ from gitmeta_mirror.store.release import Channel, Snapshot
 _ENTRY = "sequence, id, time, packages, summary, repomd, download_bytes, delta_bytes, advisories, "
 _ENTRY += f"unreadable, {', '.join(KINDS)}"
 _IN_FOLDER = "path > :folder || '/' AND path < :folder || '0'"
-
-
-def _holds_text(*columns: str) -> str:
-    """An SQL condition. Unlike LIKE, instr gives no character of the user's text a meaning."""
-    return "(" + " OR ".join(f"instr(lower({column}), lower(:text))" for column in columns) + ")"
-
-
-PACKAGE_HOLDS_TEXT = _holds_text("name", "summary")
-ADVISORY_HOLDS_TEXT = _holds_text("id", "type", "severity", "title", "cves", "packages")
 
 
 @dataclass(frozen=True)
@@ -175,10 +172,14 @@ class Index:
             yield sequence, Change(kind, old, new)
 
     def packages(self, at: int, text: str = "", start: str = "") -> Iterator[Package]:
-        """The packages whose name or summary holds `text`, by name from `start` on."""
-        where = f"name >= :start AND {PACKAGE_HOLDS_TEXT}"
-        rows = self.listings.rows(PACKAGES, at, where, "name", "name", text=text, start=start)
-        for _, group in itertools.groupby(map(as_package, rows), lambda package: package.name):
+        """The packages that match `text`, by name from `start` on."""
+        where = f"name >= :start AND {PACKAGE_MAY_MATCH}" if text else "name >= :start"
+        words = sql_words(text, of_packages=True)
+        rows = self.listings.rows(PACKAGES, at, where, "name", "name", words=words, start=start)
+        found = (
+            p for p in map(as_package, rows) if not text or package_matches(p, text, p.summary)
+        )
+        for _, group in itertools.groupby(found, lambda package: package.name):
             yield from newest_first(group)
 
     def named(self, at: int, name: str) -> list[Package]:
@@ -219,11 +220,17 @@ class Index:
         return ((as_package(row[:-2]), range(*row[-2:])) for row in self.db.execute(sql, [name]))
 
     def advisories(self, at: int, text: str = "", start: str = "") -> Iterator[Advisory]:
-        """The advisories that name `text`, by id from `start` on. A copy counts once."""
-        where = f"id >= :start AND {ADVISORY_HOLDS_TEXT}"
-        rows = self.listings.rows(
-            ADVISORIES, at, where, "identity", "id, digest", text=text, start=start
-        )
+        """The advisories that match `text`, by id from `start` on. A copy counts once.
+
+        One that named the CVE `text` only in an earlier revision is among them.
+        """
+        once_named = """
+            SELECT id FROM mentions JOIN advisories ON id = advisory
+            WHERE name = :text AND first <= :base AND instr(cves, upper(:text))
+        """
+        where = f"id >= :start AND ({ADVISORY_MATCHES} OR id IN ({once_named}))"
+        values = {"text": text.strip(), "words": sql_words(text), "start": start}
+        rows = self.listings.rows(ADVISORIES, at, where, "identity", "id, digest", **values)
         return (as_advisory(row) for row, _ in itertools.groupby(rows))
 
     def security_advisories(self) -> Iterator[Advisory]:

@@ -21,7 +21,9 @@ from gitmeta_mirror.store.tags import last_move
 
 
 @dataclass
-class _State:
+class _Sample:
+    """What one scrape reads of a channel."""
+
     failing: bool
     status: Status
     misses: Misses
@@ -29,7 +31,7 @@ class _State:
     entry: Entry | None = None  # the newest that is indexed; a scrape never waits for the index
 
 
-_METRICS: dict[str, tuple[str, Callable[[_State], float | None]]] = {
+_METRICS: dict[str, tuple[str, Callable[[_Sample], float | None]]] = {
     "last_success_timestamp_seconds": (
         "When upstream last confirmed the newest snapshot; 0 if it never did.",
         lambda s: s.status.checked,
@@ -55,11 +57,11 @@ _METRICS: dict[str, tuple[str, Callable[[_State], float | None]]] = {
         lambda s: s.status.downloaded_bytes,
     ),
     "misses_total": (
-        "Times that clients asked for a repomd.xml that upstream had and the channel lacked.",
+        "The repomd.xml files that clients asked for and the channel lacked, each counted once.",
         lambda s: s.misses.total,
     ),
     "misses_refused_total": (
-        "Clients that did not get that repomd.xml in time, and so downloaded from upstream.",
+        "Replies which said that no poll will bring such a file.",
         lambda s: s.misses.refused,
     ),
     "snapshots": ("Snapshots in the channel.", lambda s: s.head.sequence if s.head else 0),
@@ -82,7 +84,7 @@ _METRICS: dict[str, tuple[str, Callable[[_State], float | None]]] = {
 def channel_metrics(data: Data, visible: Callable[[str], bool]) -> Iterator[Metric]:
     """A configured channel is there before its first success, so that it can raise an alert."""
     names = [name for name in channel_names(data) if visible(name.release)]
-    states = {known.name: _state(data, known) for known in channel_states(data, names)}
+    states = {known.name: _sample(data, known) for known in channel_states(data, names)}
     for key, (help, read) in _METRICS.items():
         kind = CounterMetricFamily if key.endswith("_total") else GaugeMetricFamily
         family = kind(f"gitmeta_{key}", help, labels=ChannelName._fields)
@@ -117,10 +119,10 @@ def _damage(data: Data, visible: Callable[[str], bool]) -> Metric:
     return family
 
 
-def _state(data: Data, known: ChannelState) -> _State:
+def _sample(data: Data, known: ChannelState) -> _Sample:
     """As much as can be read: one new or damaged channel must not hide the others."""
     name = known.name
-    state = _State(known.state == "failing", known.status, known.misses, known.head)
+    state = _Sample(known.state == "failing", known.status, known.misses, known.head)
     with contextlib.suppress(GitmetaError, sqlite3.Error), connect(data.channel(name)) as index:
         state.entry = index.newest()
     return state

@@ -63,21 +63,27 @@ def describe_states(data: Data, names: list[ChannelName]) -> list[shapes.Channel
 
 
 def _describe(state: ChannelState, channel: Channel | None) -> shapes.ChannelStatus:
-    head, checked, days = state.head, state.status.checked, _recent_days(channel) if channel else []
+    head, days = state.head, _recent_days(channel) if channel else []
     return shapes.ChannelStatus(
         release=state.name.release,
         name=state.name.channel,
         state=state.state,
         error=state.error,
-        checked=datetime.fromtimestamp(int(checked), UTC) if checked else None,
+        checked=_moment(state.status.checked),
+        attempted=_moment(state.status.attempted),
         changed=head.time if head else None,
         snapshots=head.sequence if head else 0,
         packages=head.packages if head else 0,
         delta_bytes=sum(day.delta_bytes or 0 for day in days),
         download_bytes=sum(day.download_bytes or 0 for day in days),
         misses=state.misses.total,
+        recent_misses=state.misses.recent,
         misses_refused=state.misses.refused,
     )
+
+
+def _moment(seconds: float) -> datetime | None:
+    return datetime.fromtimestamp(int(seconds), UTC) if seconds else None
 
 
 def _recent_days(channel: Channel) -> list[Day]:

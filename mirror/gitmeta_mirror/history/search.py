@@ -5,8 +5,14 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from gitmeta_mirror.history import revisions, shapes
-from gitmeta_mirror.history.index import ADVISORY_HOLDS_TEXT, PACKAGE_HOLDS_TEXT, newest_first
+from gitmeta_mirror.history.index import newest_first
 from gitmeta_mirror.history.indexer import current_index
+from gitmeta_mirror.history.matching import (
+    ADVISORY_MATCHES,
+    PACKAGE_MAY_MATCH,
+    package_matches,
+    sql_words,
+)
 from gitmeta_mirror.history.paging import ALL, Part, T, Window
 from gitmeta_mirror.history.schema import PACKAGES, as_package
 from gitmeta_mirror.store.release import Channel, Snapshot
@@ -39,7 +45,7 @@ def _search(
 def packages(
     channel: Channel, at: Snapshot, text: str = "", window: Window = ALL
 ) -> Part[shapes.PackageInfo]:
-    """The snapshot's packages whose name or summary holds `text`."""
+    """The snapshot's packages that match `text`."""
     with current_index(channel) as index:
         part = _search(partial(index.packages, index.number(at)), text, window, lambda p: p.name)
     return shapes.shaped(shapes.PackageInfo, part)
@@ -48,7 +54,7 @@ def packages(
 def advisories(
     channel: Channel, at: Snapshot, text: str = "", window: Window = ALL
 ) -> Part[shapes.AdvisoryInfo]:
-    """The snapshot's advisories whose id, type, severity, title, CVEs or packages hold `text`."""
+    """The snapshot's advisories that match `text`."""
     with current_index(channel) as index:
         part = _search(partial(index.advisories, index.number(at)), text, window, lambda a: a.id)
     return shapes.shaped(shapes.AdvisoryInfo, part)
@@ -60,16 +66,19 @@ def removed_packages(
     """The last package of each name that upstream listed before the snapshot and not in it."""
     sql = f"""
         SELECT {", ".join(PACKAGES.columns)}, until FROM packages AS one
-        WHERE until <= :at AND {PACKAGE_HOLDS_TEXT} AND NOT EXISTS (
+        WHERE until <= :at AND {PACKAGE_MAY_MATCH} AND NOT EXISTS (
             SELECT 1 FROM packages AS later INDEXED BY packages_name
             WHERE later.name = one.name AND later.first <= :at AND later.until > one.until
         ) ORDER BY name
     """
     with current_index(channel) as index:
-        rows = index.db.execute(sql, {"at": index.listings.base(index.number(at)), "text": text})
+        base, words = index.listings.base(index.number(at)), sql_words(text, of_packages=True)
+        rows = index.db.execute(sql, {"at": base, "words": words})
+        packages = ((as_package(row[:-1]), row[-1]) for row in rows)
+        matching = ((p, until) for p, until in packages if package_matches(p, text, p.summary))
         found = [
-            (newest_first(as_package(row[:-1]) for row in group)[0], until)
-            for (_, until), group in itertools.groupby(rows, lambda row: (row[0], row[-1]))
+            (newest_first(package for package, _ in group)[0], until)
+            for (_, until), group in itertools.groupby(matching, lambda x: (x[0].name, x[1]))
         ]
         part = best_first(window, text, found, lambda item: item[0].name)
         items = [{"package": last, "removed": index.entry(until)} for last, until in part.items]
@@ -79,11 +88,11 @@ def removed_packages(
 def withdrawn_advisories(
     channel: Channel, at: Snapshot, text: str = "", window: Window = ALL
 ) -> Part[shapes.WithdrawnAdvisory]:
-    """The advisories that held `text` in some revision, and were withdrawn before the snapshot."""
-    sql = f"SELECT DISTINCT id FROM advisories WHERE until <= :at AND {ADVISORY_HOLDS_TEXT}"
+    """The advisories that matched `text` in some revision, and left before the snapshot."""
+    sql = f"SELECT DISTINCT id FROM advisories WHERE until <= :at AND {ADVISORY_MATCHES}"
     with current_index(channel) as index:
         sequence = index.listings.base(index.number(at))
-        ids = index.db.execute(sql, {"at": sequence, "text": text}).fetchall()
+        ids = index.db.execute(sql, {"at": sequence, "words": sql_words(text)}).fetchall()
         found = [
             (life.current, life.withdrawn)
             for (id,) in ids

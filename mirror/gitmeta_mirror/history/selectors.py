@@ -49,7 +49,7 @@ def snapshots_named(release: Release, selector: str, move: Move | None) -> dict[
         channels = []
     channels = channels or release.channels()
     if not channels:
-        raise NotFound(f"there is no release {release.name}")
+        raise NotFound(f"{release.name} has no snapshot yet")
     if is_hash(selector) and len(channels) > 1:
         raise UsageError(
             f"{selector} names a snapshot of one channel; for all of {release.name}, "

@@ -164,13 +164,15 @@ class ChannelStatus(Shape):
     checked: datetime | None = Field(
         description="When upstream last confirmed the newest snapshot."
     )
+    attempted: datetime | None = Field(description="When the last sync started.")
     changed: datetime | None = Field(description="The time of the newest snapshot.")
     snapshots: int
     packages: int
     delta_bytes: int = Field(description="Over the last 30 days that have snapshots.")
     download_bytes: int = Field(description="The downloads that those deltas replace.")
-    misses: int = Field(description="How often a repomd.xml was asked for before it was here.")
-    misses_refused: int = Field(description="Clients that had to do without it in the end.")
+    misses: int = Field(description="repomd.xml files that were asked for and not here, ever.")
+    recent_misses: int = Field(description="Those of the last 30 days, up to 1,000.")
+    misses_refused: int = Field(description="Replies that no poll will bring such a file, ever.")
 
 
 class ChannelInfo(ChannelStatus):

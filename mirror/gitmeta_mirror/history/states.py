@@ -30,15 +30,19 @@ class ChannelState:
     misses: Misses
 
 
-def channel_names(data: Data) -> list[ChannelName]:
-    """List the channels that are configured, have a snapshot, or have tried to get one."""
+def expected_channels(data: Data) -> set[ChannelName]:
+    """List the channels that are configured or have tried to sync. This opens no repository."""
     tried = data.folder.glob("releases/[!.]*/channels/[!.]*/status.*")
     names = {ChannelName(path.parents[2].name, path.parent.name) for path in tried}
     renames = data.renames
     names = {name for name in names if renames.current(str(name)) == str(name)}
-    names |= {channel.name for channel in data.channels()}
-    damaged = (name for name in data.damage() if "/" in name)
-    return sorted(names | set(map(parse_channel, [*data.settings.channels, *damaged])))
+    return names | set(map(parse_channel, data.settings.channels))
+
+
+def channel_names(data: Data) -> list[ChannelName]:
+    """List the channels that are expected, have a snapshot, or are damaged."""
+    damaged = {parse_channel(name) for name in data.damage() if "/" in name}
+    return sorted(expected_channels(data) | {channel.name for channel in data.channels()} | damaged)
 
 
 def channel_states(

@@ -8,7 +8,7 @@ from gitmeta_format.names import ChannelName
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.jobs.polls import Polls, watched_channels
-from gitmeta_mirror.store.misses import Misses, count_misses
+from gitmeta_mirror.store.misses import count_miss
 from gitmeta_mirror.store.release import Channel, Snapshot
 
 
@@ -20,22 +20,21 @@ class Pending(NotFound):
         self.seconds = seconds
 
 
-def find_or_poll(data: Data, channel: Channel, repomd: str) -> Snapshot:
+def find_or_poll(data: Data, channel: Channel, repomd: str, may_poll: bool = True) -> Snapshot:
     """Return the snapshot whose repomd.xml has this SHA-256, or have upstream polled for it.
 
     This never waits. It raises Pending if the client should ask again, and NotFound if not.
     """
-    with contextlib.suppress(NotFound):
-        return _find_served(channel, repomd)
-    answer = Polls(data, channel.name).ask_for(repomd)
-    if answer.retry_after:
-        if answer.is_new:
-            count_misses(channel, Misses(total=1))
-        raise Pending(answer.retry_after)
+    if may_poll:
+        with contextlib.suppress(NotFound):
+            return _find_served(channel, repomd)
+        if seconds := Polls(data, channel.name).ask_for(repomd):
+            count_miss(channel, repomd, refused=False)
+            raise Pending(seconds)
     try:
         return resolve(channel, repomd)  # a poll may have ended since the first look
     except NotFound:
-        count_misses(channel, Misses(total=int(answer.is_new), refused=1))
+        count_miss(channel, repomd, refused=True)
         raise
 
 
@@ -54,7 +53,7 @@ def _find_served(channel: Channel, repomd: str) -> Snapshot:
 def poll_all_for(data: Data, repomd: str, visible: Callable[[str], bool]) -> None:
     """Have every channel of the `visible` releases polled, and raise Pending until that ends."""
     names = [name for name in watched_channels(data) if visible(name.release)]
-    waits = [Polls(data, name).ask_for(repomd).retry_after for name in names]
+    waits = [Polls(data, name).ask_for(repomd) for name in names]
     if any(waits):
         raise Pending(min(filter(None, waits)))
 

@@ -13,7 +13,6 @@ import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -25,14 +24,9 @@ GAP_SECONDS = 10  # between the starts of two polls on demand
 _MOST_REMEMBERED = 32  # repomd.xml files in each stage; real clients wait for one or two
 
 
-class Answer(NamedTuple):
-    """What to tell a client that asks for a repomd.xml which a channel lacks."""
+class _Requests(BaseModel):
+    """The repomd.xml files that clients have asked for, by SHA-256."""
 
-    retry_after: int | None  # seconds; None if waiting would not help
-    is_new: bool  # whether no other client has just asked for the same
-
-
-class _State(BaseModel):
     waiting: list[str] = []  # for the next poll
     running: list[str] = []  # being looked for
     finished: dict[str, float] = {}  # when the poll that looked for each one ended
@@ -77,26 +71,29 @@ class Polls:
                 self._asked.touch()
         return watched
 
-    def ask_for(self, repomd: str) -> Answer:
-        """Ask for a poll that looks for the repomd.xml with this SHA-256, unless one just has."""
+    def ask_for(self, repomd: str) -> int | None:
+        """Ask for a poll that looks for the repomd.xml with this SHA-256, unless one just has.
+
+        Return the seconds after which the client should ask again; None if waiting would not help.
+        """
         if self._watched.exists():
             with contextlib.suppress(OSError), self._state() as state:
                 if self._is_watched():
-                    answer = self._answer(state, repomd)
+                    seconds = self._join(state, repomd)
                     if repomd in state.waiting:
                         self._save(state)  # first: a poll that cannot be noted would keep no gap
                         self._asked.touch()
-                    return answer
-        return Answer(None, is_new=True)
+                    return seconds
+        return None
 
-    def _answer(self, state: _State, repomd: str) -> Answer:
+    def _join(self, state: _Requests, repomd: str) -> int | None:
         if _rest_of_gap(state.finished.get(repomd, 0)):
-            return Answer(None, is_new=False)
+            return None
         if repomd in state.running:
-            return Answer(1, is_new=False)
-        if is_new := repomd not in state.waiting:
+            return 1
+        if repomd not in state.waiting:
             state.waiting = [*state.waiting, repomd][-_MOST_REMEMBERED:]
-        return Answer(math.ceil(_rest_of_gap(state.started)) or 1, is_new)
+        return math.ceil(_rest_of_gap(state.started)) or 1
 
     def _is_watched(self) -> bool:
         """Test the scheduler's lock. The caller holds the state's, so no other test is seen."""
@@ -147,14 +144,14 @@ class Polls:
                 files.remove(self._asked)
                 files.remove(self._file)
 
-    def _read(self) -> _State:
+    def _read(self) -> _Requests:
         try:
-            return _State.model_validate_json(self._file.read_bytes())
+            return _Requests.model_validate_json(self._file.read_bytes())
         except (OSError, ValidationError):
-            return _State()
+            return _Requests()
 
     @contextlib.contextmanager
-    def _state(self) -> Iterator[_State]:
+    def _state(self) -> Iterator[_Requests]:
         """Lock the state, and save it afterwards if the block has changed it."""
         with files.locked(self.folder / f"{self.key}.lock"):
             state = self._read()
@@ -163,5 +160,5 @@ class Polls:
             if state != before:
                 self._save(state)
 
-    def _save(self, state: _State) -> None:
+    def _save(self, state: _Requests) -> None:
         files.write_file(self._file, state.model_dump_json().encode())

@@ -15,7 +15,7 @@ from gitmeta_format.markup import child_text, children, parse_xml
 from gitmeta_mirror.dates import format_time, parse_time
 from gitmeta_mirror.rpm.changes import Package
 
-_CVE = re.compile(r"\bCVE-[0-9]{4}-[0-9]{4,}\b", re.IGNORECASE)
+CVE = re.compile(r"\bCVE-[0-9]{4}-[0-9]{4,}\b", re.IGNORECASE)
 _EPOCH = re.compile(r"[0-9]{1,11}(\.[0-9]*)?")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{6}")
 _SEVERITIES = {"critical": 0, "important": 1, "high": 1, "moderate": 2, "medium": 2, "low": 3}
@@ -182,7 +182,7 @@ def _cves(update: Element) -> list[str]:
 
 
 def _cves_in(texts: Iterable[str]) -> list[str]:
-    return sorted({cve.upper() for text in texts for cve in _CVE.findall(text)})
+    return sorted({cve.upper() for text in texts for cve in CVE.findall(text)})
 
 
 def _nevra(package: Element) -> str:

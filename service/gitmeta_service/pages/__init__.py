@@ -2,7 +2,7 @@
 
 from flask import Blueprint, Response, render_template, request
 
-from gitmeta_service import errors
+from gitmeta_service import errors, logins
 from gitmeta_service.pages import channels, containers, feeds, filters, front, releases, signin
 
 _POLICY = (
@@ -20,6 +20,8 @@ def _protect(response: Response) -> Response:
     response.headers["Content-Security-Policy"] = _POLICY
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.cache_control.no_cache = True
+    if logins.current() and response.mimetype == "text/html":
+        response.cache_control.no_store = True  # or Back would show it after Sign out
     response.vary.add("Cookie")
     return response
 
@@ -33,6 +35,7 @@ def error_reply(error: Exception) -> Response:
         return errors.json_reply(error)
     status, message, headers = errors.explain(error)
     if status == 401 and from_browser and request.endpoint != signin.BASIC_ENDPOINT:
-        return _protect(signin.ask(request.full_path.removesuffix("?"), status=401))
+        problem = "None of your logins is for this release." if logins.current() else ""
+        return _protect(signin.ask(request.full_path.removesuffix("?"), problem, 401))
     page = render_template("error.html", status=status, message=message)
     return _protect(Response(page, status, headers))

@@ -6,7 +6,7 @@ from typing import Any
 from flask import Blueprint, render_template
 
 from gitmeta_format.errors import NotFound
-from gitmeta_format.names import LATEST, ChannelName, is_date
+from gitmeta_format.names import LATEST, ChannelName
 from gitmeta_mirror.fleet import tag_reports
 from gitmeta_mirror.history import diffs, queries, search, shapes
 from gitmeta_mirror.history.overview import describe_channel, describe_states
@@ -15,9 +15,21 @@ from gitmeta_mirror.history.selectors import resolve
 from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_service import access
 from gitmeta_service.context import data, open_channel
-from gitmeta_service.links import next_url, span_ids
+from gitmeta_service.links import next_url
 from gitmeta_service.pages import chart
-from gitmeta_service.pages.forms import ROWS, Values, argument, form_page, window
+from gitmeta_service.pages.forms import (
+    ROWS,
+    Values,
+    argument,
+    diff_sides,
+    form_page,
+    next_page,
+    selector,
+    start_after,
+    time_argument,
+    unsynced_page,
+    window,
+)
 from gitmeta_service.pages.paste import paste_lines
 
 routes = Blueprint("channels", __name__, url_prefix="/channels/<release>/<channel>")
@@ -32,7 +44,7 @@ _Search = Callable[[Channel, Snapshot, str, Window], Part[Any]]
 def overview(release: str, channel: str) -> str:
     (state,) = describe_states(data(), [name := ChannelName(release, channel)])
     if not state.snapshots and name in access.visible_channels():
-        return render_template("unsynced.html", info=state)
+        return unsynced_page(release, channel)
     opened = open_channel(release, channel)
     info = describe_channel(data(), opened)
     tags = tag_reports.channel_tags(data(), opened, Window(ROWS)).items
@@ -51,27 +63,26 @@ def overview(release: str, channel: str) -> str:
     )
 
 
-def _chosen(channel: Channel, field: str) -> Snapshot:
-    """The snapshot that a field of the form names. Too early a date is told which is the first."""
-    selector = argument(field) or LATEST
-    try:
-        return resolve(channel, selector)
-    except NotFound as error:
-        if not is_date(selector):
-            raise
-        start = queries.earliest_time(channel)
-        raise NotFound(f"{error}; its history starts at {start:%Y-%m-%d %H:%M:%S}") from None
+def _chosen(channel: Channel, selector: str) -> Snapshot:
+    """Find the snapshot that a field of the form names. Too early a date is told the first one."""
+    if start := start_after(selector, [channel]):
+        raise NotFound(f"the history of {channel.name} starts at {start:%Y-%m-%d %H:%M:%S}")
+    return resolve(channel, selector or LATEST)
 
 
-def _span(channel: Channel) -> diffs.Span:
-    old = _chosen(channel, "from").id if argument("from") else None
-    return diffs.find_span(channel, old, _chosen(channel, "to").id)
+def _span(channel: Channel) -> tuple[diffs.Span, dict[str, str], Values]:
+    """Return the form's span, the selectors that fix it for a later page, and its heading."""
+    old, new = diff_sides(channel.release)
+    end, start = _chosen(channel, new), start_after(old, [channel])
+    span = diffs.Span(None, end) if start else diffs.find_span(channel, old, end.id)
+    sides = {"from": span.old.id if span.old else old, "to": end.id}
+    return span, sides, {"span": span, "history_start": start}
 
 
 @routes.get("/history")
 @form_page("history.html")
 def snapshots(channel: Channel) -> Values:
-    period = queries.parse_period(argument("since"), argument("until"))
+    period = queries.parse_period(time_argument("since"), time_argument("until"))
     part = queries.snapshots(channel, period, window())
     return {"snapshots": part.items, "more": next_url(part)}
 
@@ -79,30 +90,30 @@ def snapshots(channel: Channel) -> Values:
 @routes.get("/diff")
 @form_page("diff.html")
 def diff(channel: Channel) -> Values:
-    span = _span(channel)
+    span, sides, heading = _span(channel)
     part = diffs.package_changes(channel, span, window(), argument("q"))
     return {
-        **({} if argument("cursor") else _advisory_changes(channel, span)),
-        "span": span,
+        **heading,
+        **({} if argument("cursor") else _advisory_changes(channel, span, sides)),
         "counts": diffs.count_changes(channel, span),
         "changes": [(change, change.kind) for change in part.items],
-        "more": next_url(part, **span_ids(span)),
+        "more": next_page(part, **sides),
     }
 
 
 @routes.get("/diff/advisories")
 @form_page("diff.html")
 def advisory_diff(channel: Channel) -> Values:
-    span = _span(channel)
-    return {"span": span, **_advisory_changes(channel, span)}
+    span, sides, heading = _span(channel)
+    return {**heading, **_advisory_changes(channel, span, sides)}
 
 
-def _advisory_changes(channel: Channel, span: diffs.Span) -> Values:
+def _advisory_changes(channel: Channel, span: diffs.Span, sides: dict[str, str]) -> Values:
     part = diffs.advisory_changes(channel, span, window(), argument("q"), urgent_first=True)
     changes = shapes.shaped(shapes.AdvisoryDifference, part).items
     return {
         "advisories": [(change, change.kind, []) for change in changes],
-        "more_advisories": next_url(part, ".advisory_diff", **span_ids(span)),
+        "more_advisories": next_page(part, ".advisory_diff", **sides),
     }
 
 
@@ -123,14 +134,15 @@ def _search(channel: Channel, listed: _Search, gone: _Search) -> Values:
 
     The two lists go on separately, so a later part of one leaves the other out.
     """
-    at, text, later_gone = _chosen(channel, "at"), argument("q"), argument("gone")
+    at = _chosen(channel, selector(channel.release, "at"))
+    text, later_gone = argument("q"), argument("gone")
     values: dict[str, object] = {"at": at}
     if not later_gone:
         part = listed(channel, at, text, window())
-        values |= {"found": part.items, "more": next_url(part, at=at.id)}
+        values |= {"found": part.items, "more": next_page(part, at=at.id)}
     if later_gone or (text and not argument("cursor")):
         part = gone(channel, at, text, window())
-        values |= {"gone": part.items, "more_gone": next_url(part, at=at.id, gone="1")}
+        values |= {"gone": part.items, "more_gone": next_url(part, at_id=at.id, gone="1")}
     return values
 
 

@@ -16,7 +16,7 @@ from gitmeta_mirror.store.release import Release
 from gitmeta_mirror.store.tags import live_tags
 from gitmeta_service import access
 from gitmeta_service.context import data
-from gitmeta_service.pages.forms import Values, argument, form_page
+from gitmeta_service.pages.forms import Values, argument, form_page, selector
 
 routes = Blueprint("containers", __name__)
 
@@ -26,7 +26,7 @@ routes = Blueprint("containers", __name__)
 def slice(release: Release) -> Values:
     if not (names := _names(argument("install"))):
         return {}
-    at = check_selector(argument("at") or likeliest_pin(live_tags(release)) or LATEST)
+    at = check_selector(selector(release, "at") or likeliest_pin(live_tags(release)) or LATEST)
     arch, base = argument("arch"), argument("base")
     wanted = make_request(names, arch, (), read_base(data(), release.name, base) if base else None)
     made = make_slice(data(), release, at, wanted)

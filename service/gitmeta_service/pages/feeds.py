@@ -1,5 +1,6 @@
 """Atom feeds of new snapshots and tag moves: of the whole server, a release, or a channel."""
 
+import contextlib
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,7 +10,7 @@ from gitmeta_mirror.fleet import events
 from gitmeta_mirror.fleet.shapes import Event
 from gitmeta_mirror.store.release import Release
 from gitmeta_service import access
-from gitmeta_service.context import data, open_channel, open_release
+from gitmeta_service.context import NotSynced, data, open_channel, open_release
 
 _ENTRIES = 50
 
@@ -25,14 +26,18 @@ def server() -> Response:
 @routes.get("/releases/<release>/feed.atom")
 def release(release: str) -> Response:
     page = url_for("pages.releases.overview", release=release, _external=True)
-    return _feed(release, page, [open_release(release)])
+    with contextlib.suppress(NotSynced):
+        return _feed(release, page, [open_release(release)])
+    return _feed(release, page, [])
 
 
 @routes.get("/channels/<release>/<channel>/feed.atom")
 def channel(release: str, channel: str) -> Response:
-    opened = open_channel(release, channel)
     page = url_for("pages.channels.overview", release=release, channel=channel, _external=True)
-    return _feed(str(opened.name), page, [opened.release], channel)
+    title = f"{release}/{channel}"
+    with contextlib.suppress(NotSynced):
+        return _feed(title, page, [open_channel(release, channel).release], channel)
+    return _feed(title, page, [])
 
 
 def _feed(title: str, page: str, releases: list[Release], only: str | None = None) -> Response:

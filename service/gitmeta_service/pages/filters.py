@@ -1,5 +1,6 @@
 """What every template may use: filters that format values, and functions that make links."""
 
+import shlex
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,13 +10,16 @@ from gitmeta_format.text import human_age, human_bytes, printable
 from gitmeta_mirror.dates import format_time
 from gitmeta_mirror.history.overview import SAVINGS_DAYS
 from gitmeta_mirror.history.shapes import SnapshotRef
+from gitmeta_mirror.rpm.advisories import CVE
 from gitmeta_mirror.rpm.changes import KINDS
 from gitmeta_mirror.store.curated import upstream_of
+from gitmeta_mirror.store.misses import RECENT_DAYS
 from gitmeta_service import access, logins
 from gitmeta_service.context import data, open_channel
 
 routes = Blueprint("filters", __name__)
 routes.add_app_template_filter(printable, "plain")  # no bidirectional override can reorder a row
+routes.add_app_template_filter(shlex.quote, "shell")
 routes.add_app_template_filter(format_time, "iso")
 routes.add_app_template_filter(SnapshotRef.model_validate, "ref")
 
@@ -24,6 +28,7 @@ routes.add_app_template_filter(SnapshotRef.model_validate, "ref")
 def _for_every_page() -> dict[str, object]:
     return {
         "kinds": (*KINDS, "held", "picked", "blocked"),
+        "miss_days": RECENT_DAYS,
         "savings_days": SAVINGS_DAYS,
         "signed_in": list(dict.fromkeys(login.label for login in logins.current())),
         "some_are_hidden": not all(
@@ -56,6 +61,11 @@ def _upstream_time(snapshot: SnapshotRef, channel: str) -> datetime:
         return snapshot.time
     opened = open_channel((request.view_args or {})["release"], channel)
     return upstream_of(opened, opened.snapshot(snapshot.id)).time
+
+
+@routes.app_template_test("cve")
+def _is_cve(text: str) -> bool:
+    return bool(CVE.fullmatch(text))
 
 
 @routes.app_template_filter("bytes")

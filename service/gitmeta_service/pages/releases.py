@@ -21,7 +21,19 @@ from gitmeta_mirror.store.tags import last_move
 from gitmeta_service import access, errors
 from gitmeta_service.context import data, open_release
 from gitmeta_service.links import next_url, steady_sides
-from gitmeta_service.pages.forms import ROWS, Values, argument, form_page, window
+from gitmeta_service.pages.forms import (
+    ROWS,
+    Values,
+    argument,
+    diff_sides,
+    form_page,
+    next_page,
+    selector,
+    start_after,
+    time_argument,
+    unsynced_page,
+    window,
+)
 from gitmeta_service.pages.paste import paste_lines
 
 routes = Blueprint("releases", __name__, url_prefix="/releases/<release>")
@@ -31,13 +43,13 @@ routes = Blueprint("releases", __name__, url_prefix="/releases/<release>")
 def overview(release: str) -> str:
     names = [name for name in access.visible_channels() if name.release == release]
     channels = describe_states(data(), names)
-    values: Values = {}
-    if not channels or any(channel.snapshots for channel in channels):
-        opened = open_release(release)
-        try:
-            values = _tags(opened)
-        except GitmetaError as error:  # the table of channels says which one is damaged
-            values = {"problem": errors.explain(error)[1]}
+    if channels and not any(channel.snapshots for channel in channels):
+        return unsynced_page(release)
+    opened = open_release(release)
+    try:
+        values = _tags(opened)
+    except GitmetaError as error:  # the table of channels says which one is damaged
+        values = {"problem": errors.explain(error)[1]}
     return render_template("release.html", release=release, channels=channels, **values)
 
 
@@ -75,24 +87,35 @@ def tag(release: Release, tag: str) -> Values:
 @routes.get("/tags/<tag>/audit")
 @form_page("audit.html")
 def audit(release: Release, tag: str) -> Values:
-    found = auditing.audit(data(), release, tag, argument("at"))
+    found = auditing.audit(data(), release, tag, time_argument("at"))
     part = window().take(found.items, lambda _: "")
     counts = Counter(finding.severity for finding in found.items)
-    return {"audit": found, "counts": counts, "findings": part.items, "more": next_url(part)}
+    return {
+        "audit": found,
+        "at": time_argument("at") or None,
+        "counts": counts,
+        "findings": part.items,
+        "more": next_url(part),
+    }
 
 
 @routes.get("/history")
 @form_page("history.html")
 def snapshots(release: Release) -> Values:
-    period = queries.parse_period(argument("since"), argument("until"))
+    period = queries.parse_period(time_argument("since"), time_argument("until"))
     part = release_history.snapshots(release, period, window())
     return {"snapshots": part.items, "more": next_url(part)}
 
 
-def _span(release: Release) -> tuple[ReleaseSpan, dict[str, str]]:
-    """The span that the form names, and the arguments that name it on the next page."""
-    sides = steady_sides(release, argument("from"), argument("to"))
-    return release_history.find_span(release, argument("from"), argument("to")), sides
+def _span(release: Release) -> tuple[ReleaseSpan, dict[str, str], Values]:
+    """Return the form's span, the selectors that fix it for a later page, and its heading."""
+    old, new = diff_sides(release)
+    start = start_after(old, release.readable_channels())
+    span = release_history.find_span(release, None if start else old, new)
+    if start:
+        sides = {name: part.new for name, part in span.spans.items() if part.new}
+        span = release_history.between(release, {}, sides)
+    return span, steady_sides(release, old, new), {"history_start": start}
 
 
 @routes.get("/diff")
@@ -100,15 +123,16 @@ def _span(release: Release) -> tuple[ReleaseSpan, dict[str, str]]:
 def diff(release: Release) -> Values:
     if argument("promote"):
         return _preview(release, packages=True, advisories=not argument("cursor"))
-    span, sides = _span(release)
+    span, sides, heading = _span(release)
     part = release_history.package_changes(span, window(), argument("q"))
     summary = release_history.summary(span)
     return {
+        **heading,
         **({} if argument("cursor") else _advisory_changes(span, sides)),
         "summary": summary,
         "counts": sum((Counter(dict(channel.changes)) for channel in summary), Counter[str]()),
         "changes": [(change, change.kind) for change in part.items],
-        "more": next_url(part, **sides),
+        "more": next_page(part, **sides),
     }
 
 
@@ -117,7 +141,8 @@ def diff(release: Release) -> Values:
 def advisory_diff(release: Release) -> Values:
     if argument("promote"):
         return _preview(release, packages=False, advisories=True)
-    return _advisory_changes(*_span(release))
+    span, sides, heading = _span(release)
+    return {**heading, **_advisory_changes(span, sides)}
 
 
 def _advisory_changes(span: ReleaseSpan, sides: dict[str, str]) -> Values:
@@ -125,16 +150,17 @@ def _advisory_changes(span: ReleaseSpan, sides: dict[str, str]) -> Values:
     merged = release_history.merge_copies(part.items)
     return {
         "advisories": [(change, change.kind, names) for change, names in merged],
-        "more_advisories": next_url(part, ".advisory_diff", **sides),
+        "more_advisories": next_page(part, ".advisory_diff", **sides),
     }
 
 
 def _preview(release: Release, packages: bool, advisories: bool) -> Values:
     """The plan of moving the tag `from` to the selector `to`, with some of its rows."""
-    found = preview.preview(data(), release, MoveTo(argument("from"), argument("to") or LATEST))
+    move = MoveTo(argument("from"), selector(release, "to") or LATEST)
+    found = preview.preview(data(), release, move)
     values: dict[str, object] = {"preview": found, "is_replica": data().settings.server.primary}
     if found.result and packages:
-        rows = found.packages(window(), argument("q"))
+        rows = found.packages(release, window(), argument("q"))
         changes = [(row, row.fate) for row in rows.items]
         values |= {"counts": found.result.packages, "changes": changes, "more": next_url(rows)}
     if found.result and advisories:
@@ -148,9 +174,9 @@ def _preview(release: Release, packages: bool, advisories: bool) -> Values:
 @routes.get("/packages")
 @form_page("packages.html")
 def packages(release: Release) -> Values:
-    at = argument("at") or LATEST
+    at = selector(release, "at") or LATEST
     part = release_history.packages(release, at, argument("q"), window())
-    return {"found": part.items, "more": next_url(part, at=release_history.steady(release, at))}
+    return {"found": part.items, "more": next_page(part, at=release_history.steady(release, at))}
 
 
 @routes.get("/advisories")

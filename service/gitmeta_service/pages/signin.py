@@ -10,6 +10,11 @@ from gitmeta_service import logins
 
 BASIC_ENDPOINT = "pages.signin.basic"
 
+_NOT_ENDED = (
+    "This browser is signed out. The server cannot write to its data folder, so a copy of the "
+    "cookie would work until it expires."
+)
+
 routes = Blueprint("signin", __name__)
 
 
@@ -44,7 +49,11 @@ def sign_in() -> Response:
 
 @routes.post("/sign-out")
 def sign_out() -> Response:
-    response = _go_to("/")
+    try:
+        logins.end_sessions()
+        response = _go_to("/")
+    except OSError:
+        response = Response(render_template("error.html", status=500, message=_NOT_ENDED), 500)
     logins.sign_out(response)
     return response
 

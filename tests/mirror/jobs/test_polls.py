@@ -3,8 +3,10 @@
 import contextlib
 import queue
 import signal
+import struct
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -99,14 +101,14 @@ class TestWithAScheduler:
         assert (first.status_code, first.headers["Retry-After"]) == (404, "1")
         assert first.cache_control.no_store
         assert parse_pointer(last_reply(client.get, AT + new).data).repomd == new
-        assert (polls_made(upstream), read_misses(data.channel(NAME))) == (1, (1, 0))
+        assert (polls_made(upstream), read_misses(data.channel(NAME))) == (1, (1, 0, 1))
 
     def test_what_upstream_lacks_ends_in_a_plain_404_and_the_next_poll_keeps_the_gap(
         self, data, upstream, client, monkeypatch
     ):
         monkeypatch.setattr(polls, "GAP_SECONDS", 1000)
         assert last_reply(client.get, AT + UNKNOWN).status_code == 404
-        assert read_misses(data.channel(NAME)) == (1, 1)
+        assert read_misses(data.channel(NAME)) == (1, 1, 1)
         new = publish(upstream, 1)
         assert 800 < int(client.get(AT + new).headers["Retry-After"]) <= 1000
         assert not polls.Polls(data, NAME).is_due()
@@ -148,7 +150,8 @@ class TestWithAScheduler:
         replies += [client.get(AT + UNKNOWN, headers={"Gitmeta-Poll": "0"})]
         replies += [client.get(f"/lookup/{UNKNOWN}")]
         assert [(r.status_code, is_pending(r)) for r in replies] == [(404, False)] * 5
-        assert read_misses(data.channel(NAME)) == (0, 0)
+        assert not polls.asked_for(data.folder / "polls")
+        assert read_misses(data.channel(NAME)) == (1, 1, 1)
 
     def test_a_lookup_can_poll(self, upstream, client):
         url = f"/lookup/{publish(upstream, 1)}"
@@ -177,13 +180,25 @@ class TestWithAScheduler:
         wait_for(lambda: data.channel(NAME).latest.repomd == new)
 
 
+def test_a_miss_counts_once_and_is_recent_for_30_days(data, client, monkeypatch):
+    sync(data, NAME)
+    (data.channel(NAME).folder / "misses").write_bytes(struct.pack("<2Q", 5, 2))  # as released
+    for repomd in (UNKNOWN, UNKNOWN, "e" * 64, data.channel(NAME).latest.repomd):
+        client.get(AT + repomd)
+    assert read_misses(data.channel(NAME)) == (7, 5, 2)
+    assert "Misses in 30 days</dt><dd>2</dd>" in client.get("/channels/r/c").text
+    later = time.time() + 31 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert read_misses(data.channel(NAME)) == (7, 5, 0)
+
+
 def test_once_the_scheduler_has_gone_a_miss_is_final(data, client):
     with watching(data):
         pass
     wait_for(lambda: client.post(HOOK, headers=ADMIN).status_code == 409)
     reply = client.get(AT + UNKNOWN)
     assert (reply.status_code, is_pending(reply)) == (404, False)
-    assert read_misses(data.channel(NAME)) == (1, 1)
+    assert read_misses(data.channel(NAME)) == (1, 1, 1)
 
 
 @pytest.fixture

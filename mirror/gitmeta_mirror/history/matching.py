@@ -1,0 +1,64 @@
+"""What the text in a search or a filter matches. Case never counts."""
+
+import fnmatch
+import json
+import re
+
+from gitmeta_mirror.history.shapes import AdvisoryInfo, PackageInfo
+from gitmeta_mirror.rpm.advisories import Advisory
+from gitmeta_mirror.rpm.changes import Package
+
+
+def _has_every_word(*columns: str) -> str:
+    """Make an SQL condition. Unlike LIKE, instr gives no character of a user's text a meaning."""
+    has = " OR ".join(f"instr(lower({column}), lower(word))" for column in columns)
+    words = "SELECT value AS word FROM json_each(:words)"
+    return f"NOT EXISTS (SELECT 1 FROM ({words}) WHERE NOT ({has}))"
+
+
+# These take `sql_words`. The first only narrows the rows down for `package_matches`.
+PACKAGE_MAY_MATCH = _has_every_word("name", "summary", "version", "release", "arch")
+ADVISORY_MATCHES = _has_every_word("id", "type", "severity", "title", "cves", "packages")
+
+
+def sql_words(text: str, of_packages: bool = False) -> str:
+    """Return the parts of the text that a matching row must hold, as JSON."""
+    letters = re.findall("[a-z]+", " ".join(_words(text)))
+    return json.dumps(letters if of_packages else _parts(text))
+
+
+def package_matches(package: Package | PackageInfo, text: str, summary: str = "") -> bool:
+    """Whether each word is in the name or `summary`, or names the package as dnf would take it.
+
+    A later word may also be the version or the architecture, as in `mold 2.37.1`.
+    """
+    name, arch, version = package.name.lower(), package.arch.lower(), package.version.lower()
+    nevras = package.nevra.lower(), f"{name}-{version}-{package.release.lower()}.{arch}"
+
+    def fits(word: str) -> bool:
+        if word in name or word in summary.lower() or word == f"{name}.{arch}":
+            return True
+        if "*" in word or "?" in word:
+            glob = word.replace("[", "[[]")
+            return any(fnmatch.fnmatchcase(x, glob) for x in (name, f"{name}.{arch}", *nevras))
+        return any(nevra.startswith(word) for nevra in nevras)
+
+    words = _words(text)
+    return all(fits(word) or (n and word in (version, arch)) for n, word in enumerate(words))
+
+
+def advisory_matches(advisory: Advisory | AdvisoryInfo | None, text: str) -> bool:
+    """Whether the advisory holds each word, as `ADVISORY_MATCHES` says of a row."""
+    if advisory is None:
+        return False
+    fields = advisory.id, advisory.type, advisory.severity, advisory.title
+    whole = " ".join((*fields, *advisory.cves, *advisory.packages)).lower()
+    return all(part.lower() in whole for part in _parts(text))
+
+
+def _words(text: str) -> list[str]:
+    return [word.removesuffix(".rpm") or word for word in text.lower().split()]
+
+
+def _parts(text: str) -> list[str]:
+    return text.replace("*", " ").split()
