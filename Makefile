@@ -1,6 +1,7 @@
 # Every target installs what it needs: system packages (with sudo, if any is missing) and .venv.
 
 PYTHON ?= python3
+VERSION := $(shell sed -n 's/^__version__ = "\([^"]*\)".*/\1/p' format/gitmeta_format/__init__.py)
 VENV = .venv
 VENV36 = .venv36
 VENV_LOWEST = .venv-lowest

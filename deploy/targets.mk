@@ -6,7 +6,7 @@ IMAGE_FOLDER ?= build/image
 
 image: setup
 	scripts/install-packages buildah mmdebstrap
-	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" deploy/build-image "$(IMAGE_FOLDER)"
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" deploy/build-image "$(IMAGE_FOLDER)" $(VERSION)
 
 test-image: image bytecode
 	scripts/install-packages dnf rpm createrepo-c

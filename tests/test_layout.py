@@ -4,6 +4,7 @@ import ast
 import importlib
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -102,3 +103,12 @@ def test_public_names():
     assert len(rows) > 10
     for module, names in rows:
         assert set(re.findall(r"\w+", names)) <= set(dir(importlib.import_module(module)))
+
+
+@pytest.mark.parametrize("side", ["format mirror service cli", "format yum-plugin/gitmeta_client"])
+def test_a_class_name_has_one_meaning(side):
+    paths = (path for folder in side.split() for path in (CHECKOUT / folder).rglob("*.py"))
+    names = Counter(
+        name for path in paths for name in re.findall(r"^class _?(\w+)", path.read_text(), re.M)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

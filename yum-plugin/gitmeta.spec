@@ -37,8 +37,9 @@
 %endif
 
 Name:           gitmeta
-Version:        1.0.0
-Release:        3%{?dist}
+# `make rpm` fills in the version, from gitmeta_format/__init__.py.
+Version:        0
+Release:        1%{?dist}
 Summary:        RPM repository metadata by git
 License:        LicenseRef-unspecified
 Source0:        %{name}-%{version}.tar.gz
@@ -134,9 +135,11 @@ from gitmeta_client.cli import main
 
 sys.exit(main())
 END
+# On Leap 15 that is /usr/lib.
+sed -i 's,/usr/libexec/,%{_libexecdir}/,' yum-plugin/etc/gitmeta-refresh.service
 %if %{with dnf5}
 %{?set_build_flags}
-make %{?_smp_mflags} -C yum-plugin/dnf5 PYTHON=%{__python3}
+make %{?_smp_mflags} -C yum-plugin/dnf5 PYTHON=%{__python3} VERSION=%{version}
 %endif
 
 %install

@@ -1,7 +1,7 @@
 # The client's RPMs, and their tests with real package managers. The Makefile includes this file.
 
 RPM_SPEC = yum-plugin/gitmeta.spec
-RPM_NAME = gitmeta-$(shell sed -n 's/^Version: *//p' $(RPM_SPEC))
+RPM_NAME = gitmeta-$(VERSION)
 RPM_TOP = $(CURDIR)/build/rpm
 DNF4_ROOTS ?= $(CURDIR)/build/debian
 DNF5_ROOT ?= $(CURDIR)/build/dnf5-root
@@ -22,7 +22,8 @@ rpm:
 	mkdir -p "$(RPM_TOP)/SOURCES" dist/rpm
 	tar -czf "$(RPM_TOP)/SOURCES/$(RPM_NAME).tar.gz" --exclude=__pycache__ --owner=0 --group=0 \
 		--transform='s,^,$(RPM_NAME)/,' format/gitmeta_format yum-plugin
-	rpmbuild -ba --quiet --define '_topdir $(RPM_TOP)' $(RPM_SPEC)
+	sed 's/^Version: .*/Version:        $(VERSION)/' $(RPM_SPEC) >"$(RPM_TOP)/gitmeta.spec"
+	rpmbuild -ba --quiet --define '_topdir $(RPM_TOP)' "$(RPM_TOP)/gitmeta.spec"
 	cp "$(RPM_TOP)"/RPMS/*/*.rpm "$(RPM_TOP)"/SRPMS/*.rpm dist/rpm/
 
 test-rpm: setup rpm

@@ -26,7 +26,6 @@ from gitmeta_format.repomd import REPOMD_PATH
 MAKECACHE = ("makecache", "--refresh")
 SEARCH = ("search", "--refresh", "lib")
 NO_PLUGINS = "--noplugins"
-DEFAULT_SHAPE = Shape(10, 50)
 
 
 def unavailable() -> str | None:

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
-import createrepo_c
-
 from gitmeta_bench.series import Snapshot
-from gitmeta_bench.tools import run
+from gitmeta_bench.tools import createrepo_library, run
 
 TOOLS = ("makedeltarpm", "applydeltarpm")
 
@@ -88,7 +86,7 @@ def prestodelta(drpms: list[Drpm]) -> Iterator[bytes]:
 
 def _last_builds(snapshot: Snapshot) -> dict[tuple[str, str], Rpm]:
     paths = snapshot.folder.rglob("*.rpm")
-    headers = [(createrepo_c.package_from_rpm(str(path)), path) for path in sorted(paths)]
+    headers = [(createrepo_library().package_from_rpm(str(path)), path) for path in sorted(paths)]
     return {
         (rpm.name, rpm.arch): Rpm(rpm.name, rpm.arch, (rpm.epoch, rpm.version, rpm.release), path)
         for rpm, path in sorted(headers, key=lambda header: header[0].time_build)

@@ -6,7 +6,6 @@ large enough for a prestodelta of over 400 kB.
 
 from pathlib import Path
 
-import createrepo_c
 import matplotlib
 
 from gitmeta_bench import drpm, tools
@@ -18,6 +17,7 @@ from gitmeta_bench.records import Spool
 from gitmeta_bench.results import PrestoCase, PrestoWay
 from gitmeta_bench.rpms import build_rpm
 from gitmeta_bench.series import Series, Snapshot
+from gitmeta_bench.tools import createrepo_library
 from gitmeta_bench.walk import one_update
 
 _FONT = "stix-size-fonts"
@@ -43,6 +43,7 @@ def _font_upgrade(folder: Path) -> drpm.Upgrade:
 
 
 def _primary_record(rpm: drpm.Rpm) -> str:
+    createrepo_c = createrepo_library()
     package = createrepo_c.package_from_rpm(str(rpm.path), location_href=rpm.path.name)
     return str(createrepo_c.xml_dump_primary(package))
 

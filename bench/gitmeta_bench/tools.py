@@ -1,11 +1,15 @@
 """Running the outside programs that the harness depends on."""
 
+import functools
+import importlib
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from gitmeta_format.errors import GitmetaError
 
@@ -56,3 +60,15 @@ def run(
 def script(name: str) -> Path:
     """One of gitmeta's own commands, from the same installation as the harness."""
     return Path(sysconfig.get_path("scripts"), name)
+
+
+@functools.cache
+def createrepo_library() -> Any:
+    """Import createrepo_c. Another process tries first, since in FIPS mode its wheel aborts."""
+    if run([sys.executable, "-c", "import createrepo_c"], check=False).returncode:
+        raise ToolError(
+            "this measurement needs the Python library createrepo_c, which does not load; "
+            "in FIPS mode, build it with `pip install --force-reinstall --no-binary createrepo_c "
+            "createrepo_c`"
+        )
+    return importlib.import_module("createrepo_c")

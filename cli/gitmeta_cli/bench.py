@@ -1,4 +1,4 @@
-"""The benchmark commands. They import the harness only when run, as matplotlib is slow to load."""
+"""The benchmark commands. They import the harness only when run, so that `--help` is quick."""
 
 import dataclasses
 import signal

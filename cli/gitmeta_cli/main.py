@@ -11,6 +11,7 @@ import click
 import gitmeta_cli
 from gitmeta_cli.options import data_options
 from gitmeta_cli.output import report_error
+from gitmeta_format import __version__
 from gitmeta_format.errors import GitmetaError
 
 
@@ -39,7 +40,7 @@ class _Commands(Mapping[str, click.Command]):
     commands=_Commands(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(package_name="gitmeta")
+@click.version_option(__version__)
 @data_options
 def gitmeta() -> None:
     """Mirror RPM repository metadata into git, and serve it in kilobytes."""

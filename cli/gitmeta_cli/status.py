@@ -35,7 +35,10 @@ def status_command(data: Data, name: ChannelName | str | None, as_json: bool) ->
 
 
 def _with_incomplete_tags(data: Data, state: ChannelState) -> ChannelState:
-    """Counting RPMs takes too long for the service's status, so only this command does it."""
+    """Add the tags that lack RPMs.
+
+    Counting RPMs takes too long for the service's status, so only this command does it.
+    """
     with contextlib.suppress(GitmetaError):  # then the state has the cause already
         if problems := incomplete_problems(data, data.channel(state.name)):
             return replace(state, error="; ".join(filter(None, [state.error, problems[0]])))

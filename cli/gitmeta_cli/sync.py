@@ -31,7 +31,7 @@ from gitmeta_mirror.jobs.webhooks import start_sending
 from gitmeta_mirror.settings import TreeSettings
 
 _log = logging.getLogger(__name__)
-_Step = Callable[[ChannelName, SyncOptions], Outcome]
+_SyncOne = Callable[[ChannelName, SyncOptions], Outcome]
 
 
 @click.command("sync")
@@ -84,8 +84,8 @@ def sync_command(
 
 def _sync_all(data: Data, only: ChannelName | str | None, options: SyncOptions) -> list[bool]:
     """Sync each channel and tree, also after a failure, and return which of them worked."""
-    step = functools.partial(sync, data)
-    worked = [_sync_once(step, name, options) for name in configured_channels(data, only)]
+    sync_one = functools.partial(sync, data)
+    worked = [_sync_once(sync_one, name, options) for name in configured_channels(data, only)]
     return worked + [_sync_tree(data, tree, options) for tree in data.settings.trees if not only]
 
 
@@ -108,10 +108,10 @@ def _follow_primary(data: Data, only: ChannelName | str | None, options: SyncOpt
     return [_sync_once(functools.partial(follow, data, listed), name, options) for name in names]
 
 
-def _sync_once(step: _Step, name: ChannelName, options: SyncOptions) -> bool:
+def _sync_once(sync_one: _SyncOne, name: ChannelName, options: SyncOptions) -> bool:
     try:
         with progress_bar() as progress:
-            outcome = step(name, dataclasses.replace(options, progress=progress))
+            outcome = sync_one(name, dataclasses.replace(options, progress=progress))
     except (GitmetaError, OSError) as error:
         report_error(f"{name}: {error}")
         return False

@@ -45,7 +45,7 @@ def tag_command(
 ) -> None:
     """List the tags of NAME, show TAG, or point TAG at SNAPSHOT.
 
-    NAME is RELEASE, whose channels then move in one step, or RELEASE/CHANNEL. SNAPSHOT is another
+    NAME is RELEASE, whose channels then move together, or RELEASE/CHANNEL. SNAPSHOT is another
     tag, a date, `latest`, or on a channel an id. `gitmeta tag RELEASE prod staging` promotes, and
     `gitmeta tag RELEASE prod prod~1` takes that back.
     """

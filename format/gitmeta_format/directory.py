@@ -23,8 +23,8 @@ WITHHELD_HEADER = "Gitmeta-Withheld"
 _ABOUT_THE_MACHINE = ("cc", "content", "countme", "country", "infra", "protocol")
 
 
-class Listing(NamedTuple):
-    """One channel."""
+class DirectoryEntry(NamedTuple):
+    """One channel, as the directory lists it."""
 
     names: Sequence[str]  # RELEASE/CHANNEL: today's first, then the former ones
     origin: str  # the start of its first snapshot's id, which no rename changes
@@ -45,21 +45,21 @@ def url_digest(url: str, is_list: bool = False) -> str:
     return sha256(json.dumps([host, path, sorted(query) if is_list else []]).encode())[:16]
 
 
-def render_directory(listings: Iterable[Listing]) -> bytes:
+def render_directory(listings: Iterable[DirectoryEntry]) -> bytes:
     channels = [listing._asdict() for listing in listings]
     return json.dumps({"gitmeta": FORMAT_VERSION, "channels": channels}).encode() + b"\n"
 
 
-def parse_directory(raw: bytes) -> List[Listing]:
-    """Unknown keys are skipped, so that a later release can add some."""
+def parse_directory(raw: bytes) -> List[DirectoryEntry]:
+    """Parse a directory. Unknown keys are skipped, so that a later release can add some."""
     try:
         document = json.loads(raw.decode())
         check_format(document["gitmeta"])
         return [
-            Listing(
+            DirectoryEntry(
                 [str(parse_channel(name)) for name in [each["names"][0], *each["names"][1:]]],
                 str(each["origin"]),
-                *(list(map(str, each[key])) for key in Listing._fields[2:]),
+                *(list(map(str, each[key])) for key in DirectoryEntry._fields[2:]),
             )
             for each in document["channels"]
         ]

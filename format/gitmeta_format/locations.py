@@ -59,7 +59,7 @@ class Location(NamedTuple):
 
 
 def clean_path(path: str) -> str:
-    """Clients differ in whether they escape and shorten an href; this is the same for all."""
+    """Bring an href into one form, however a client has escaped or shortened it."""
     return posixpath.normpath(unquote(path).lstrip("/"))
 
 

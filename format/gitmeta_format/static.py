@@ -4,7 +4,7 @@
     static/CHANNEL/VIEW/at/NAME      a pointer, by tag, snapshot id or SHA-256 of repomd.xml
     static/CHANNEL/VIEW/packs/NAME   xz of a commit id, a newline, and a git pack that ends there
 
-A step is a pack named after the commit that it starts from and the snapshots that it spans, so
+A delta is a pack named after the commit that it starts from and the snapshots that it spans, so
 a client needs no index to find its way. A root pack holds the little that a snapshot has beyond
 the files that dnf downloads, so a client can make its first commit from dnf's own cache.
 """
@@ -15,11 +15,12 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 from gitmeta_format.errors import BadData
 from gitmeta_format.tree import FORMAT_VERSION, VIEWS, check_format
 
-LONGEST_STEP = 64
-MOST_STEPS_BACK = 8
+LONGEST_DELTA = 64
+MOST_DELTAS_BACK = 8
 LOOKUP_FOLDER = "lookup"  # at the server's root: lookup/SHA256 holds RELEASE/CHANNEL
 POLL_HEADER = "Gitmeta-Poll"  # 1 asks the server to poll upstream on a miss, and 0 asks it not to
 
+_MOVE_KEY = "step"  # what format 1 calls a pointer's move
 _FIELDS = {
     "commit": r"[0-9a-f]{40}",
     "sequence": r"[0-9]{1,9}",
@@ -29,7 +30,7 @@ _FIELDS = {
     "base": r"[0-9]{1,9}( [0-9a-f]{16}){1,3}",
     "direct": r"[0-9a-f]{16}( [0-9a-f]{16})*",
     "packages": r"1",
-    "step": r"[A-Za-z0-9][A-Za-z0-9-]{0,99}",
+    _MOVE_KEY: r"[A-Za-z0-9][A-Za-z0-9-]{0,99}",
     "origin": r"[0-9a-f]{16}",
 }
 
@@ -46,11 +47,11 @@ class Pointer(NamedTuple):
     sequence: int
     repomd: str  # SHA-256
     checked: int = 0  # head only: when the server last heard from upstream
-    oldest: int = 0  # head only: the first snapshot that steps still start from
+    oldest: int = 0  # head only: the first snapshot that deltas still start from
     base: Optional[Base] = None  # head only
     direct: Tuple[str, ...] = ()  # tags only: commits that have a pack straight to this one
     packages: bool = False  # whether the server keeps this channel's packages
-    step: str = ""  # a selector for a tag's move, once its channels have moved together
+    move: str = ""  # a selector for a tag's move, once its channels have moved together
     origin: str = ""  # where a pin may lead: the channel's identity, as the directory lists it
 
 
@@ -66,7 +67,7 @@ def pointer_path(channel: str, view: str, selector: str) -> str:
     return f"{channel}/{view}/at/{selector}"
 
 
-def step_path(channel: str, view: str, start: str, span: int) -> str:
+def delta_path(channel: str, view: str, start: str, span: int) -> str:
     return f"{channel}/{view}/packs/{short(start)}.{'f' if span > 0 else 'b'}{abs(span)}.xz"
 
 
@@ -83,25 +84,25 @@ def base_paths(channel: str, base: Base) -> List[str]:
 
 
 def spans_into(sequence: int) -> List[int]:
-    """The steps that end at a snapshot: 1 always, 2 at every second, 4 at every fourth..."""
-    spans = (1 << power for power in range(LONGEST_STEP.bit_length()))
+    """The deltas that end at a snapshot: 1 always, 2 at every second, 4 at every fourth..."""
+    spans = (1 << power for power in range(LONGEST_DELTA.bit_length()))
     return [span for span in spans if sequence % span == 0 and span < sequence]
 
 
 def spans_from(sequence: int) -> List[int]:
-    """The steps that start at a snapshot, once the channel has grown that far."""
-    return spans_into(sequence + 2 * LONGEST_STEP)
+    """The deltas that start at a snapshot, once the channel has grown that far."""
+    return spans_into(sequence + 2 * LONGEST_DELTA)
 
 
 def route(start: int, end: int) -> Optional[List[int]]:
     """The spans that lead from one sequence number to another; None if there is no way."""
     if start > end:
-        return [-1] * (start - end) if start - end <= MOST_STEPS_BACK else None
-    if end - start > LONGEST_STEP * 16:
+        return [-1] * (start - end) if start - end <= MOST_DELTAS_BACK else None
+    if end - start > LONGEST_DELTA * 16:
         return None
     spans = []
     while start < end:
-        span = LONGEST_STEP
+        span = LONGEST_DELTA
         while start % span or start + span > end:
             span //= 2
         spans.append(span)
@@ -113,7 +114,7 @@ def render_pointer(pointer: Pointer) -> bytes:
     base = pointer.base
     fields: Dict[str, object] = {
         "gitmeta": FORMAT_VERSION,
-        **pointer._asdict(),
+        **{_MOVE_KEY if key == "move" else key: value for key, value in pointer._asdict().items()},
         "base": base and " ".join([str(base.sequence), *base.layers]),
         "direct": " ".join(pointer.direct),
         "packages": int(pointer.packages),
@@ -143,6 +144,6 @@ def parse_pointer(raw: bytes) -> Pointer:
         base=Base(int(base[0]), tuple(base[1:])) if base else None,
         direct=tuple(fields.get("direct", "").split()),
         packages="packages" in fields,
-        step=fields.get("step", ""),
+        move=fields.get(_MOVE_KEY, ""),
         origin=fields.get("origin", ""),
     )

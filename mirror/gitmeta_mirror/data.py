@@ -101,7 +101,10 @@ class Data:
             return False
 
     def may_be_private(self, name: str) -> bool:
-        """Ask this before a release is copied elsewhere. The last --config counts too."""
+        """Whether these settings or the last --config make the release private.
+
+        Ask before an export.
+        """
         return self.is_private(name) or any(s.release(name).private for s in self.every_settings())
 
     def make_private(self, name: str) -> None:
@@ -144,7 +147,10 @@ class Data:
             privacy.make_private(release)
 
     def lock_file(self, name: str) -> Path:
-        """It lies outside the release's folder, which a rename or a retire takes away."""
+        """Return the path of a release's lock.
+
+        It lies outside the release's folder, which a rename or a retire takes away.
+        """
         (self.folder / "locks").mkdir(parents=True, exist_ok=True)
         return self.folder / "locks" / name
 
@@ -245,7 +251,9 @@ class Data:
 
 
 def open_data(folder: Path, settings_file: Path | None = None) -> Data:
-    """Without `settings_file`, settings come from gitmeta.toml in the folder.
+    """Open a data folder, and read its settings.
+
+    Without `settings_file`, settings come from gitmeta.toml in the folder.
 
     If that is not there either, they come from the file that was last given, if it can be read.
     """

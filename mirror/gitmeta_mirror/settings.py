@@ -87,7 +87,7 @@ Glob = Annotated[str, AfterValidator(_glob)]
 AdminName = Annotated[str, Field(pattern=r"^\w[\w .@+-]{0,99}$")]
 
 
-class _Table(BaseModel):
+class _SettingsTable(BaseModel):
     model_config = ConfigDict(
         defer_build=True,
         extra="forbid",
@@ -97,7 +97,7 @@ class _Table(BaseModel):
     )
 
 
-class ChannelDefaults(_Table):
+class ChannelDefaults(_SettingsTable):
     """The keys that channels can share. Those that dnf also has mean what they mean there."""
 
     variables: dict[str, str] = Field(default={}, repr=False)  # for the URLs in a mirror list
@@ -141,7 +141,7 @@ class ChannelSettings(ChannelDefaults):
         return self
 
 
-class ReleaseSettings(_Table):
+class ReleaseSettings(_SettingsTable):
     """A release with a token or a user is private."""
 
     tokens: Annotated[tuple[Secret, ...], _as_list] = ()
@@ -157,7 +157,7 @@ class ReleaseSettings(_Table):
 
     @property
     def opens(self) -> bool:
-        """Whether the table says that there are no logins. One with only other keys does not."""
+        """Whether the table makes its release public, by being empty or by listing no login."""
         keys = self.model_fields_set
         return not self.private and (not keys or not keys.isdisjoint({"tokens", "users"}))
 
@@ -174,7 +174,7 @@ class ReleaseSettings(_Table):
         return self.model_copy(update=taken)
 
 
-class AdminToken(_Table):
+class AdminToken(_SettingsTable):
     """A token that may make changes over REST, in some releases and of some kinds."""
 
     token: Secret
@@ -190,7 +190,7 @@ def _unlimited(token: object) -> object:
     return token if isinstance(token, dict | AdminToken) else {"token": token, **everything}
 
 
-class ServerSettings(_Table):
+class ServerSettings(_SettingsTable):
     url: WebUrl | None = None
     peers: Annotated[tuple[WebUrl, ...], _as_list] = ()
     primary: WebUrl | None = Field(default=None, repr=False)
@@ -221,7 +221,7 @@ class ServerSettings(_Table):
         return self
 
 
-class WebhookSettings(_Table):
+class WebhookSettings(_SettingsTable):
     """An address that is told of new snapshots and tag moves."""
 
     url: WebUrl = Field(repr=False)
@@ -232,7 +232,7 @@ class WebhookSettings(_Table):
     sslcacert: Path | None = None
 
 
-class TreeSettings(_Table):
+class TreeSettings(_SettingsTable):
     """A folder whose repositories are all mirrored, and which receives the static files."""
 
     path: Path
@@ -242,7 +242,7 @@ class TreeSettings(_Table):
     interval: Seconds = DEFAULT_INTERVAL
 
 
-class LimitSettings(_Table):
+class LimitSettings(_SettingsTable):
     repomd_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.repomd_bytes)
     download_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.download_bytes)
     open_bytes: ByteSize = ByteSize(DEFAULT_LIMITS.open_bytes)
@@ -253,7 +253,7 @@ class LimitSettings(_Table):
         return Limits(**dict(self))
 
 
-class Settings(_Table):
+class Settings(_SettingsTable):
     server: ServerSettings = ServerSettings()
     limits: LimitSettings = LimitSettings()
     releases: dict[ReleaseKey, ReleaseSettings] = {}

@@ -63,8 +63,8 @@ def index_file(kind: str, release: str, channel: str, selector: str, name: str) 
     if kept_packages.keeps_packages(data(), opened):
         kept_packages.mark_used(opened, snapshot)
     response = revalidated_text(body)
-    if name == REPOMD_FILE and move and move.step:
-        response.headers[MOVE_HEADER] = move.step
+    if name == REPOMD_FILE and move and move.joint_selector:
+        response.headers[MOVE_HEADER] = move.joint_selector
     return response
 
 

@@ -31,7 +31,7 @@ _FINISH_SECONDS = 600  # after a reload, for the replies that the old workers ha
 _log = logging.getLogger("gunicorn.error")
 
 
-class _Worker(ThreadWorker):  # type: ignore[misc]
+class _GunicornWorker(ThreadWorker):  # type: ignore[misc]
     """Takes in a crowd before it serves the costly requests, since cheap ones may queue behind."""
 
     def accept(self, listener: Any) -> None:
@@ -97,7 +97,7 @@ def serve(data: Data, bind: str, workers: int, access_log: bool = False) -> None
     options: dict[str, object] = {
         "bind": bind,
         "workers": workers,
-        "worker_class": _Worker,
+        "worker_class": _GunicornWorker,
         "threads": _THREADS,
         "worker_connections": 2 * _THREADS,  # the other half may idle between requests
         "limit_request_line": 8190,  # a slice's URL may be long

@@ -24,7 +24,10 @@ _CACHED_SECONDS = 3600  # as in nginx.conf; a signature changes with the server'
 
 @routes.route("", methods=["GET", "POST"])
 def repo_file(release: str, selector: str) -> Response:
-    """A POST has the output of `rpm -qa` as its body. The file holds no secret."""
+    """Serve a slice's .repo file.
+
+    A POST has the output of `rpm -qa` as its body. The file holds no secret.
+    """
     opened, query = open_release(release), request.args
     for name in (name for name in query if name not in _OPTIONS):
         raise UsageError(f"a slice has no option {name[:40]!r}; it has {', '.join(_OPTIONS)}")

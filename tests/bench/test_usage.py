@@ -1,26 +1,49 @@
+import os
 import sys
 
 import pytest
 
+from gitmeta_bench import usage
 from gitmeta_bench.tools import ToolError
 from gitmeta_bench.usage import disk_bytes, measure
 
 from .helpers import noise
 
+# Each of two processes takes its memory and says so. Both then wait until it has been sampled.
 HOLD = """
-import os, time
+import os, sys
 child = os.fork()
-memory = b"x" * (40_000_000 if child else 60_000_000)
-os.wait() if child else time.sleep(0.7)
+memory = b"x" * int(sys.argv[1 if child else 2])
+open("parent" if child else "child", "w")
+os.wait() if child else open("sampled")
 """
 
 
-def test_memory_is_the_sum_over_the_process_tree():
-    assert 100e6 < measure([sys.executable, "-S", "-c", HOLD]).peak_memory_bytes < 140e6
+@pytest.fixture
+def peak_of(tmp_path, monkeypatch):
+    def sample(pid):
+        is_held = (tmp_path / "parent").exists() and (tmp_path / "child").exists()
+        size = memory(pid)
+        if is_held:
+            os.close(os.open(tmp_path / "sampled", os.O_RDWR))  # which lets the reader's open end
+        return size
+
+    def peak_of(*sizes):
+        return measure([sys.executable, "-S", "-c", HOLD, *sizes], cwd=tmp_path).peak_memory_bytes
+
+    memory = usage._memory
+    os.mkfifo(tmp_path / "sampled")
+    monkeypatch.setattr(usage, "_memory", sample)
+    return peak_of
 
 
-def test_the_harness_own_memory_is_not_charged_to_the_client():
-    assert measure(["sleep", "0.05"]).peak_memory_bytes < 10e6
+def test_memory_is_the_sum_over_the_process_tree(peak_of):
+    assert 100e6 < peak_of(40_000_000, 60_000_000) < 140e6
+
+
+def test_the_harness_own_memory_is_not_charged_to_the_client(peak_of):
+    ballast = b"x" * 100_000_000
+    assert 0 < peak_of(1, 1) < len(ballast) / 3
 
 
 def test_a_failing_client_is_an_error_and_not_a_figure():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gitmeta_format import __version__
 from tests.support import repos
 from tests.support import server as server_module
 from tests.support.server import run
@@ -47,4 +48,7 @@ def test_installed(way, server, tmp_path, monkeypatch):
     server.run("sync", "r/c", "--from", repos.write_repo(tmp_path / "upstream", files))
     run(venv / "bin/gitmeta-client", "pull", server.start().source(), "out")
     assert repos.read_repo("out") == files
+    assert list(site.glob(f"gitmeta-{__version__}.dist-info"))
+    for command in ("gitmeta", "gitmeta-client"):
+        assert run(venv / "bin" / command, "--version").stdout.split()[-1] == __version__
     assert (venv / "share/gitmeta/dnf4/gitmeta.py").exists()

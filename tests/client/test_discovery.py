@@ -36,7 +36,7 @@ def test_deltas_come_from_whichever_mirror_is_in_use_with_its_login(host, histor
         assert host.run(repo).verified
         assert host.holds(repo, history.files(day))
         assert all(request.headers["Authorization"] for request in site.log)
-    assert len(site.take_log()) == 4  # repomd.xml, two pointers and a step
+    assert len(site.take_log()) == 4  # repomd.xml, two pointers and a delta
     assert read_state(repo.store).fetched_bytes < 12000
 
 

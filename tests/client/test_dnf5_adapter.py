@@ -4,7 +4,7 @@ import pytest
 
 from gitmeta_client.dnf5.command import parse_command
 from gitmeta_client.dnf5.question import wanted_types
-from gitmeta_client.dnf5.records import Record, parse_records, render_records
+from gitmeta_client.dnf5.records import Fields, parse_records, render_records
 from gitmeta_client.host.repofiles import RepoFiles
 from gitmeta_format.errors import UsageError
 
@@ -41,9 +41,9 @@ def test_setopt_gives_gitmeta_keys_to_the_repositories_that_it_matches():
 
 
 def test_a_value_stays_one_value_whatever_it_holds():
-    records = [Record(url=["http://a/b,c d=e\n", ""], id=["f"]), Record(), Record(id=["g"])]
+    records = [Fields(url=["http://a/b,c d=e\n", ""], id=["f"]), Fields(), Fields(id=["g"])]
     assert parse_records(render_records(records)) == records
-    assert render_records([Record(log=["a\0\0load=usual"])]) == b"log=aload=usual\0\0"
+    assert render_records([Fields(log=["a\0\0load=usual"])]) == b"log=aload=usual\0\0"
     assert parse_records(b"id=a\0\0id=b\0") == [{"id": ["a"]}]
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import select
+import ssl
 import sys
 import threading
 import time
@@ -139,14 +141,17 @@ def test_a_client_certificate_may_be_asked_for_after_the_handshake(make_site, ce
     def ask_late(handler):
         handler.connection.verify_client_post_handshake()
         handler.wfile.write(b"HTTP/1.0 ")
-        handler.connection.settimeout(0.05)
-        for _ in range(200):
-            with contextlib.suppress(OSError):
-                handler.connection.recv(1)  # which takes in the certificate
-            with contextlib.suppress(ValueError):
-                if handler.connection.getpeercert():
-                    handler.wfile.write(b"200 OK\r\nContent-Length: 4\r\n\r\ntext")
+        handler.connection.setblocking(False)
+        while not has_certificate(handler.connection):
+            select.select([handler.connection], [], [])
+            with contextlib.suppress(ssl.SSLWantReadError):
+                if not handler.connection.recv(1):  # which takes in the certificate
                     return
+        handler.wfile.write(b"200 OK\r\nContent-Length: 4\r\n\r\ntext")
+
+    def has_certificate(connection):
+        with contextlib.suppress(ValueError):  # the second handshake is under way
+            return connection.getpeercert()
 
     tls = certificate.server_context()
     tls.post_handshake_auth = True

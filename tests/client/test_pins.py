@@ -39,11 +39,11 @@ def test_what_cannot(text):
     assert not may_be_pinned(text)
 
 
-def tag(mirror, name, snapshot, step=""):
+def tag(mirror, name, snapshot, move=""):
     """Give the static mirror a tag, as the server would."""
     at = mirror.folder / "git/r.git/static/c/files/at"
-    pointer = parse_pointer((at / snapshot).read_bytes())._replace(step=step)
-    for selector in filter(None, [name, step]):
+    pointer = parse_pointer((at / snapshot).read_bytes())._replace(move=move)
+    for selector in filter(None, [name, move]):
         (at / selector).write_bytes(render_pointer(pointer))
     directory = mirror.folder / DIRECTORY_PATH
     (listing,) = parse_directory(directory.read_bytes())
@@ -154,14 +154,14 @@ class TestReleaseStep:
         options = {"gitmeta": f"{mirror.source}@prod", "gitmeta_trust": "1"}
         return [host.repo(dead_url(), id=id, **options) for id in "ab"]
 
-    def steps(self, pair):
-        return [Output(repo.cache).receipt.step for repo in pair]
+    def moves(self, pair):
+        return [Output(repo.cache).receipt.move for repo in pair]
 
     def test_a_fresh_cache_follows_an_expired_one(self, host, history, mirror, pair):
         host.session().prepare_all([(repo, Need.NOW) for repo in pair])
         tag(mirror, "prod", history.ids[3], "move-2")
         host.session().prepare_all(list(zip(pair, [Need.FRESH, Need.NOW])))
-        assert self.steps(pair) == ["move-2", "move-2"]
+        assert self.moves(pair) == ["move-2", "move-2"]
         assert host.holds(pair[0], history.files(3))
 
     def test_so_does_one_from_before_the_tag_was_release_wide(self, host, history, mirror, pair):
@@ -169,7 +169,7 @@ class TestReleaseStep:
         host.session().prepare_all([(repo, Need.NOW) for repo in pair])
         tag(mirror, "prod", history.ids[3], "move-2")
         host.session().prepare_all(list(zip(pair, [Need.FRESH, Need.NOW])))
-        assert self.steps(pair) == ["move-2", "move-2"]
+        assert self.moves(pair) == ["move-2", "move-2"]
 
     def test_a_mix_that_earlier_runs_left_is_mended_or_refused(self, host, history, mirror, pair):
         host.run(pair[0])
@@ -178,7 +178,7 @@ class TestReleaseStep:
         answers = host.session().prepare_all([(repo, Need.CACHE_ONLY) for repo in pair])
         assert all("different moves of its tag" in str(answer) for answer in answers)
         host.session().prepare_all([(repo, Need.FRESH) for repo in pair])
-        assert self.steps(pair) == ["move-2", "move-2"]
+        assert self.moves(pair) == ["move-2", "move-2"]
 
 
 def test_kept_packages_follow_a_new_url_and_its_query_stays_out(host, history, mirror, make_site):

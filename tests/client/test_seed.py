@@ -105,7 +105,7 @@ def test_a_type_that_dnf_did_not_download_is_fetched_alone(host, history, upstre
     assert fetched(repo) < DELTA_BYTES
 
 
-def test_a_store_without_the_unwanted_types_goes_on_by_steps(host, history, mirror, upstream_on):
+def test_a_store_without_the_unwanted_types_goes_on_by_deltas(host, history, mirror, upstream_on):
     repo = host.repo(upstream_on(3), gitmeta=mirror.source, types=("primary", "other"))
     host.download(repo, history.days[2])
     for day in (3, 4):

@@ -74,7 +74,7 @@ def test_only_the_needed_view_is_fetched_and_a_wider_one_is_a_delta(history, cli
 
 
 @pytest.mark.parametrize("status", [403, 404])
-def test_a_missing_step_falls_to_git(history, client, make_site, status):
+def test_a_missing_delta_falls_to_git(history, client, make_site, status):
     client.pull(f"{history.server.source()}@{history.ids[-2]}")
     front = make_site()
     front.on("", lambda h: h.reply(307, headers={"Location": history.server.url + h.path}))

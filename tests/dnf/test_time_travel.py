@@ -29,7 +29,7 @@ def served(server, upstream, repodata, key):
         shutil.copytree(folder, upstream.folder)
         sync(data, NAME, SyncOptions(date=parse_time(f"2026-01-0{version}")))
         if version == 1:
-            kept_packages.fetch_all(data, data.channel(NAME), data.channel(NAME).latest)
+            kept_packages.secure(data, data.channel(NAME), data.channel(NAME).latest)
     assert [path.name for path in upstream.folder.glob("*.rpm")] == ["hello-2-1.noarch.rpm"]
     upstream.take_log()
     return server.start("--workers=1")

@@ -6,7 +6,7 @@ from gitmeta_format.static import Base, Pointer, parse_pointer, render_pointer, 
 POINTER = Pointer("a" * 40, 7, "b" * 64, 5, 2, Base(4, ("c" * 16,)), ("d" * 16,), True, "m-1")
 
 
-def test_every_route_uses_only_steps_that_the_server_makes():
+def test_every_route_uses_only_deltas_that_the_server_makes():
     for start in range(1, 200):
         for end in range(start, 200):
             at = start

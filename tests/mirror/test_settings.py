@@ -6,7 +6,7 @@ import pytest
 
 from gitmeta_format.errors import UsageError
 from gitmeta_mirror.data import open_data
-from gitmeta_mirror.jobs.importer import read_channels
+from gitmeta_mirror.jobs.importer import read_repositories
 from gitmeta_mirror.settings import parse_settings
 
 TOML = '[channels."f42/updates"]\nbaseurl = "http://host/a"\ninterval = "15m"\n'
@@ -36,8 +36,9 @@ def test_settings_as_saved(tmp_path, how):
 @pytest.mark.parametrize("how", SAVED)
 def test_a_repo_file_as_saved(tmp_path, how):
     (tmp_path / "f.repo").write_bytes(SAVED[how](REPO).encode())
-    channels = read_channels(tmp_path / "f.repo", "f", VARIABLES)
-    assert channels == {"f/updates": {"baseurl": ["http://a/42/x86_64/", "http://b/"]}}
+    (found,) = read_repositories([tmp_path / "f.repo"], "f", VARIABLES)
+    assert str(found.name) == "f/updates"
+    assert found.table == {"baseurl": ["http://a/42/x86_64/", "http://b/"]}
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_the_environment_adds_a_channel():
 def test_a_mistake_in_a_repo_file_is_named_with_its_line(tmp_path, text, message):
     (tmp_path / "f.repo").write_text(text)
     with pytest.raises(UsageError, match=message):
-        read_channels(tmp_path / "f.repo", "f", VARIABLES)
+        read_repositories([tmp_path / "f.repo"], "f", VARIABLES)
 
 
 def test_import_appends_once_and_keeps_secrets_private(server, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from gitmeta_mirror.fleet import picks
 from gitmeta_mirror.solver.machines import Machines
-from gitmeta_mirror.solver.mending import Offer
+from gitmeta_mirror.solver.mending import Candidates
 from tests.picks.cases import make_case
 from tests.picks.run import try_case, try_with_dnf
 from tests.support.fleet import Fleet
@@ -37,15 +37,15 @@ def _with_empty_machines_alone(patch):
 
 
 def _without_mending(patch):
-    patch.setattr(Offer, "mend", lambda *_: None)
+    patch.setattr(Candidates, "mend", lambda *_: None)
 
 
 def _bringing_everything(patch):
-    def mend(offer, trouble, least=Offer.mend):
+    def mend(offer, trouble, least=Candidates.mend):
         everything = offer._everything.items - offer.listing.items
         return least(offer, trouble) and dict.fromkeys(everything, "")
 
-    patch.setattr(Offer, "mend", mend)
+    patch.setattr(Candidates, "mend", mend)
     patch.setattr(picks._Search, "_trimmed", lambda search, attempt: attempt)
 
 

@@ -1,6 +1,5 @@
 """The built RPMs, unpacked into a scratch root, with real dnf 4. `make test-rpm` runs these."""
 
-import configparser
 import os
 import re
 import shlex
@@ -8,8 +7,9 @@ import shlex
 import pytest
 
 from gitmeta_client.host.settings import Settings
+from gitmeta_format import __version__
 from tests.dnf.conftest import World, repodata, shared_server  # noqa: F401
-from tests.ship.packages import CHECKOUT, built, unpack
+from tests.ship.packages import CHECKOUT, HOST_RPMS, built, unpack
 from tests.support.server import run
 
 PYTHON = "/usr/bin/python3"
@@ -69,9 +69,7 @@ def test_the_files_go_where_the_systems_python_and_dnf_look():
 
 
 def test_the_version_is_the_projects_and_settings_survive_an_upgrade():
-    project = configparser.ConfigParser()
-    project.read(CHECKOUT / "setup.cfg")
-    assert query("client", "--qf=%{version}") == project["metadata"]["version"]
+    assert query("client", "--qf=%{version}") == __version__
     flags = query("client", "--qf=[%{filenames} %{fileflags:fflags}\n]").splitlines()
     assert {"/etc/dnf/plugins/gitmeta.conf cn", "/etc/yum.repos.d/gitmeta.repo cn"} <= set(flags)
 
@@ -140,6 +138,15 @@ def test_systemd_accepts_the_units(machine):
     assert [unit.name for unit in units] == ["gitmeta-refresh.service", "gitmeta-refresh.timer"]
     units[0].write_text(units[0].read_text().replace("ExecStart=", f"ExecStart={machine.root}"))
     assert "gitmeta" not in run("systemd-analyze", "verify", "--man=no", *units).stderr
+
+
+def test_the_unit_follows_a_libexec_that_is_elsewhere_as_on_leap_15(tmp_path):
+    (source,) = HOST_RPMS.glob("*.src.rpm")
+    defines = f"--define=_topdir {tmp_path}", "--define=_libexecdir /usr/lib"
+    run("rpmbuild", "--rebuild", "--nodeps", *defines, source)
+    unpack(tmp_path, "client", folder=tmp_path / "RPMS/noarch")
+    unit = (tmp_path / "usr/lib/systemd/system/gitmeta-refresh.service").read_text()
+    assert (tmp_path / re.search("ExecStart=/(.*)", unit)[1]).is_file()
 
 
 def test_the_man_pages_render_and_name_every_option_and_setting(machine):

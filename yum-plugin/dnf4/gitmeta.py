@@ -150,14 +150,14 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
             logger.error("%s", answer.warning)  # -q hides anything less
         request = self._session.request(self._describe(repo)) if answer.verified else None
         if request and not request.terms.follows_upstream:
-            from gitmeta_client.dnf4.packages import Packages
+            from gitmeta_client.dnf4.packages import PackageDownloads
 
             if repo.id not in self._packages:
                 _wrap(repo, "remote_location", self._locate, repo)
                 _wrap(repo._repo, "downloadMetadata", self._copy_metadata, repo)
                 _wrap(repo._repo, "isLocal", self._is_local, repo)
                 _wrap(repo._repo, "downloadUrl", self._download_key, repo)
-            self._packages[repo.id] = Packages(repo, request, answer)
+            self._packages[repo.id] = PackageDownloads(repo, request, answer)
         return answer
 
     def _prepare_all(self, repos: List[Any], need: Callable[[Any], Need]) -> Dict[str, Answer]:
@@ -205,7 +205,10 @@ class Gitmeta(dnf.Plugin):  # type: ignore[misc]
             return self._packages[repo.id].locate(location, lambda: locate(*args, **kwargs))
 
     def _is_local(self, is_local: Callable[[], bool], repo: Any) -> bool:
-        """dnf downloads nothing for a file:// baseurl, and would never ask for kept packages."""
+        """Call a repository remote if its packages are kept.
+
+        dnf downloads nothing for a file:// baseurl, and would never ask for kept packages.
+        """
         return is_local() and not self._packages[repo.id].are_kept
 
     def _download_key(

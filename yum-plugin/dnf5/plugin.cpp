@@ -18,7 +18,7 @@ using libdnf5::repo::Repo;
 using libdnf5::repo::RepoWeakPtr;
 
 constexpr const char * NAME = "gitmeta";  // also the id of the repository that switches it on
-constexpr libdnf5::plugin::Version VERSION{1, 0, 0};
+constexpr libdnf5::plugin::Version VERSION{GITMETA_VERSION};
 constexpr libdnf5::PluginAPIVersion API_VERSION{2, 0};
 constexpr const char * NO_ATTRIBUTES[]{nullptr};
 
@@ -107,7 +107,7 @@ private:
     /// The saved answers, up to the first repository that has none for this run.
     std::vector<Record> recall(const Description & run) const {
         std::vector<Record> answers;
-        std::map<std::string, std::string> steps;  // by tag
+        std::map<std::string, std::string> moves;  // by tag
         for (const auto & [repo, description, memo, load] : entries) {
             auto wants = run.wants;
             wants.insert(wants.end(), description.wants.begin(), description.wants.end());
@@ -116,9 +116,9 @@ private:
             if (!answer) {
                 break;
             }
-            const auto step = answer->get("step");
+            const auto move = answer->get("move");
             const auto differs = [&](const auto & tag) {
-                return steps.try_emplace(tag, step).first->second != step;
+                return moves.try_emplace(tag, move).first->second != move;
             };
             if (std::ranges::any_of(answer->list("tag"), differs)) {
                 break;  // a run with fewer repositories saw the tag move
@@ -128,7 +128,7 @@ private:
         return answers;
     }
 
-    /// The client sees all repositories at once, so that it can keep pinned ones in step.
+    /// The client sees all repositories at once, so that it can keep pinned ones at one move.
     std::vector<Record> ask(const Description & run) const {
         std::vector<Record> question{run.whole()};
         for (const auto & entry : entries) {

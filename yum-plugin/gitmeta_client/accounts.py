@@ -47,9 +47,9 @@ def _renew_receipt(
     receipt, pointer = output.receipt._replace(terms=request.terms), outcome.pointer
     if pointer:
         source = str(outcome.source)
-        receipt = receipt._replace(source=source, packages=pointer.packages, step=pointer.step)
+        receipt = receipt._replace(source=source, packages=pointer.packages, move=pointer.move)
     elif claim and claim.note:
-        receipt = receipt._replace(step=claim.step or request.step)
+        receipt = receipt._replace(move=claim.move or request.step)
     if request.is_dnf_cache and receipt.terms.pin and receipt.packages and receipt.levels < 0:
         from gitmeta_format.compression.reading import decompressed  # only kept packages need these
         from gitmeta_format.locations import levels_above

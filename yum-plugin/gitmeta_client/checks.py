@@ -102,7 +102,7 @@ class Checks:
             return ""
 
         def download(url: str) -> bytes:
-            """A key that gitmeta.conf names must not get the mirrors' login."""
+            """Download a key. A key that gitmeta.conf names must not get the mirrors' login."""
             assert keys
             web = self._finder.server_web if url in keys.accepted else self._upstream.web
             return web.read(url)

@@ -24,7 +24,7 @@ from gitmeta_client.status.text import status
 from gitmeta_client.transport.remote import TRANSPORTS
 from gitmeta_client.yum3 import hook as yum3_hook
 from gitmeta_client.zypper import hook as zypper_hook
-from gitmeta_format import files
+from gitmeta_format import __version__, files
 from gitmeta_format.errors import GitmetaError, UsageError
 from gitmeta_format.repofile import split_list
 from gitmeta_format.repomd import parse_repomd
@@ -160,6 +160,7 @@ def main(argv: Optional[List[str]] = None) -> int:
     parser = argparse.ArgumentParser(
         prog="gitmeta-client", description="Get RPM repository metadata from a gitmeta server."
     )
+    parser.add_argument("--version", action="version", version=f"gitmeta-client {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     commands.required = True
     _add_pull(commands.add_parser("pull", help="write a channel's snapshot to DIR/repodata"))

@@ -57,7 +57,10 @@ class Keys(NamedTuple):
         return fault
 
     def load(self, kept: Path, download: Download, renewed: Sequence[str] = ()) -> List[bytes]:
-        """A key that cannot be downloaded is passed over, as long as there is another."""
+        """Load the keys.
+
+        A key that cannot be downloaded is passed over, as long as there is another.
+        """
         keys = [_read_local(key) for key in self.locations if _is_local(key)]
         remote = [key for key in self.locations if not _is_local(key)]
         failures = []

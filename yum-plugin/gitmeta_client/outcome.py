@@ -31,7 +31,10 @@ class Result(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """With no field set, what the folder holds is current, and no source had to be asked."""
+    """The end of a pull.
+
+    With no field set, what the folder holds is current, and no source had to be asked.
+    """
 
     problem: Optional[Exception] = None  # why the folder is not known to be current
     source: Optional[Source] = None

@@ -51,7 +51,7 @@ class UpstreamClaim(NamedTuple):
     metalink: Optional[MirrorList]
     mirrored: Optional[Repomd]  # what the client's own mirror has
     note: Optional[Note] = None  # set if that mirror is a gitmeta server's baseurl
-    step: str = ""  # the move of a release-wide tag that the baseurl is at
+    move: str = ""  # the move of a release-wide tag that the baseurl is at
 
     @property
     def snapshot_sha256(self) -> Optional[str]:

@@ -48,7 +48,7 @@ def write(request: Request, store: Store, new: Outcome, before: Optional[Commit]
             packages=new.pointer.packages,
             repomd=repomd.raw.decode("latin-1"),
             signature=tree.signature.decode("latin-1") if tree.signature else None,
-            step=new.pointer.step,
+            move=new.pointer.move,
             absent=absent,
         )
         writer.attach(receipt_name(writer.repomd), render_receipt(receipt))

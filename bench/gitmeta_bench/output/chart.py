@@ -1,10 +1,10 @@
 """The chart of a report: bytes on the wire for each kind of run, by method."""
 
+import math
 import textwrap
 from pathlib import Path
 
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from PIL import Image, ImageDraw, ImageFont
 
 from gitmeta_bench.results import MethodResult, Report
 from gitmeta_format.text import human_bytes
@@ -18,6 +18,9 @@ _COLORS = {
     "gitmeta-static": "#003f63",
     "floor": "#009e73",
 }
+_WIDTH, _LEFT, _RIGHT = 880, 125, 860  # of the picture, and of the plot within it
+_LINE, _BAR = 18, 23  # the heights of a line of text, and of a bar with its gap
+_LOWEST_DECADE = 2
 
 
 def _bars(method: MethodResult) -> dict[str, int]:
@@ -33,24 +36,37 @@ def _bars(method: MethodResult) -> dict[str, int]:
 def draw_chart(report: Report, path: Path) -> None:
     methods = {name: _bars(method) for name, method in report.measured.items()}
     groups = list(next(iter(methods.values())))
-    figure = Figure(figsize=(8, 1.5 + len(groups) * (len(methods) + 1) * 0.2), layout="constrained")
-    axes = figure.subplots()
-    height = 1 / (len(methods) + 1)
-    for number, (name, bars) in enumerate(methods.items()):
-        places = [
-            group + (number - (len(methods) - 1) / 2) * height for group in range(len(groups))
-        ]
-        drawn = axes.barh(
-            places, list(bars.values()), height * 0.9, label=name, color=_COLORS[name]
-        )
-        axes.bar_label(drawn, [human_bytes(size) for size in bars.values()], padding=3, fontsize=9)
-    axes.set_yticks(range(len(groups)), groups)
-    axes.invert_yaxis()
-    axes.set_xscale("log")
-    axes.set_xlim(100, max(max(bars.values()) for bars in methods.values()) * 4 + 1000)
-    axes.xaxis.set_major_formatter(EngFormatter("B"))
-    axes.set_xlabel("bytes on the wire, both directions (log scale)")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.set_title(textwrap.fill(report.input.description, 95), fontsize=9, parse_math=False)
-    figure.legend(loc="outside lower center", ncols=len(methods), frameon=False)
-    figure.savefig(path, dpi=110)
+    title = textwrap.wrap(report.input.description, 105)
+    top, group_height = (len(title) + 1) * _LINE, (len(methods) + 1) * _BAR
+    bottom = top + len(groups) * group_height
+    picture = Image.new("RGB", (_WIDTH, bottom + 5 * _LINE), "white")
+    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(14)
+    largest = max(size for bars in methods.values() for size in bars.values())
+    decades = math.log10(largest * 4 + 1000) - _LOWEST_DECADE  # with room for the last label
+
+    def x_of(size: float) -> float:
+        return _LEFT + (_RIGHT - _LEFT) * max(math.log10(size or 1) - _LOWEST_DECADE, 0) / decades
+
+    def write(x: float, y: float, text: str, anchor: str) -> None:
+        align = "right" if anchor == "rm" else "center"
+        draw.text((x, y), text, "black", font, anchor, align=align)
+
+    write(_WIDTH / 2, _LINE / 2, "\n".join(title), "ma")
+    for size in (10 ** (_LOWEST_DECADE + decade) for decade in range(int(decades) + 1)):
+        draw.line([x_of(size), top, x_of(size), bottom], "#dddddd")
+        write(x_of(size), bottom + 4, human_bytes(size).replace(".0", ""), "ma")
+    write(_WIDTH / 2, bottom + 1.5 * _LINE, "bytes on the wire, both directions (log scale)", "ma")
+
+    for row, group in enumerate(groups):
+        write(_LEFT - 10, top + (row + 0.5) * group_height, group, "rm")
+        for place, (name, bars) in enumerate(methods.items()):
+            y, end = top + row * group_height + (place + 1) * _BAR, x_of(bars[group])
+            draw.rectangle([_LEFT, y - 10, end, y + 10], _COLORS[name])
+            write(end + 5, y, human_bytes(bars[group]), "lm")
+
+    x, y = float(_LEFT), bottom + 4 * _LINE
+    for name in methods:
+        draw.rectangle([x, y - 6, x + 20, y + 6], _COLORS[name])
+        write(x + 26, y, name, "lm")
+        x += 46 + font.getlength(name)
+    picture.save(path)

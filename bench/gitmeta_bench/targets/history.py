@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-import createrepo_c
 import requests
 
 from gitmeta_bench import product, servers, usage
 from gitmeta_bench.series import Snapshot
 from gitmeta_bench.targets.base import Inputs, Row, ratio
+from gitmeta_bench.tools import createrepo_library
 from gitmeta_bench.usage import Usage
 
 _TIMED_SYNCS = 5
@@ -31,6 +31,7 @@ def _sync_all(data: Path, snapshots: tuple[Snapshot, ...]) -> Usage:
 
 def _milliseconds_to_parse(snapshot: Snapshot) -> float:
     primary = snapshot.path(snapshot.repomd.records["primary"])
+    createrepo_c = createrepo_library()
     start = time.perf_counter()
     createrepo_c.xml_parse_primary(str(primary), pkgcb=lambda _: None)
     return (time.perf_counter() - start) * 1000

@@ -11,10 +11,11 @@ from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_format.names import LATEST, is_lock, is_plain_tag, split_earlier
 from gitmeta_mirror.audit import shapes
 from gitmeta_mirror.audit.gaps import Gap, machine_gaps, tag_gaps
-from gitmeta_mirror.audit.listed import Listed, Lists, basearch_of
+from gitmeta_mirror.audit.listed import Listed, Lists
 from gitmeta_mirror.audit.unknowns import unknown_channels, unknown_packages
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.dates import format_time, parse_time
+from gitmeta_mirror.fetch.variables import basearch_of
 from gitmeta_mirror.history.blocked import Blocked, blocked_packages, nevras_of
 from gitmeta_mirror.history.selectors import resolve, resolve_move, snapshots_named
 from gitmeta_mirror.rpm.changes import Package
@@ -28,7 +29,7 @@ from gitmeta_mirror.store.taglog import moves
 
 @dataclass(frozen=True)
 class _Subject:
-    """What is audited, or what the audited machine follows."""
+    """The tag, lock or date that is audited, or that the audited machine follows."""
 
     release: Release
     selector: str
@@ -105,7 +106,7 @@ def _subject(
 
 
 def _is_tag(selector: str) -> bool:
-    """Whether it is the very name of a tag that can move."""
+    """Whether the selector is the plain name of a tag that can move."""
     return is_plain_tag(selector) and split_earlier(selector) == (selector, 0)
 
 
@@ -158,7 +159,7 @@ class _Findings:
         return "held" if self._holds(gap) else "not promoted"
 
     def _blocks(self, gap: Gap) -> list[Block]:
-        """The block, if any, that keeps out every build with the fix, or one that is tied to it."""
+        """Find the block that keeps out every build with the fix, or a build tied to it."""
         if not self._subject.blocks:
             return []
         found = [

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from gitmeta_mirror.audit.listed import Listed, Lists, Run
+from gitmeta_mirror.audit.listed import Listed, Lists, Stretch
 from gitmeta_mirror.audit.streams import share_a_stream
 from gitmeta_mirror.rpm.advisories import Advisory
 from gitmeta_mirror.rpm.changes import Package, parse_nevra
@@ -26,15 +26,18 @@ class Gap:
 
 
 def tag_gaps(lists: Lists) -> Iterator[Gap]:
-    """What the tag lacks, if upstream lists a fixed build, or did until it dropped the name."""
+    """Find the fixes that the tag lacks.
+
+    Upstream must list the fixed build, or have listed it until it dropped the package.
+    """
     for gap in _gaps(lists, lists.differing_names(), lists.in_tag, enabled=()):
         is_dropped = not any(p.can_replace(gap.has) for p in lists.in_upstream(gap.fix.name))
-        if gap.in_upstream or (is_dropped and _runs_with_fix(lists, gap.fix)):
+        if gap.in_upstream or (is_dropped and _stretches_with_fix(lists, gap.fix)):
             yield gap
 
 
 def machine_gaps(lists: Lists, installed: Iterable[Package], basearch: str) -> Iterator[Gap]:
-    """What the machine lacks, whether or not upstream has a build for it."""
+    """Find the fixes that the machine lacks, whether or not upstream has a build with them."""
     by_name = defaultdict(list)
     for package in installed:
         by_name[package.name].append(package)
@@ -51,7 +54,10 @@ def machine_gaps(lists: Lists, installed: Iterable[Package], basearch: str) -> I
 def _gaps(
     lists: Lists, names: set[str], named: Callable[[str], list[Listed]], enabled: Collection[str]
 ) -> Iterator[Gap]:
-    """A fix in an `enabled` stream also concerns the package of no module that it hides."""
+    """Compare each advisory's packages with the audited ones.
+
+    A fix in an `enabled` stream also concerns the package of no module that it hides.
+    """
 
     @functools.cache
     def newest(name: str) -> list[Listed]:
@@ -62,7 +68,7 @@ def _gaps(
             if not any(p.package.order > one.package.order and _hides(p, one) for p in every)
         ]
 
-    for advisory, run, is_listed in lists.advisories() if names else ():
+    for advisory, stretch, is_listed in lists.advisories() if names else ():
         for fix in _fixes(lists, advisory, names, newest):
             name, order = fix.package.name, fix.package.order
             for has in (each for each in newest(name) if each.package.order < order):
@@ -73,12 +79,12 @@ def _gaps(
                         [p for p in side(name) if p.package.order >= order and p.can_replace(has)]
                         for side in (lists.in_tag, lists.in_upstream)
                     )
-                    since = _since(lists, advisory, run, fix.package)
+                    since = _since(lists, advisory, stretch, fix.package)
                     yield Gap(advisory, is_listed, has, fix.package, since, in_tag, in_upstream)
 
 
 def _hides(later: Listed, one: Listed) -> bool:
-    """Whether every machine that sees the one can have the later package in its place."""
+    """Whether every machine that sees the earlier package can have the later one in its place."""
     streams = ([stream] for stream in one.streams)
     return later.can_replace(one) and all(share_a_stream(later.streams, s) for s in streams)
 
@@ -107,26 +113,32 @@ def _fixes(
 
 
 def _concerns(lists: Lists, fix: Listed, has: Listed) -> bool:
-    """A fix for another architecture counts only if upstream has moved the package to that."""
+    """Whether a fix applies to a package.
+
+    A fix for another architecture counts only if upstream has moved the package to that.
+    """
     arch, upstream = has.package.arch, lists.in_upstream(has.package.name)
     if fix.package.arch not in (arch, "") and {p.package.arch for p in upstream} & {arch}:
         return False
     return fix.package.arch not in ("src", "nosrc") and fix.can_replace(has)
 
 
-def _runs_with_fix(lists: Lists, fix: Package) -> list[Run]:
-    """When upstream listed this very build or, if it never did, a later one."""
+def _stretches_with_fix(lists: Lists, fix: Package) -> list[Stretch]:
+    """Find when upstream listed this very build or, if it never did, a later one."""
     history, order = lists.history(fix.name), fix.order
-    exact = [run for package, run in history if package.nevra == fix.nevra]
-    return exact or [run for package, run in history if package.order >= order]
+    exact = [stretch for package, stretch in history if package.nevra == fix.nevra]
+    return exact or [stretch for package, stretch in history if package.order >= order]
 
 
-def _since(lists: Lists, advisory: Advisory, run: Run, fix: Package) -> datetime:
-    """What was in a channel's first snapshot may be older, and so goes by the advisory's date."""
+def _since(lists: Lists, advisory: Advisory, stretch: Stretch, fix: Package) -> datetime:
+    """Return the time since which upstream has had the fix.
 
-    def start(of: Run) -> datetime:
+    A fix that was in a channel's first snapshot may be older, so the advisory's date counts then.
+    """
+
+    def start(of: Stretch) -> datetime:
         time = lists.time(of.channel, of.numbers.start)
         is_older = of.numbers.start == 1 and advisory.issued
         return min(time, datetime.fromisoformat(advisory.issued or "")) if is_older else time
 
-    return max(start(run), min(map(start, _runs_with_fix(lists, fix) or [run])))
+    return max(start(stretch), min(map(start, _stretches_with_fix(lists, fix) or [stretch])))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from gitmeta_mirror.audit.streams import Stream, Streams, share_a_stream
-from gitmeta_mirror.fetch.variables import guess_basearch, with_basearch
+from gitmeta_mirror.fetch.variables import basearch_of
 from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.schema import PACKAGES
 from gitmeta_mirror.rpm.advisories import Advisory
@@ -26,25 +26,20 @@ class Listed:
     basearch: str = ""  # of the machines that see it; empty for all
 
     def can_replace(self, other: "Listed") -> bool:
-        """Whether an upgrade could put it in the other's place, if its version were later."""
+        """Whether an upgrade could replace `other` with this package, if this one were newer."""
         arches = {self.package.arch, other.package.arch}
         is_seen = self.basearch == other.basearch or not (self.basearch and other.basearch)
-        fits = len(arches) == 1 or not arches.isdisjoint(
-            ["noarch", ""]
-        )  # an advisory may give none
+        # An advisory may give no architecture.
+        fits = len(arches) == 1 or not arches.isdisjoint(["noarch", ""])
         return is_seen and fits and share_a_stream(self.streams, other.streams)
 
 
 @dataclass(frozen=True)
-class Run:
+class Stretch:
     """The sequence numbers of the snapshots in which a channel listed something."""
 
     channel: str
     numbers: range
-
-
-def basearch_of(channel: str) -> str:
-    return guess_basearch(channel) if with_basearch(channel) != channel else ""
 
 
 class Lists(contextlib.ExitStack):
@@ -72,27 +67,30 @@ class Lists(contextlib.ExitStack):
         return self._indexes[channel].names(snapshot.sequence) if snapshot else set()
 
     def differing_names(self) -> set[str]:
-        """The names of which the tag may list other packages than upstream does."""
+        """Return the package names for which the tag and upstream may list different builds."""
         names = set()
         for channel, index in self._indexes.items():
             old, new = (index.number(side.get(channel)) for side in (self._tag, self._upstream))
             names |= {name for name, *_ in index.listings.differing(PACKAGES, "name", old, new, "")}
         return names
 
-    def advisories(self) -> Iterator[tuple[Advisory, Run, bool]]:
+    def advisories(self) -> Iterator[tuple[Advisory, Stretch, bool]]:
         """Each security advisory that stands, and whether upstream still lists it."""
         for channel, snapshot in self._upstream.items():
             for advisory, numbers in self._indexes[channel].standing_advisories(snapshot.sequence):
                 if not advisory.is_retracted:
-                    yield advisory, Run(channel, numbers), snapshot.sequence in numbers
+                    yield advisory, Stretch(channel, numbers), snapshot.sequence in numbers
 
     def is_in(self, listed: Listed, snapshot: Snapshot) -> bool:
         """Whether another of upstream's snapshots of its channel has the package."""
-        runs = (
-            run for package, run in self.history(listed.package.name) if package == listed.package
+        stretches = (
+            stretch
+            for package, stretch in self.history(listed.package.name)
+            if package == listed.package
         )
         return any(
-            run.channel == listed.channel and snapshot.sequence in run.numbers for run in runs
+            stretch.channel == listed.channel and snapshot.sequence in stretch.numbers
+            for stretch in stretches
         )
 
     def has_advisories(self, channel: str) -> bool:
@@ -124,10 +122,12 @@ class Lists(contextlib.ExitStack):
     def streams_of(self, package: Package, stated: Collection[str] = ()) -> list[Stream]:
         """As `Streams.of`, also for a package whose module build upstream has since dropped."""
         if self.streams.is_unlisted(package):
-            runs = (run for p, run in self.history(package.name) if p.nevra == package.nevra)
-            if run := next(runs, None):
-                channel = self._release.channel(run.channel)
-                entry = self._indexes[run.channel].entry(run.numbers.start)
+            stretches = (
+                stretch for p, stretch in self.history(package.name) if p.nevra == package.nevra
+            )
+            if stretch := next(stretches, None):
+                channel = self._release.channel(stretch.channel)
+                entry = self._indexes[stretch.channel].entry(stretch.numbers.start)
                 self.streams.add(channel.tree(channel.snapshot(entry.id)))
         return self.streams.of(package, stated)
 
@@ -141,9 +141,9 @@ class Lists(contextlib.ExitStack):
             if package.arch not in ("src", "nosrc")
         ]
 
-    def _history(self, name: str) -> list[tuple[Package, Run]]:
+    def _history(self, name: str) -> list[tuple[Package, Stretch]]:
         return [
-            (package, Run(channel, numbers))
+            (package, Stretch(channel, numbers))
             for channel, snapshot in self._upstream.items()
             for package, numbers in self._indexes[channel].runs_of(name)
             if numbers.start <= snapshot.sequence

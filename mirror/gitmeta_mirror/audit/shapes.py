@@ -55,7 +55,7 @@ class Audit(Shape):
     )
 
     def overdue(self, severity: Severity, age: timedelta) -> list[Finding]:
-        """Those that are at least this severe and this old. Unrated ones count as low."""
+        """Return the findings that are at least this severe and this old. Unrated counts as low."""
         counted = SEVERITIES if severity == "low" else SEVERITIES[: SEVERITIES.index(severity) + 1]
         latest = self.time - age
         return [f for f in self.items if f.severity in counted and not (age and f.since > latest)]

@@ -19,13 +19,16 @@ class Stream(NamedTuple):
         return self.id.partition(":")[0]
 
     def goes_with(self, other: "Stream") -> bool:
-        """Whether they are one stream, and not built for different streams of another module."""
+        """Whether both are one stream, and not built for different streams of another module."""
         both = ((self.requires[name], other.requires.get(name)) for name in self.requires)
         return self.id == other.id and not any(a and b and {*a}.isdisjoint(b) for a, b in both)
 
 
 def share_a_stream(ours: Collection[Stream], theirs: Collection[Stream]) -> bool:
-    """Two packages of no module count as being in one stream."""
+    """Whether two packages have a stream in common.
+
+    Two packages of no module count as being in one stream.
+    """
     return any(a.goes_with(b) for a in ours for b in theirs) or not (ours or theirs)
 
 
@@ -48,7 +51,10 @@ class Streams:
         return bool(named := self._named(package.name)) and package.nevra not in named
 
     def of(self, package: Package, stated: Collection[str] = ()) -> list[Stream]:
-        """`stated` has the streams for which an advisory lists the package."""
+        """Return the streams that a package belongs to.
+
+        `stated` has the streams for which an advisory lists the package.
+        """
         named = self._named(package.name)
         builds = [b for b in named.get(package.nevra, ()) if not stated or b.stream_id in stated]
         if builds or stated or ".module" not in package.release:

@@ -34,7 +34,7 @@ class Summary(BaseModel, frozen=True):
 
 
 def update_summaries(data: Data, release: Release, only: str = "") -> None:
-    """Bring those of all tags up to date, or of one. What cannot be audited has none."""
+    """Renew the summary of every tag, or of one. A tag that cannot be audited gets none."""
     for tag in [only] if only else tag_names(release):
         try:
             _update(data, release, tag)
@@ -44,7 +44,10 @@ def update_summaries(data: Data, release: Release, only: str = "") -> None:
 
 
 def _update(data: Data, release: Release, tag: str) -> None:
-    """It takes no lock, so it looks again in case another process has written an older one."""
+    """Renew one tag's summary.
+
+    This takes no lock, so it looks again in case another process has written an older summary.
+    """
     path = release.folder / _FOLDER / tag
     while key := _key(release, tag):
         if (known := _read(path)) and known.key == key:
@@ -84,7 +87,7 @@ def _summarise(data: Data, release: Release, tag: str, key: str) -> Summary:
 
 
 def all_summaries(data: Data) -> Iterator[tuple[str, str, Summary]]:
-    """Each with the names of its release and its tag. No repository is opened for this."""
+    """Read every summary, with the names of its release and its tag. No repository is opened."""
     for path in sorted(data.folder.glob(f"releases/[!.]*/{_FOLDER}/[!.]*")):
         if summary := _read(path):
             yield path.parents[1].name, path.name, summary

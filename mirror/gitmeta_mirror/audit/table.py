@@ -33,6 +33,9 @@ def as_csv(audit: Audit) -> str:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts as a formula does."""
+    """Make a cell safe for a spreadsheet.
+
+    A spreadsheet would run a cell that starts as a formula does.
+    """
     cell = printable(cell)
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -29,7 +29,10 @@ def unknown_channels(
     installed: Collection[Package],
     is_now: bool,
 ) -> Iterator[UnknownChannel]:
-    """One that is not `tagged` matters if it shares a name with the tag or the machine."""
+    """List the channels that the audit cannot judge, each with the reason.
+
+    A channel that is not `tagged` matters only if it shares a package name with the tag or machine.
+    """
 
     def matters(channel: str) -> bool:
         ours = [p.name for p in installed] or (n for each in tagged for n, _ in lists.known(each))
@@ -59,7 +62,10 @@ def _sync_trouble(data: Data, channel: Channel) -> str:
 def unknown_packages(
     release: Release, lists: Lists, channels: Collection[str], installed: Collection[Package]
 ) -> list[str]:
-    """The installed NEVRAs of which no channel has had the like. Raises for another system's."""
+    """List the installed NEVRAs whose name and architecture no channel has had.
+
+    Raises if the whole list seems to come from another system.
+    """
     known = set().union(*map(lists.known, channels))
     names, arches = ({pair[side] for pair in known} for side in (0, 1))
 

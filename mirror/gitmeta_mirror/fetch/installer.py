@@ -45,7 +45,7 @@ def installer_files(
 
 
 def _fetch_treeinfo(downloader: Downloader, mirrors: Sequence[str]) -> tuple[str, bytes]:
-    """The first of the mirrors that has a .treeinfo, and that. Not all copy files with a dot."""
+    """Return the first mirror that has a .treeinfo, and that file. Some mirrors skip dot files."""
     for mirror in mirrors:
         if parse_treeinfo(text := _read(downloader, mirror, TREEINFO_FILE, _LARGEST_FILE)):
             return mirror, text
@@ -71,7 +71,7 @@ def _fetch_keys(downloader: Downloader, mirror: str) -> dict[str, bytes]:
 
 
 def _read(downloader: Downloader, mirror: str, name: str, limit: int) -> bytes:
-    """Nothing if the file is absent or too large."""
+    """Download a small file. Return nothing if it is absent or too large."""
     url = join_url(mirror, name)
     with contextlib.suppress(Missing, BadData), downloader.open(url, limit, decode=True) as reply:
         return b"".join(reply.chunks)

@@ -30,7 +30,7 @@ class ListedRelease(BaseModel):
     channels: list[_Name]
 
 
-class _Page(BaseModel):
+class _ReleaseList(BaseModel):
     items: list[ListedRelease]
     next: str | None
 
@@ -58,7 +58,7 @@ class Primary(contextlib.AbstractContextManager["Primary"]):
         for _ in range(_MOST_PAGES):
             raw = self._downloader.read(f"{url}?{query}")
             try:
-                page = _Page.model_validate_json(raw)
+                page = _ReleaseList.model_validate_json(raw)
                 found += page.items
             except (ValidationError, UsageError):
                 raise BadData(f"{redact(url)} is not a gitmeta server's list of releases") from None
@@ -95,7 +95,7 @@ class Primary(contextlib.AbstractContextManager["Primary"]):
         return ()
 
     def upstream_digests(self, name: ChannelName) -> tuple[str, ...]:
-        """What pinned machines know the channel by. An older primary tells of nothing."""
+        """Return the digests of the channel's upstream URLs, or none from an older primary."""
         url = f"{join_url(self._url, DIRECTORY_PATH)}?release={name.release}"
         with contextlib.suppress(DownloadError, BadData):
             listed = parse_directory(self._downloader.read(url))

@@ -1,6 +1,7 @@
-"""Asking rpm itself whether an RPM is whole, and signed by one of a channel's keys."""
+"""Asking rpm itself what an RPM is, and whether it is whole and signed by a channel's key."""
 
 import contextlib
+import hashlib
 import shutil
 import subprocess
 import tempfile
@@ -8,7 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
-from gitmeta_format.errors import BadData, GitmetaError
+from gitmeta_format.errors import BadData, GitmetaError, UsageError
+from gitmeta_mirror.rpm.changes import Package
 
 Verify = Callable[[IO[bytes], str], None]  # takes an open file, and what a message calls it
 
@@ -43,3 +45,17 @@ def verifier(keys: bytes) -> Iterator[Verify]:
                 raise BadData(f"{name} is not signed by a key of the channel")
 
         yield verify
+
+
+def read_package(file: IO[bytes]) -> Package:
+    """Read the header of an RPM that has been verified. Its pkgid is the file's SHA-256."""
+    fields = "%{name} %{epochnum} %{version} %{release} %|sourcerpm?{%{arch}}:{src}|"
+    with open(f"/proc/self/fd/{file.fileno()}", "rb") as from_start:
+        query = ["rpm", "-qp", "--nosignature", "--nodigest", "--nomanifest", f"--qf={fields}", "-"]
+        done = subprocess.run(query, stdin=from_start, capture_output=True, check=False)
+        from_start.seek(0)
+        pkgid = hashlib.file_digest(from_start, "sha256").hexdigest()
+    match done.stdout.decode(errors="replace").split():
+        case [name, epoch, version, release, arch]:
+            return Package(name, epoch, version, release, arch, pkgid)
+    raise UsageError("rpm cannot read a name, a version and an architecture in the RPM's header")

@@ -3,8 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
-import sysconfig
 from pathlib import Path
 
 from gitmeta_format import files
@@ -12,6 +10,7 @@ from gitmeta_format.checksum import sha256
 from gitmeta_format.errors import BadData, Missing, UsageError
 from gitmeta_format.repomd import REPOMD_PATH, Repomd, parse_repomd
 from gitmeta_mirror.fetch.rpmcheck import verifier
+from gitmeta_mirror.rpm.programs import run_program
 
 _ATTEMPTS = 3
 # createrepo_c's drafts, and rsync's under --delay-updates and without it.
@@ -68,7 +67,7 @@ def _stamps(folder: Path, keys: bytes) -> dict[Path, str]:
 
 
 def _verify_new(folder: Path, stamps: dict[Path, str], note: Path, keys: bytes) -> None:
-    """createrepo_c reads only an RPM's header. `note` has the stamps of those that have passed."""
+    """Verify each RPM whose stamp is not yet in `note`. createrepo_c would read only its header."""
     passed = set(files.read_file(note).decode(errors="replace").split()) & set(stamps.values())
     if new := sorted(path for path, stamp in stamps.items() if stamp not in passed):
         try:
@@ -82,17 +81,12 @@ def _verify_new(folder: Path, stamps: dict[Path, str], note: Path, keys: bytes) 
 
 
 def _createrepo(folder: Path, output: Path) -> None:
-    # The createrepo_c wheel puts the program beside `gitmeta`, which need not be on PATH.
-    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    program = shutil.which("createrepo_c", path=path)
-    if program is None:
-        raise UsageError("a folder of RPMs needs createrepo_c, which is not installed")
     shutil.rmtree(output / ".repodata", ignore_errors=True)  # its lock, left by a crash
     options = ["--update", "--no-database", "--error-exit-val", f"--outputdir={output}"]
-    result = subprocess.run([program, *options, folder], capture_output=True, check=False)
-    if result.returncode:
-        cause = (result.stderr or result.stdout).decode(errors="replace").strip()
-        raise BadData(f"createrepo_c cannot index {folder}: {cause[-500:]}")
+    try:
+        run_program("createrepo_c", *options, folder)
+    except BadData as error:
+        raise BadData(f"createrepo_c cannot index {folder}: {error}") from None
 
 
 def same_content(old: Repomd, new: Repomd) -> bool:

@@ -34,6 +34,11 @@ def with_basearch(name: str) -> str:
     return f"{name[: found.start()]}$basearch{name[found.end() :]}"
 
 
+def basearch_of(channel: str) -> str:
+    """Return the architecture that a channel is named for; nothing if it is for all."""
+    return guess_basearch(channel) if with_basearch(channel) != channel else ""
+
+
 def undefined_variable(expanded: str) -> str | None:
     """Return the name of a variable that is still in a text after its expansion."""
     found = re.search(r"\${?(\w+)", expanded)

@@ -44,7 +44,10 @@ def run(data: Data, name: str, operation: Operation, options: MoveOptions) -> Mo
 
 
 def make_plan(data: Data, release: Release, operation: Operation, options: MoveOptions) -> Plan:
-    """Curated snapshots become git objects without refs, so pass a sandbox or hold `writing`."""
+    """Plan an operation on a tag.
+
+    Curated snapshots become git objects without refs, so pass a sandbox or hold `writing`.
+    """
     plan = Plan(data, release, operation, options)
     plan.summary = operation.edit(plan)
     if not plan.renamed:  # then channels are between two names

@@ -34,7 +34,7 @@ def is_listed(curation: Curation, rpm: Rpm) -> bool:
 
 
 def lacking_heirs(curation: Curation) -> dict[Rpm, Rpm]:
-    """Where the curation adds one part of a package that upstream has split, the other parts.
+    """Find the other parts of each package that upstream has split and the curation adds in part.
 
     Each comes with that package. An upgrade would work without them, and would delete their files.
     """
@@ -52,7 +52,10 @@ def lacking_heirs(curation: Curation) -> dict[Rpm, Rpm]:
 
 
 def _add_rpm(curation: Curation, rpm: Rpm, reason: str) -> None:
-    """The versions that it replaces leave, if upstream has dropped them too."""
+    """Add a package to the curation.
+
+    The versions that it replaces leave, if upstream has dropped them too.
+    """
     if is_listed(curation, rpm):
         return
     curation.added[rpm] = reason
@@ -68,7 +71,7 @@ def _add_rpm(curation: Curation, rpm: Rpm, reason: str) -> None:
 
 
 def _twins(curation: Curation, rpm: Rpm) -> list[Rpm]:
-    """For an i686 package, upstream's x86_64 one, if the base has another version of that."""
+    """Find upstream's x86_64 twin of an i686 package, if the base has it in another version."""
     catalogue = curation.catalogue
     named = [other for other in catalogue.named(rpm.name) if other.channel == rpm.channel]
     return [
@@ -82,7 +85,7 @@ def _twins(curation: Curation, rpm: Rpm) -> list[Rpm]:
 
 
 def _add_build(curation: Curation, build: Module, reason: str) -> None:
-    """A build comes whole, and that of a new module with its defaults."""
+    """Add a module build with all its packages, and for a new module its defaults too."""
     catalogue = curation.catalogue
     curation.added[build] = reason
     for rpm in catalogue.artifacts[build]:

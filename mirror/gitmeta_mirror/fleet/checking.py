@@ -19,7 +19,7 @@ _MOST_TROUBLES = 200  # those that lack the same thing share a line
 
 
 def failed_syncs(plan: Plan, place: Mapping[str, Snapshot]) -> Iterator[str]:
-    """Name each channel that is to go to its newest snapshot, which upstream may be past."""
+    """Name each channel that moves to its newest snapshot although its last sync failed."""
     for name, snapshot in sorted(place.items()):
         channel = plan.release.channel(name)
         if (error := read_status(channel).error) and snapshot.sequence == channel.latest.sequence:
@@ -27,7 +27,7 @@ def failed_syncs(plan: Plan, place: Mapping[str, Snapshot]) -> Iterator[str]:
 
 
 def newly_broken(plan: Plan) -> list[str]:
-    """Name the dependencies that hold in the tag as it is, and not in the plan's snapshots.
+    """Name the dependencies that are met in the tag now, and would not be after the move.
 
     A new tag has nothing to compare with. Its channels are parsed all the same, for its next move.
     """

@@ -12,7 +12,10 @@ from gitmeta_mirror.solver.views import Listing
 
 @dataclass
 class Curation:
-    """Each package and module document is noted with the reason why it comes or goes."""
+    """The records to add to some snapshots, and to remove from them.
+
+    Each package and module document is noted with the reason why it comes or goes.
+    """
 
     dependencies: Dependencies
     added: dict[Item, str] = field(default_factory=dict)
@@ -32,7 +35,7 @@ class Curation:
         return Listing(self.dependencies, items)
 
     def copy(self) -> "Curation":
-        """One whose packages and modules can change by themselves. The advisories are shared."""
+        """Return a copy with packages and modules of its own. The advisories stay shared."""
         return replace(self, added=dict(self.added), removed=dict(self.removed))
 
     def changed_channels(self) -> set[str]:

@@ -109,7 +109,7 @@ def _lost_fixes(plan: Plan, rows: shapes.PlanRows) -> list[shapes.LostFix]:
 
 
 def _security_advisories(plan: Plan) -> Iterator[Advisory]:
-    """All that upstream ever listed, since it may drop an advisory with its package."""
+    """List every security advisory that upstream ever had, also those that it has dropped."""
     for name in (name for name in plan.moved if name in plan.before):
         with current_index(plan.release.channel(name)) as index:
             yield from index.security_advisories()

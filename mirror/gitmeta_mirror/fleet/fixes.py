@@ -101,7 +101,10 @@ class Fixes:
         return found
 
     def block(self, item: Item) -> Block | None:
-        """What keeps a package or a build out. A modular package needs one build that may come."""
+        """Find the block that keeps a package or a module build out, if any.
+
+        A modular package is kept out only if all of its builds are.
+        """
         if not self._blocks:
             return None
         if isinstance(item, Module):
@@ -123,7 +126,10 @@ class Fixes:
 
     @cached_property
     def _retractions(self) -> list[Advisory]:
-        """The donor may be older than upstream's retraction, so the newest snapshots count too."""
+        """Collect the retracted advisories.
+
+        The donor may be older than upstream's retraction, so the newest snapshots count too.
+        """
         return retractions([*self._catalogue.donor.values(), *self._catalogue.latest])
 
     def _is_donors(self, rpm: Rpm) -> bool:
@@ -244,7 +250,10 @@ def _is_in_line(rpm: Rpm, package: Package, streams: _StreamSet) -> bool:
 
 
 def _later(package: Package, rpms: Collection[Rpm]) -> set[Rpm]:
-    """The versions from an advisory's package on. No epoch means the highest one that has any."""
+    """List the versions at or above an advisory's package.
+
+    If the advisory gives no epoch, take the highest epoch that has such a version.
+    """
     stated, *version = package.order
     epochs = {rpm.order[0] for rpm in rpms} if package.epoch == "0" else {stated}
     for epoch in sorted(epochs, reverse=True):
@@ -254,7 +263,7 @@ def _later(package: Package, rpms: Collection[Rpm]) -> set[Rpm]:
 
 
 def _unrivalled(rpms: Collection[Rpm], loses_to: Callable[[Rpm, Rpm], bool]) -> set[Rpm]:
-    """The packages that lose to none of the others in at least one of their module contexts."""
+    """Keep each package that is the newest in at least one of its module contexts."""
 
     def contexts(rpm: Rpm) -> set[object]:
         return {build.context for build in rpm.modules} or {None}

@@ -94,7 +94,7 @@ def keep_advisories(curation: Curation) -> None:
 
 
 def hold_problems(curation: Curation, holds: Collection[str]) -> list[str]:
-    """What the holds break in the new place, and which held packages it would remove anyway."""
+    """Name what the holds would break in a promotion, and each held package that it obsoletes."""
     catalogue = curation.catalogue
     unheld, present = (
         Listing(curation.dependencies, side) for side in (catalogue.in_base, catalogue.in_donor)

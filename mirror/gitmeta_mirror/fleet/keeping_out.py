@@ -36,7 +36,10 @@ _MOST_ROUNDS = 10
 
 
 def settle_blocks(plan: Plan) -> None:
-    """The last step of every plan. Afterwards only a lock lists a blocked build."""
+    """Take blocked builds out of a plan's result, unless it is a lock.
+
+    Every plan ends with this.
+    """
     if not (blocked := blocked_packages(plan.release, plan.after, plan.blocks)):
         return
     if is_lock(plan.tag):
@@ -51,7 +54,7 @@ def settle_blocks(plan: Plan) -> None:
 
 
 def keep_out(plan: Plan, picks: Collection[str], picked: Collection[str] = ()) -> bool:
-    """Clean the plan's snapshots, which have these picks. Returns whether that changed them.
+    """Take blocked builds out of the plan's snapshots, and return whether that changed them.
 
     A `picked` NEVRA may come back although it is newer than the snapshots.
     """
@@ -81,7 +84,10 @@ class _Removal:
         self._name_siblings(causes)
 
     def apply(self, picks: Collection[str]) -> None:
-        """A catalogue has one donor for each channel, so this may take several curations."""
+        """Apply the changes to the plan.
+
+        A catalogue has one donor for each channel, so this may take several curations.
+        """
         plan, leaving = self._plan, {_key(item): why for item, why in self._leaving.items()}
         plan.kept_out |= {item.name for item in self._leaving if isinstance(item, Rpm)}
         plan.blocked_by |= dict.fromkeys(block.glob for block in self._blocked.values())
@@ -158,7 +164,10 @@ class _Removal:
             )
 
     def _tied_to(self, rpm: Rpm) -> Iterator[Rpm]:
-        """What needs this very version, and what of this version it needs and its stand-in not."""
+        """Find the packages that must go back together with a blocked one.
+
+        They need exactly its version, or it needs theirs while the build that replaces it does not.
+        """
         dependencies, own = self._dependencies, parse_nevra(str(rpm))
         others = [parse_nevra(str(other)) for other in self._others(rpm)]
         others = others or [package for package, _ in filter(None, [self._last_good(rpm)])]
@@ -186,7 +195,7 @@ class _Removal:
         return [other for other in self._elsewhere(rpm) if other.channel == rpm.channel]
 
     def _elsewhere(self, rpm: Rpm) -> list[Rpm]:
-        """The same, for all the channels that its machines use."""
+        """Do as `_others`, for all the channels that the package's machines use."""
         machines = [usable for usable in self._catalogue.usable.values() if rpm in usable]
         return [
             other
@@ -207,7 +216,10 @@ class _Removal:
         return {(package.name, _version(package)) for package in packages}
 
     def _last_good(self, rpm: Rpm) -> tuple[Package, Snapshot] | None:
-        """One that was built with a blocked package goes back past all blocked versions."""
+        """Find the build that comes back in a package's place.
+
+        A package that was built with a blocked one goes back past all the blocked versions.
+        """
         plan, own = self._plan, _version(parse_nevra(str(rpm)))
         is_sibling = own in self._bad_versions and not block_of(plan.blocks, str(rpm))
         gone = {str(other) for other in self._catalogue.named(rpm.name) if other in self._leaving}

@@ -16,7 +16,7 @@ def last_good_package(
     is_good: Callable[[Package], bool],
     picked: Collection[str],
 ) -> tuple[Package, Snapshot] | None:
-    """The package, and a snapshot that lists it. `place` is where the tag is.
+    """Find the build before a bad one, and a snapshot that lists it. `place` is where the tag is.
 
     Nothing comes from after that place, unless its NEVRA is one that the tag has `picked`.
     """
@@ -40,7 +40,7 @@ def last_good_package(
 def last_good_build(
     channel: Channel, place: Snapshot, bad: Module, cause: Rpm, is_good: Callable[[Module], bool]
 ) -> tuple[Module, Snapshot] | None:
-    """The same for a module's build, of which `cause` is a blocked package."""
+    """Do as `last_good_package` for a module build, which lists the blocked package `cause`."""
     with current_index(channel) as index:
         end, seen = _end_of_good_times(list(index.runs_of(cause.name)), place, cause), set()
         for snapshot in (channel.snapshot(index.entry(at).id) for at in range(end - 1, 0, -1)):

@@ -40,7 +40,7 @@ class _Expire(Delete):
 
 
 def parse_expiry(text: str, release: Release) -> datetime | None:
-    """`never`, or a duration from now."""
+    """Read `never`, or a duration from now."""
     if text == "never":
         return None
     if read_facts(release).loaded:
@@ -49,14 +49,17 @@ def parse_expiry(text: str, release: Release) -> datetime | None:
 
 
 def delete_expired(data: Data, release: Release) -> None:
-    """A server that takes its moves from another makes none of its own, or the two would part."""
+    """Delete the locks that have expired.
+
+    A server that takes its moves from another deletes none, or their records would differ.
+    """
     for move in filter(_is_due, _live_locks(release)):
         if not (data.settings.server.primary or read_facts(release).loaded):
             apply.run(data, release.name, _Expire(move.tag), MoveOptions(by="gitmeta"))
 
 
 def list_locks(release: Release) -> list[shapes.LockInfo]:
-    """Newest first."""
+    """List a release's locks, newest first."""
     moves = sorted(_live_locks(release), key=lambda move: move.time, reverse=True)
     return [_describe(move) for move in moves]
 

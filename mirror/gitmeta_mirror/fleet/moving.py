@@ -23,7 +23,10 @@ from gitmeta_mirror.store.release import Snapshot
 
 @dataclass(frozen=True)
 class MoveTo(Operation):
-    """A promotion keeps the tag's holds and picks. A rollback restores an earlier place exactly."""
+    """The operation that points a tag at a selector.
+
+    A promotion keeps the tag's holds and picks. A rollback restores an earlier place exactly.
+    """
 
     selector: str
     drop_picks: bool = False
@@ -86,7 +89,10 @@ class MoveTo(Operation):
     def _roll_back(
         self, plan: Plan, source: Move, own: list[Placed], offered: list[Placed]
     ) -> None:
-        """One channel's rollback keeps what the picks in the other channels need."""
+        """Restore one of the tag's earlier places.
+
+        One channel's rollback keeps what the picks in the other channels need.
+        """
         plan.holds = plan.holds if plan.before else source.holds  # deleting took them along
         elsewhere = [placed for placed in own if not _is_in(placed, plan)]
         if self.drop_picks and offered:

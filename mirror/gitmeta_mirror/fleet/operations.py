@@ -120,7 +120,7 @@ class Lift(Operation):
 
 @dataclass(frozen=True)
 class KeepOut(Operation):
-    """Leave a tag where it is. Its plan's last step takes out what is blocked, as in every plan."""
+    """Take blocked builds out of a tag. It edits nothing, since every plan ends by doing that."""
 
     unrecorded: Sequence[Block] = ()  # for a dry run, the blocks that are to be set
 

@@ -31,8 +31,8 @@ class Placed:
 def placed_picks(
     release: Release, move: Move | None, snapshots: Mapping[str, Snapshot]
 ) -> list[Placed]:
-    """The picks of a move. Snapshots that came without any get those they were made with."""
-    if not (move and (move.picks or move.step)):
+    """List a move's picks. If it records none, list those that its snapshots were made with."""
+    if not (move and (move.picks or move.joint_selector)):
         move = _move_that_picked(release, snapshots)
     return place_picks(release, move.picks, move.snapshots) if move else []
 

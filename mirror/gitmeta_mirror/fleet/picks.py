@@ -17,7 +17,7 @@ from gitmeta_mirror.fleet.holds import obsoletes_held
 from gitmeta_mirror.repos.kept_packages import name_some
 from gitmeta_mirror.solver.catalogue import Item, Rpm
 from gitmeta_mirror.solver.machines import Machines
-from gitmeta_mirror.solver.mending import Offer
+from gitmeta_mirror.solver.mending import Candidates
 from gitmeta_mirror.solver.troubles import Trouble
 from gitmeta_mirror.solver.views import Listing
 from gitmeta_mirror.store.moves import is_held
@@ -39,7 +39,7 @@ class _Attempt(NamedTuple):
 
 
 def bring(fixes: Fixes, tag: str, holds: Collection[str], is_carried: bool = False) -> Picked:
-    """The curation with the fixes and the least that they need.
+    """Return the curation with the fixes added, and as little else as they need.
 
     If the fixes are carried into a tag's new place, its machines were installed from the donor.
     """
@@ -112,7 +112,7 @@ class _Search:
         return bool(self._heirs)
 
     def do_heirs_arrive(self, curation: Curation) -> bool:
-        """Whether a machine can upgrade to the heirs that have come. If not, they are no use."""
+        """Whether a machine can upgrade to the parts of a split package that the pick has added."""
         split = {old for rpm, old in self._heirs.items() if rpm in curation.added}
         return all(self._machines.can_upgrade(old, curation.listing()) for old in split)
 
@@ -129,7 +129,7 @@ class _Search:
         return with_items(self._start, reasons | items) if heirs else curation
 
     def _best_attempt(self) -> _Attempt:
-        """What mends one machine may doom another. Then try again without one of the choices."""
+        """Mend the machines. If mending one strands another, try again without some choice."""
         queue, only_fixes = deque([frozenset[Item]()]), self._listing({})
         at_first = self._offer(only_fixes, set())
         seen, attempts = set(queue), list[tuple[int, _Attempt]]()
@@ -152,7 +152,7 @@ class _Search:
         """Take out what later choices have made unnecessary."""
 
         def spare(chosen: _Chosen) -> Iterator[_Chosen]:
-            """The choice without each item that does not help the machine that it came for."""
+            """Yield the choice without one item, for each item that its machine can do without."""
             listing = self._listing(chosen)
             for item, (_, trouble) in reversed(chosen.items()):
                 fewer = {other: why for other, why in chosen.items() if other != item}
@@ -171,12 +171,12 @@ class _Search:
         return attempt
 
     def _refusals(self, troubles: Iterable[Trouble], chosen: _Chosen) -> Iterator[str]:
-        everything = Offer(self._listing(chosen), self._offered)
+        everything = Candidates(self._listing(chosen), self._offered)
         for trouble in {trouble.problem: trouble for trouble in troubles}.values():
             yield self._refusal(trouble, everything)
 
-    def _refusal(self, trouble: Trouble, everything: Offer) -> str:
-        """The problem, and what would mend it if that were allowed."""
+    def _refusal(self, trouble: Trouble, everything: Candidates) -> str:
+        """Word a refusal: the problem, and what would mend it if that were allowed."""
         mended = everything.mend(trouble) or ()
         needed = [self._off_limits[item] for item in mended if item in self._off_limits]
         if needed:
@@ -207,5 +207,5 @@ class _Search:
     def _listing(self, chosen: _Chosen) -> Listing:
         return self._curation(chosen).listing()
 
-    def _offer(self, listing: Listing, barred: Set[Item]) -> Offer:
-        return Offer(listing, self._offered.difference(self._off_limits, barred))
+    def _offer(self, listing: Listing, barred: Set[Item]) -> Candidates:
+        return Candidates(listing, self._offered.difference(self._off_limits, barred))

@@ -106,7 +106,7 @@ class Plan:
         return Catalogue(self.data, self.release, base, donor, beneath)
 
     def doubt(self, doubts: Sequence[str]) -> None:
-        """Warn of what may fail on machines. For a strict move or tag, raise."""
+        """Warn of what may fail on machines, or refuse it if the move or the tag is strict."""
         table = self.data.settings.release(self.release.name)
         is_strict = self.options.strict or self.tag in table.strict_tags
         if doubts and is_strict and not self.options.allow_broken:
@@ -137,7 +137,7 @@ class Plan:
             )
         if curation.changed_channels() and not self.data.settings.server.signing_key:
             self.warnings.append(
-                "the server has no signing_key, so pinned clients need gitmeta_trust=1"
+                "the server has no signing_key, so a pin by the plugin needs gitmeta_trust=1"
             )
 
 

@@ -48,7 +48,7 @@ class Preview:
         return window.take_sorted(rows, lambda row: row.channel)
 
     def advisories(self, window: Window, text: str) -> Part[shapes.PlannedAdvisory]:
-        """Security advisories come first, by severity."""
+        """Return the plan's advisories that match, security ones first and by severity."""
         rows = (row for row in self._parsed.advisories if advisory_matches(row.advisory, text))
         return window.take_sorted(rows, lambda row: f"{row.advisory.urgency}{row.id}")
 
@@ -74,7 +74,8 @@ def stages(release: Release) -> list[Move]:
         return rank, -sum(snapshot.sequence for snapshot in move.snapshots.values())
 
     return sorted(
-        (m for m in live_tags(release).values() if m.step and not is_lock(m.tag)), key=place
+        (m for m in live_tags(release).values() if m.joint_selector and not is_lock(m.tag)),
+        key=place,
     )
 
 
@@ -96,7 +97,10 @@ def next_promotions(data: Data, release: Release, stages: list[Move]) -> dict[st
 
 
 def preview(data: Data, release: Release, move: MoveTo) -> Preview:
-    """Raises if the tag or the selector names nothing. Equal requests share one computation."""
+    """Plan a move, or read that plan from the cache.
+
+    Raises if the tag or the selector names nothing. Equal requests share one computation.
+    """
     key, text = _key(data, release, move), b""
 
     def make(file: BinaryIO) -> None:

@@ -42,5 +42,8 @@ class Versions:
 
 
 def _line(package: Package) -> tuple[str, str]:
-    """What a package shares with its updates. A module's streams differ in the major version."""
+    """Return a key that a package shares with its updates.
+
+    It has the major version of a modular package, in which a module's streams differ.
+    """
     return package.arch, package.version.partition(".")[0] if ".module" in package.release else ""

@@ -4,7 +4,7 @@ import contextlib
 import sqlite3
 
 from gitmeta_format import files
-from gitmeta_format.static import step_path
+from gitmeta_format.static import delta_path
 from gitmeta_mirror.static.packs import write_pack
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.views import view_commits
@@ -40,9 +40,9 @@ def record_deltas(
 
 
 def _static_size(channel: Channel, start: str) -> int | None:
-    step = step_path(channel.name.channel, _MEASURED_VIEW, start, 1)
+    delta = delta_path(channel.name.channel, _MEASURED_VIEW, start, 1)
     with contextlib.suppress(FileNotFoundError):
-        return (channel.release.static / step).stat().st_size
+        return (channel.release.static / delta).stat().st_size
     return None
 
 

@@ -185,7 +185,7 @@ def _add(index: Index, channel: Channel, snapshot: Snapshot) -> None:
 def _apply(
     db: sqlite3.Connection, table: Table, old: SnapshotTree | None, new: SnapshotTree, at: int
 ) -> Iterator[tuple[bool, bytes]]:
-    """Start and end runs. Yields each record that cannot be parsed, and whether it is new."""
+    """Note which rows begin and end here. Yields each unparsable record, and whether it is new."""
     for is_new, record in changed_records(old, new, table.type, copies=True):
         row = table.parse(record)
         if row and is_new:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Collection, Iterable
 
-from gitmeta_format.directory import Listing
+from gitmeta_format.directory import DirectoryEntry
 from gitmeta_format.errors import Damaged, NotFound
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.history.selectors import known_repomds
@@ -23,7 +23,7 @@ def is_mirrored(data: Data, release: str, urls: Collection[str], states: Collect
 
 def look_up(
     data: Data, releases: Iterable[str], urls: Collection[str], states: Collection[str]
-) -> list[Listing]:
+) -> list[DirectoryEntry]:
     """List the releases' channels, each with those of `urls` and `states` that are its own.
 
     Without `urls`, all of a channel's are listed. Damage raises, since a machine would take an

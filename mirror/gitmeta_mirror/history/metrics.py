@@ -104,8 +104,8 @@ def _tags(data: Data, releases: set[str]) -> Metric:
         with contextlib.suppress(GitmetaError):  # other metrics show damage
             release = data.release(name)
             for tag in filter(is_plain_tag, tag_names(release)):
-                if (move := last_move(release, tag)) and move.ids and move.step:
-                    family.add_metric([name, tag, move.step], move.time.timestamp())
+                if (move := last_move(release, tag)) and move.ids and move.joint_selector:
+                    family.add_metric([name, tag, move.joint_selector], move.time.timestamp())
     return family
 
 

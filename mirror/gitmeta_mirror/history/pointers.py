@@ -11,7 +11,10 @@ from gitmeta_mirror.store.release import Channel
 
 
 def read_pointer(data: Data, channel: Channel, view: str, selector: str) -> bytes:
-    """A tag is looked up in the record, and a file is used only if it says the same."""
+    """Return the pointer for a selector.
+
+    A tag is looked up in the record, and a file is used only if it says the same.
+    """
 
     def read(name: str) -> bytes:
         path = pointer_path(channel.name.channel, view, name)
@@ -21,8 +24,8 @@ def read_pointer(data: Data, channel: Channel, view: str, selector: str) -> byte
     if not move and (text := read(selector)):
         return text
     snapshot = (move and move.on(channel)) or resolve(channel, selector)
-    step = move.step if move else ""
-    if move and says(text := read(step or selector), snapshot, step):
+    joint = move.joint_selector if move else ""
+    if move and says(text := read(joint or selector), snapshot, joint):
         return text
     pointer = find_pointer(data, channel, view, snapshot)
-    return render_pointer(pointer._replace(step=step, origin=channel.origin))
+    return render_pointer(pointer._replace(move=joint, origin=channel.origin))

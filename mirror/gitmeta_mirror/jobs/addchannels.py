@@ -12,7 +12,7 @@ from gitmeta_format import files
 from gitmeta_format.errors import UsageError
 from gitmeta_format.text import read_text
 from gitmeta_format.urls import is_metalink
-from gitmeta_mirror.jobs.importer import Repository
+from gitmeta_mirror.jobs.importer import ImportedRepository
 from gitmeta_mirror.settings import ChannelSettings, Settings, parse_settings
 
 # What public mirror lists are asked with. Any other query or variable may be a token.
@@ -21,13 +21,13 @@ _PUBLIC_NAMES = {"repo", "arch", "basearch", "release", "releasever", "infra", "
 
 @dataclass(frozen=True)
 class Imported:
-    added: list[Repository]
-    present: list[Repository]  # left as they were
+    added: list[ImportedRepository]
+    present: list[ImportedRepository]  # left as they were
     warnings: list[str]
     settings: Settings  # afterwards
 
 
-def add_channels(path: Path, repositories: list[Repository], basearch: str) -> Imported:
+def add_channels(path: Path, repositories: list[ImportedRepository], basearch: str) -> Imported:
     """Append to the settings file, leaving what is there, comments included, as it is."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.locked(path.parent):
@@ -51,7 +51,7 @@ def add_channels(path: Path, repositories: list[Repository], basearch: str) -> I
     return Imported(added, present, warnings, after)
 
 
-def _settings(repository: Repository) -> ChannelSettings:
+def _settings(repository: ImportedRepository) -> ChannelSettings:
     return ChannelSettings.model_validate(repository.table)
 
 
@@ -59,7 +59,9 @@ def _upstream(channel: ChannelSettings) -> list[str]:
     return [url for url in (*channel.baseurl, channel.mirrorlist, channel.metalink) if url]
 
 
-def _named_for(basearch: str, repository: Repository, settings: Settings) -> Repository:
+def _named_for(
+    basearch: str, repository: ImportedRepository, settings: Settings
+) -> ImportedRepository:
     """Add the architecture to a channel's name if another architecture has the plain name."""
     taken = settings.channel(repository.name)
     if not taken or _is_for(basearch, taken) or not _is_for(basearch, _settings(repository)):
@@ -107,7 +109,7 @@ def _append(path: Path, addition: bytes) -> None:
         os.close(descriptor)
 
 
-def _render(repository: Repository) -> str:
+def _render(repository: ImportedRepository) -> str:
     lines = "".join(f"{key} = {_toml(value)}\n" for key, value in repository.table.items())
     return f'\n[channels."{repository.name}"]\n{lines}'
 

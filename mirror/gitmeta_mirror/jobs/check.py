@@ -138,7 +138,7 @@ def check(data: Data, channel: Channel, progress: Progress = no_progress) -> Rep
 
 
 def _stale_tags(channel: Channel) -> list[str]:
-    """The tags whose pointers differ from the record. After a restore there are none to differ."""
+    """List the tags whose pointers differ from the record. A restored channel has none yet."""
     with contextlib.suppress(BadData):
         moves = live_tags(channel.release) if channel.static.is_dir() else {}
         return [tag for tag, move in moves.items() if not shows(channel, tag, move)]

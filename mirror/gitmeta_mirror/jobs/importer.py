@@ -31,7 +31,7 @@ Table = dict[str, str | bool | list[str] | dict[str, str]]
 
 
 @dataclass(frozen=True)
-class Repository:
+class ImportedRepository:
     """One section of a .repo file, as a channel."""
 
     id: str  # as dnf knows it
@@ -46,19 +46,11 @@ def repo_files(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(file for files in found for file in files))
 
 
-def read_channels(
-    path: Path, release: str, variables: Mapping[str, str], disabled: bool = False
-) -> dict[str, Table]:
-    """Return the settings of each repository in a .repo file, by channel name."""
-    found = read_repositories([path], release, variables, disabled)
-    return {str(repository.name): repository.table for repository in found}
-
-
 def read_repositories(
     paths: Iterable[Path], release: str | None, variables: Mapping[str, str], disabled: bool = False
-) -> list[Repository]:
+) -> list[ImportedRepository]:
     """Read .repo files. Without `release`, each gets its own, from its name and $releasever."""
-    found: dict[ChannelName, Repository] = {}
+    found: dict[ChannelName, ImportedRepository] = {}
     for path in paths:
         text = read_text(path)
         parser = read_ini(text, str(path))
@@ -100,7 +92,7 @@ class _Section:
     def flag(self, key: str, default: bool) -> bool:
         return parse_flag(self.text(key) or str(default))
 
-    def repository(self, release: str) -> Repository:
+    def repository(self, release: str) -> ImportedRepository:
         id = substitute(self._values.name, self._variables)
         name = ChannelName(check_name(release, "release"), _as_name(id))
         baseurls = split_list(self.text("baseurl"))
@@ -114,7 +106,7 @@ class _Section:
         self.key = ""
         validate_settings({"channels": {str(name): table}}, "as a channel")
         warnings = (f"{redact(url)} is left out; gitmeta fetches by HTTP only" for url in foreign)
-        return Repository(id, name, table, tuple(warnings))
+        return ImportedRepository(id, name, table, tuple(warnings))
 
     def _table(self) -> Table:
         table: Table = {key: self.text(key) for key in _COPIED}

@@ -26,7 +26,10 @@ class Waiting(BadData):
 
 
 class Intake:
-    """`refs` are the sender's, with the channel names of this server. Messages call it `sender`."""
+    """The snapshots and moves that another server offers.
+
+    `refs` are the sender's, with the channel names of this server. Messages call it `sender`.
+    """
 
     def __init__(
         self,

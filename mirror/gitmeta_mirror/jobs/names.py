@@ -44,7 +44,10 @@ def begin(release: Release, change: NameChange) -> None:
 
 
 def finish(data: Data, name: str) -> NameChange | None:
-    """Finish the change that the release has begun, if any, and return it. Be alone with it."""
+    """Finish the change that the release has begun, if any, and return it.
+
+    Call it in `alone_with`.
+    """
     move_release_folder(data, data.renames.current(name))
     facts = read_facts(release := data.release(name))
     if not (change := facts.unfinished):
@@ -94,14 +97,14 @@ def names_to_restore(data: Data, release: Release) -> dict[str, str]:
 
 
 def restore_names(data: Data, name: str) -> None:
-    """Make renames.json and the release's facts agree. Be alone with the release."""
+    """Make renames.json and the release's facts agree. Call it within `alone_with`."""
     wanted = names_to_restore(data, release := data.release(name))
     write_renames(data.folder, Renames({**data.renames.without(release.name).table, **wanted}))
     update_facts(release, "Restore the former names", former_names=wanted)
 
 
 def lead_former_names(data: Data, release: Release) -> None:
-    """Leave nothing of the release's former names but what leads nginx and git to today's."""
+    """Reduce the release's former names to links that lead nginx and git to today's name."""
     _remove_links(data, release.name)  # it may have had this name before
     for old, new in release.renames.leading_to(release.name).items():
         if "/" not in old:
@@ -168,7 +171,10 @@ def _rename_channel(data: Data, old: Channel, new: Channel, by: str) -> None:
 
 
 def _retire_channel(data: Data, channel: Channel, by: str) -> None:
-    """The branch goes after all that is derived from it, or the rest would read as damage."""
+    """Delete a channel.
+
+    The branch goes after all that is derived from it, or the rest would read as damage.
+    """
     release, formers = channel.release, data.renames.former(str(channel.name))
     for former in formers:
         _remove_links(data, former)
@@ -205,7 +211,10 @@ def _remove_links(data: Data, name: str) -> None:
 
 
 def _move(source: Path, target: Path) -> None:
-    """If a request has made the target meanwhile, that keeps its index and gains the rest."""
+    """Move a channel's folder.
+
+    If a request has made the target meanwhile, that keeps its index and gains the rest.
+    """
     if source.is_dir() and not source.is_symlink():
         if target.exists():
             skipped = shutil.ignore_patterns("index.sqlite*", "*.lock")

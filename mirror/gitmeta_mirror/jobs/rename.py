@@ -13,7 +13,10 @@ from gitmeta_mirror.store.status import read_status
 
 
 def rename(data: Data, old: str, new: str, by: str = "") -> None:
-    """Both names are `RELEASE`, or both are `RELEASE/CHANNEL`. Snapshots keep their ids."""
+    """Rename a release or a channel.
+
+    Both names are `RELEASE`, or both are `RELEASE/CHANNEL`. Snapshots keep their ids.
+    """
     if "/" not in old + new:
         check_name(old, "release"), check_name(new, "release")
     elif parse_channel(old).release != parse_channel(new).release:

@@ -26,7 +26,10 @@ from gitmeta_mirror.store.views import keep_curated
 
 
 def repair_tags(data: Data, release: Release) -> Iterator[str]:
-    """Yields what was done. Be alone with the release. Damaged channels are left as they are."""
+    """Mend a release's tags, and yield what was done. Damaged channels are left as they are.
+
+    The caller holds the release's lock exclusively.
+    """
     channels = release.readable_channels()
     lost = {tag for channel in channels for tag in unrecorded_tags(channel)}
     known = functools.cache(snapshot_ids)
@@ -43,7 +46,7 @@ def repair_tags(data: Data, release: Release) -> Iterator[str]:
 def _recover(data: Data, release: Release, channels: list[Channel], tag: str) -> str:
     """Find the record by what clients were given, or else record that as a new move."""
     pointers = {channel: pointer for channel in channels if (pointer := _pointer(channel, tag))}
-    if record := taglog.recover_record(release, tag, (p.step for p in pointers.values())):
+    if record := taglog.recover_record(release, tag, (p.move for p in pointers.values())):
         switch_tag(data, release, tag, record)
         return f"the tag {tag} has its record again"
     last = last_move(release, tag)

@@ -137,7 +137,10 @@ def _take(
 
 
 def _take_tags(data: Data, release: Release, intake: Intake, force: bool) -> Iterator[str]:
-    """Yields warnings: a tag that cannot be followed must not hold back the snapshots."""
+    """Follow the primary's tags.
+
+    One that cannot be followed yields a warning, and stops nothing.
+    """
     theirs = intake.tags()
     for tag in sorted({*theirs, *taglog.tag_names(release)}):
         try:
@@ -150,7 +153,7 @@ def _take_tags(data: Data, release: Release, intake: Intake, force: bool) -> Ite
 
 @contextlib.contextmanager
 def _fetching(release: Release) -> Iterator[None]:
-    """Hold this to fetch, or to read what was fetched. It clears away what a killed fetch left."""
+    """Lock the refs that arrive from the primary, and clear away what a killed fetch has left."""
     with files.locked(release.folder / "fetch.lock"):
         for path in release.git_dir.glob(f"{INCOMING}**/*.lock"):
             files.remove(path)

@@ -92,7 +92,7 @@ def _remove_release(data: Data, name: str) -> None:
 
 
 def _end_former_name(data: Data, name: str, by: str) -> None:
-    """Refuse while the settings or a tree use the name, since they would then lose their way."""
+    """End a former name, unless the settings or a tree still use it."""
     now, then = data.renames, data.renames.without(name)
     for settings in data.written_settings():
         for used in (*settings.releases, *settings.channels):

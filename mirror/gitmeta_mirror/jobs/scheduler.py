@@ -60,24 +60,24 @@ class _Team:
     """One worker for each job in a list that may change."""
 
     def __init__(self) -> None:
-        self._workers: dict[str, _Worker] = {}
+        self._workers: dict[str, _JobThread] = {}
 
     def assign(self, jobs: list[Job]) -> None:
         old = self._workers
-        self._workers = {job.name: old.get(job.name) or _Worker(job) for job in jobs}
+        self._workers = {job.name: old.get(job.name) or _JobThread(job) for job in jobs}
         for job in jobs:
             self._workers[job.name].replace(job)
         for name in old.keys() - self._workers.keys():
             old[name].stop()
 
-    def workers(self) -> Iterator["_Worker"]:
+    def workers(self) -> Iterator["_JobThread"]:
         """Yield every worker, also those of the jobs that other jobs returned."""
         for worker in self._workers.values():
             yield worker
             yield from worker.team.workers()
 
 
-class _Worker:
+class _JobThread:
     """The thread that repeats one job."""
 
     def __init__(self, job: Job) -> None:

@@ -67,7 +67,10 @@ def sync_by(take: Poll, data: Data, name: ChannelName, options: SyncOptions) -> 
 
 
 def _require_still_wanted(data: Data, name: ChannelName) -> None:
-    """A scheduler that has not read its settings again must not bring back what was retired."""
+    """Refuse to sync a channel that has been retired.
+
+    A scheduler that has not read its settings again must not bring back what was retired.
+    """
     with contextlib.suppress(NotFound):
         data.channel(name)
         return

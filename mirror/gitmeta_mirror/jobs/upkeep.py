@@ -36,7 +36,10 @@ def _disk_bytes(paths: list[Path]) -> int:
 
 
 def upkeep_lock(data: Data) -> contextlib.AbstractContextManager[None]:
-    """One process at a time makes a base or repacks. Take it before any lock of a channel."""
+    """Lock the data folder for upkeep.
+
+    One process at a time makes a base or repacks. Take it before any lock of a channel.
+    """
     return files.locked(data.folder / "upkeep.lock")
 
 

@@ -7,21 +7,18 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
-import createrepo_c
-
 from gitmeta_format import files
 from gitmeta_format.errors import BadData, Conflict, Damaged, Missing, NotFound, UsageError
 from gitmeta_format.names import ChannelName
 from gitmeta_format.text import hide_paths
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fetch.download import Downloader, as_url, local_path
-from gitmeta_mirror.fetch.rpmcheck import verifier
+from gitmeta_mirror.fetch.rpmcheck import read_package, verifier
 from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.shapes import Shape, SnapshotRef
 from gitmeta_mirror.jobs.driver import Outcome, SyncOptions
 from gitmeta_mirror.jobs.sync import poll, sync_by
 from gitmeta_mirror.repos.keys import read_package_keys
-from gitmeta_mirror.rpm.changes import Package
 from gitmeta_mirror.settings import ChannelSettings
 from gitmeta_mirror.store.blocks import block_of, read_blocks
 from gitmeta_mirror.store.release import Channel
@@ -82,7 +79,7 @@ class _Adding:
 
     def __init__(self, folder: Path, file: IO[bytes], by: str) -> None:
         self._folder, self._file, self._by = folder, file, by
-        self.package = _read_package(file)
+        self.package = read_package(file)
         self.is_new = False
         self.refusal = ""  # it is not raised here, where it would count as a failed sync
 
@@ -149,11 +146,3 @@ class _Adding:
                 os.close(folder)
             finally:
                 files.remove(draft)
-
-
-def _read_package(file: IO[bytes]) -> Package:
-    try:
-        p = createrepo_c.package_from_rpm(f"/proc/self/fd/{file.fileno()}", changelog_limit=0)
-        return Package(p.name, p.epoch or "0", p.version, p.release, p.arch, p.pkgId)
-    except (createrepo_c.CreaterepoCError, OSError, ValueError):
-        raise UsageError("createrepo_c cannot read the RPM's header") from None

@@ -11,12 +11,10 @@ from gitmeta_mirror.fetch.relay import wait_for_primary
 from gitmeta_mirror.jobs.driver import Outcome, SyncOptions, maintain
 from gitmeta_mirror.jobs.polls import Polls
 from gitmeta_mirror.jobs.replica import follow, followed_channels, primary_channels
-from gitmeta_mirror.jobs.scheduler import Job, backoff, watch
+from gitmeta_mirror.jobs.scheduler import Job
 from gitmeta_mirror.jobs.sync import configured_channels, sync
 from gitmeta_mirror.jobs.tree.run import log_tree
 from gitmeta_mirror.settings import DEFAULT_INTERVAL, TreeSettings
-
-__all__ = ["Job", "all_jobs", "backoff", "channel_job", "replica_job", "watch"]
 
 _log = logging.getLogger(__name__)
 

@@ -55,7 +55,10 @@ def clear_cache(channel: Channel) -> None:
 
 
 def slice_cache(data: Data, release: Release) -> RepodataCache:
-    """Slices have a cache of their own, so that no number of them pushes a baseurl's files out."""
+    """Open the cache of a release's slices.
+
+    Slices have a cache of their own, so that no number of them pushes a baseurl's files out.
+    """
     return RepodataCache(release.folder / _SLICES, data.settings.server.cache_bytes, _MOST_SLICES)
 
 

@@ -1,38 +1,34 @@
 """Generating the repodata of a time-travel baseurl. Equal input gives equal files."""
 
 import codecs
-import contextlib
 import gzip
 import logging
 import lzma
 import re
-from collections.abc import Callable, Iterable
+import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import createrepo_c
+from typing import BinaryIO
 
 from gitmeta_format import files, shards
 from gitmeta_format.checksum import Digest
 from gitmeta_format.compression.reading import decompressed
+from gitmeta_format.errors import BadData
 from gitmeta_format.locations import relocate
 from gitmeta_format.repodata import RepodataWriter
-from gitmeta_format.repomd import Record, parse_repomd, render_repomd
+from gitmeta_format.repomd import Record, Repomd, parse_repomd, render_repomd
 from gitmeta_format.served import GZIP_LEVEL, Note, add_note
 from gitmeta_format.text import printable
 from gitmeta_format.tree import REPOMD_FILE, SIGNATURE_FILE, SnapshotTree, can_open
 from gitmeta_mirror.repos.signing import sign
+from gitmeta_mirror.rpm.programs import run_program
 
 KEY_FILE = "repomd.xml.key"  # where zypper looks for it
 
 _LEFT_OUT = ("prestodelta", "deltainfo")  # they list files that primary does not, and so no path
 _XZ_TYPES = ("primary", "filelists", "updateinfo")
-_DATABASES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
-    "primary": (createrepo_c.PrimarySqlite, createrepo_c.xml_parse_primary),
-    "filelists": (createrepo_c.FilelistsSqlite, createrepo_c.xml_parse_filelists),
-    "other": (createrepo_c.OtherSqlite, createrepo_c.xml_parse_other),
-}
+_DATABASES = ("primary", "filelists", "other")
 # Without this, yum 3 passes a database over.
 _DATABASE_START = re.compile(rb'<data type="(?:primary|filelists|other)_db">')
 _DATABASE_VERSION = b"<database_version>10</database_version>"
@@ -64,7 +60,7 @@ def generate(tree: SnapshotTree, folder: Path, recipe: Recipe) -> None:
         content = decompressed(_path(folder, records[type]))
         records[type] = _replace(folder, records[type], content, "xz")
     if recipe.yum3:
-        records = _for_yum3(folder, records)
+        records = _for_yum3(folder, records, tree.repomd)
     listed = (
         record._replace(href=f"repodata/{recipe.prefix}{_path(folder, record).name}")
         for record in records.values()
@@ -85,7 +81,10 @@ def _path(folder: Path, record: Record) -> Path:
 
 
 def _with_strong_open_checksum(folder: Path, record: Record) -> Record:
-    """A plugin checks the content alone, and upstream may have given only a SHA-1 for that."""
+    """Give a record a strong checksum of its content.
+
+    A plugin checks the content alone, and upstream may have given only a SHA-1 for that.
+    """
     if record.open_checksum is None or can_open(record):
         return record
     opened = Digest(record.checksum.kind)
@@ -94,37 +93,39 @@ def _with_strong_open_checksum(folder: Path, record: Record) -> Record:
     return record._replace(open_checksum=opened.checksum)
 
 
-def _for_yum3(folder: Path, records: dict[str, Record]) -> dict[str, Record]:
+def _for_yum3(folder: Path, records: dict[str, Record], repomd: Repomd) -> dict[str, Record]:
     found = {}
     for type, record in records.items():
         found[type] = record
         if record.href.endswith((".zst", ".xz", ".bz2")):
             found[type] = _replace(folder, record, decompressed(_path(folder, record)))
-        if type in _DATABASES and (database := _database(folder, found[type])):
+        if type in _DATABASES and (database := _database(folder, found[type], repomd)):
             found[database.type] = database
     if "group" in found and found["group"].href.endswith(".gz"):
         found["group_gz"] = found["group"]._replace(type="group_gz")
     return found
 
 
-def _database(folder: Path, source: Record) -> Record | None:
-    """None if the XML cannot be parsed; yum 3 then reads the XML itself, as it would upstream's."""
-    create, parse = _DATABASES[source.type]
-    with files.temporary(folder) as xml, files.temporary(folder) as path:
-        with xml.open("w", encoding="utf-8") as file:  # dnf passes over stray Latin-1 bytes too
-            file.writelines(
-                codecs.iterdecode(decompressed(_path(folder, source)), "utf-8", "replace")
-            )
-        with contextlib.closing(create(str(path))) as database:
-            try:
-                # With no Python code in the callback, no other thread would run until the end.
-                parse(str(xml), pkgcb=lambda package: database.add_pkg(package))
-            except createrepo_c.CreaterepoCError as error:
-                _log.warning("yum 3 gets no database of %s: %s", source.type, printable(error))
-                return None
-            database.dbinfo_update(source.checksum.digest)
+def _database(folder: Path, source: Record, repomd: Repomd) -> Record | None:
+    """Make a type's sqlite database. If its XML is malformed, yum 3 must read that itself."""
+    with tempfile.TemporaryDirectory(prefix=files.TEMPORARY_PREFIX, dir=folder) as scratch:
+        # A repository of this one file, so that a fault in another type does not cost its database.
+        (repodata := Path(scratch, "repodata")).mkdir()
+        with (repodata / "in.xml").open("w", encoding="utf-8") as file:
+            chunks = decompressed(_path(folder, source))
+            file.writelines(codecs.iterdecode(chunks, "utf-8", "replace"))  # as dnf reads Latin-1
+        (repodata / "empty.xml").write_text("<metadata/>")  # the program insists on a primary
+        listed = {"primary": source._replace(type="primary", href="repodata/empty.xml")}
+        listed[source.type] = source._replace(href="repodata/in.xml")
+        (repodata / REPOMD_FILE).write_bytes(render_repomd(listed.values(), like=repomd))
+        try:
+            run_program("sqliterepo_c", "--compress-type=gz", scratch)
+        except BadData as error:
+            _log.warning("yum 3 gets no database of %s: %s", source.type, printable(error))
+            return None
+        (database,) = repodata.glob(f"*{source.type}.sqlite.gz")
         record = source._replace(type=f"{source.type}_db")
-        return _write(folder, record, ".sqlite", files.read_chunks(path))
+        return _write(folder, record, ".sqlite", decompressed(database))
 
 
 def _replace(folder: Path, old: Record, chunks: Iterable[bytes], kind: str = "gz") -> Record:

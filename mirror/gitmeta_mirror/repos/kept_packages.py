@@ -41,7 +41,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass
-class Fetched:
+class FetchTally:
     fetched: int = 0
     present: int = 0
     failures: list[str] = field(default_factory=list)
@@ -92,28 +92,19 @@ def to_fetch(data: Data, name: str, selector: str) -> list[tuple[Channel, Snapsh
     raise UsageError(f"{name} keeps no packages; set keep_packages for it")
 
 
-def fetch_all(
-    data: Data, channel: Channel, snapshot: Snapshot, progress: Progress = no_progress
-) -> Fetched:
-    """Keep every package of a snapshot, on a channel that keeps packages."""
-    if not keeps_packages(data, channel):
-        raise UsageError(f"{channel.name} keeps no packages; set keep_packages for it")
-    return secure(data, channel, snapshot, progress)
-
-
 def secure(
     data: Data,
     channel: Channel,
     snapshot: Snapshot,
     progress: Progress = no_progress,
     only: list[Package] | None = None,
-) -> Fetched:
+) -> FetchTally:
     """Keep a snapshot's packages, whatever the settings say. One that fails stops no other."""
     with no_pruning(channel.release):  # a prune that began without the mark ends first
         mark_used(channel, snapshot)
     packages = listed_packages(channel, snapshot) if only is None else only
     missing = not_kept(channel.release, packages)
-    result = Fetched(present=len(packages) - len(missing))
+    result = FetchTally(present=len(packages) - len(missing))
     for done, (package, error) in enumerate(fetch_each(data, channel, missing), 1):
         progress(f"fetch the packages of {channel.name}", done, len(missing))
         if error:

@@ -63,7 +63,10 @@ def read_package_keys(downloader: Downloader) -> bytes:
 
 
 def _download(data: Data, url: str, settings: ChannelSettings) -> bytes:
-    """Anyone may ask, so a key is remembered for a time. Only upstream's hosts get the login."""
+    """Download a public key.
+
+    Anyone may ask, so a key is remembered for a time. Only upstream's hosts get the login.
+    """
     expiry, content = _downloaded.get(url, (0.0, b""))
     if time.monotonic() < expiry and not local_path(url):
         return content

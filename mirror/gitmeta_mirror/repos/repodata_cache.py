@@ -16,7 +16,10 @@ class RepodataCache:
         self.folder, self._limit_bytes, self._most_entries = folder, limit_bytes, most_entries
 
     def open(self, entry: str, name: str) -> BinaryIO:
-        """Raises FileNotFoundError if the entry is not in the cache. An open file outlives it."""
+        """Open a file of an entry.
+
+        Raises FileNotFoundError if the entry is not in the cache. An open file outlives it.
+        """
         try:
             os.utime(self.folder / entry)
             return (self.folder / entry / name).open("rb")

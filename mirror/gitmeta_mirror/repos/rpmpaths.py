@@ -54,7 +54,7 @@ def locate(
 
 
 def locate_key(data: Data, channel: Channel, selector: str, name: str) -> bytes | str:
-    """A file RPM-GPG-KEY-*. One that upstream did not show is left to upstream, by its URL."""
+    """Return a file RPM-GPG-KEY-*, or its URL at upstream if the snapshot does not hold it."""
     if recorded := installer_file(channel.tree(resolve(channel, selector)), name):
         return recorded
     if mirrors := package_mirrors(data.settings, channel):

@@ -12,7 +12,7 @@ _TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Signed:
+class SignatureAndKey:
     signature: bytes
     public_key: bytes
 
@@ -24,7 +24,7 @@ def read_key(path: Path) -> bytes:
         raise GitmetaError(f"signing_key {path}: {error.strerror}") from None
 
 
-def sign(data: bytes, secret_key: bytes, repeatable: bool = False) -> Signed:
+def sign(data: bytes, secret_key: bytes, repeatable: bool = False) -> SignatureAndKey:
     """`secret_key` is armored, and has no passphrase.
 
     A `repeatable` signature has the date of the key's last change, and so the same bytes each time.
@@ -45,7 +45,7 @@ def sign(data: bytes, secret_key: bytes, repeatable: bool = False) -> Signed:
     if signed.returncode:
         cause = signed.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise GitmetaError(f"signing_key must be a secret key without a passphrase: {cause}")
-    return Signed(signed.stdout, public.stdout)
+    return SignatureAndKey(signed.stdout, public.stdout)
 
 
 def _last_change(home: Path) -> int:

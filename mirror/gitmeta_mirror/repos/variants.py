@@ -20,7 +20,10 @@ _LIST_KEYS = ("variants", "addons")
 
 
 def served_treeinfo(channel: Channel, snapshot: Snapshot, selector: str) -> bytes:
-    """A variant that no channel has at the selector is left out, or the installer would fail."""
+    """Return .treeinfo as a baseurl serves it.
+
+    A variant that no channel has at the selector is left out, or the installer would fail.
+    """
     text = installer_file(channel.tree(snapshot), TREEINFO_FILE)
     if not (parser := parse_treeinfo(text)):
         raise NotFound(f"{channel.name} has no {TREEINFO_FILE} at {selector}")

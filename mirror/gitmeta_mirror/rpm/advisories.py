@@ -64,11 +64,7 @@ def urgency(type: str, severity: str) -> int:
 
 
 def parse_advisory(record: bytes) -> Advisory | None:
-    """None if the record cannot be parsed.
-
-    createrepo_c is not used here: it reads advisories only from files, and drops the time of day
-    from ISO 8601 dates.
-    """
+    """Parse one record of updateinfo. Return None if it is malformed, or has no id."""
     try:
         update = _element(record)
     except BadData:

@@ -1,12 +1,13 @@
 """Which packages differ between two snapshots."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
-
-import createrepo_c
+from typing import Literal
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 from gitmeta_format import shards
 from gitmeta_format.locations import Location
@@ -80,29 +81,45 @@ def parse_nevra(nevra: str) -> Package:
 
 
 def parse_package(record: bytes) -> Package | None:
-    """None if createrepo_c cannot parse the record."""
-    found: list[Any] = []
-    element = shards.element("primary", record)
+    """Parse one record of primary. Return None if it is malformed, or has no checksum."""
     try:
-        createrepo_c.xml_parse_primary_snippet(
-            element.decode(errors="replace"), pkgcb=found.append, do_files=False
-        )
-        (p,) = found
-    except (createrepo_c.CreaterepoCError, ValueError):
+        package = _outer_elements(shards.element("primary", record).decode(errors="replace"))
+    except expat.ExpatError:
         return None
+    parts = defaultdict(lambda: Element(""), {child.tag: child for child in package})
+    version, checksum, location = parts["version"], parts["checksum"], parts["location"]
+    if package.tag != "package" or not checksum.text:
+        return None
+    size = parts["size"].get("package", "").strip()
     return Package(
-        name=p.name or "",
-        epoch=p.epoch or "0",
-        version=p.version or "",
-        release=p.release or "",
-        arch=p.arch or "",
-        pkgid=p.pkgId or "",
-        checksum_type=p.checksum_type or "",
-        href=p.location_href or "",
-        base=p.location_base or "",
-        size=p.size_package,
-        summary=p.summary or "",
+        name=parts["name"].text or "",
+        epoch=version.get("epoch") or "0",
+        version=version.get("ver", ""),
+        release=version.get("rel", ""),
+        arch=parts["arch"].text or "",
+        pkgid=checksum.text or "",
+        checksum_type=checksum.get("type", ""),
+        href=location.get("href", ""),
+        base=location.get("xml:base", ""),
+        size=int(size) if re.fullmatch("[0-9]{1,18}", size) else 0,
+        summary=parts["summary"].text or "",
     )
+
+
+def _outer_elements(text: str) -> Element:
+    """Parse a record, but only check what is inside <format>, which is most of it."""
+    # Without namespaces, since only the file's root element declares their prefixes.
+    parser, builder = expat.ParserCreate(), TreeBuilder()
+    rest, end, tail = text.rpartition("</format>")
+    head, start, inside = rest.rpartition("<format>")
+    pieces = [head + start, inside, end + tail] if start else [text]
+    for number, piece in enumerate(pieces, 1):
+        is_wanted = number != 2
+        parser.StartElementHandler = builder.start if is_wanted else None
+        parser.EndElementHandler = builder.end if is_wanted else None
+        parser.CharacterDataHandler = builder.data if is_wanted else None
+        parser.Parse(piece, number == len(pieces))
+    return builder.close()
 
 
 def diff_packages(old: SnapshotTree | None, new: SnapshotTree) -> PackageDiff:

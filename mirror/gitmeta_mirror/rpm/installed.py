@@ -11,7 +11,7 @@ _NEVRA = re.compile(r"([^\s/,]+)-(?:([0-9]+):)?([^\s:-]+)-([^\s:-]+)\.([a-z][a-z
 
 
 def parse_installed(text: str) -> set[Package]:
-    """The epoch is empty where a line has none, as by default no line has."""
+    """Parse the output of `rpm -qa`. A package's epoch is empty unless its line gives one."""
     words = [word for word in text.split() if not word.startswith("gpg-pubkey-")]
     if len(words) > _MOST_PACKAGES:
         raise UsageError(f"the server takes up to {_MOST_PACKAGES:,} installed packages")

@@ -16,7 +16,7 @@ from gitmeta_mirror.rpm.pieces import read_pieces
 _DOCUMENT_START = re.compile(rb"^(?=---\s)", re.MULTILINE)
 
 
-class _Data(BaseModel):
+class _ModuleFields(BaseModel):
     name: str = ""
     module: str = ""
     stream: str = ""
@@ -30,7 +30,7 @@ class _Data(BaseModel):
 
 class _Document(BaseModel):
     document: str = ""
-    data: _Data = _Data()
+    data: _ModuleFields = _ModuleFields()
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ class Image(Package):
 
 
 def parse_treeinfo(text: bytes) -> configparser.ConfigParser | None:
-    """None if it is no .treeinfo, as the front page is with which some sites answer every path."""
+    """Parse a .treeinfo. Return None for anything else, such as a site's front page."""
     parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
     parser.optionxform = str  # type: ignore[assignment,method-assign]
     try:

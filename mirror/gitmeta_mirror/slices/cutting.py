@@ -13,15 +13,15 @@ from gitmeta_format.errors import BadData, NotFound
 from gitmeta_format.repomd import render_repomd
 from gitmeta_format.tree import SnapshotTree
 from gitmeta_mirror.data import Data
-from gitmeta_mirror.fetch.variables import guess_basearch, with_basearch
+from gitmeta_mirror.fetch.variables import basearch_of, with_basearch
 from gitmeta_mirror.fleet.rewrite import module_pieces, recounted, store_type
 from gitmeta_mirror.repos.repofile import matching
 from gitmeta_mirror.rpm.pieces import Piece, read_pieces, record_key
 from gitmeta_mirror.slices.groups import Groups, comps_type
 from gitmeta_mirror.slices.installed import past_records
-from gitmeta_mirror.slices.modules import Modules
+from gitmeta_mirror.slices.modules import SliceModules
 from gitmeta_mirror.slices.naming import Naming
-from gitmeta_mirror.slices.packages import Packages
+from gitmeta_mirror.slices.packages import PackagePool
 from gitmeta_mirror.slices.reach import Reach
 from gitmeta_mirror.slices.request import SliceRequest
 from gitmeta_mirror.solver.loading import Loader
@@ -32,7 +32,7 @@ _TIME = 1  # of every file, so that equal records give an equal repomd.xml
 
 
 @dataclass(frozen=True)
-class Part:
+class ChannelCut:
     """What a slice has of one channel, as git objects that no ref names."""
 
     repomd: bytes
@@ -42,7 +42,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Cut:
-    parts: Mapping[str, Part]  # by channel; those with nothing in them are left out
+    parts: Mapping[str, ChannelCut]  # by channel; those with nothing in them are left out
     roots: list[str]  # see `SliceRequest`
     unknown: int  # how many installed packages the release never listed
     rpm_bytes: int
@@ -51,10 +51,10 @@ class Cut:
 def chosen_channels(
     snapshots: Mapping[str, Snapshot], request: SliceRequest, where: str
 ) -> dict[str, Snapshot]:
-    """Those that the request names, without those whose name has another architecture."""
+    """Choose the channels that the request names, less those named for another architecture."""
     names = matching(snapshots, [glob.strip() for glob in request.channels], where)
     if arch := request.arch:
-        names = [n for n in names if with_basearch(n) == n or guess_basearch(n) == arch]
+        names = [n for n in names if basearch_of(n) in ("", arch)]
     if not names:
         raise NotFound(f"no channel of {where} is for {arch}")
     return {name: snapshots[name] for name in names}
@@ -67,12 +67,15 @@ def cut(
     request: SliceRequest,
     where: str,
 ) -> Cut:
-    """`target` gets the git objects. It is a sandbox, or the caller holds `writing`."""
+    """Cut a slice out of some snapshots.
+
+    `target` gets the git objects. It is a sandbox, or the caller holds `writing`.
+    """
     release = data.release(target.name)
     loader, installed = Loader(data, release), request.installed or ()
     trees = {name: release.channel(name).tree(at) for name, at in sorted(snapshots.items())}
     past = (r for name in trees for r in past_records(loader, release.channel(name), installed))
-    with contextlib.closing(Packages(loader, trees, request.widest_arch, past)) as packages:
+    with contextlib.closing(PackagePool(loader, trees, request.widest_arch, past)) as packages:
         return _cut(target, loader, trees, packages, request, where)
 
 
@@ -80,12 +83,12 @@ def _cut(
     target: Release,
     loader: Loader,
     trees: Mapping[str, SnapshotTree],
-    packages: Packages,
+    packages: PackagePool,
     request: SliceRequest,
     where: str,
 ) -> Cut:
     installed = request.installed or ()
-    groups, modules, reach = Groups(trees), Modules(loader, trees), Reach(packages)
+    groups, modules, reach = Groups(trees), SliceModules(loader, trees), Reach(packages)
 
     asked = Naming(packages, groups, modules).names(request.install, where)
     for_image, unknown = reach.from_installed(installed)
@@ -117,7 +120,7 @@ def _cut(
     return Cut({n: p for n, p in parts.items() if with_basearch(n) in used}, roots, unknown, size)
 
 
-def _has_records(part: Part) -> bool:
+def _has_records(part: ChannelCut) -> bool:
     return bool(part.packages or part.folders.keys() - {"primary", "filelists"})
 
 
@@ -132,7 +135,7 @@ def _write(
     files: Mapping[str, Iterator[bytes]],
     modules: list[bytes],
     count: int,
-) -> Part:
+) -> ChannelCut:
     pieces = {"modules": module_pieces(modules)} if modules else {}
     for type, records in files.items():
         first = list(itertools.islice(records, 1))
@@ -142,7 +145,7 @@ def _write(
             pieces[type.partition("_")[0]] = recounted(cut, count)
     stored = {type: store_type(target, type, pieces[type], _TIME) for type in sorted(pieces)}
     repomd = render_repomd(record for _, record in stored.values())
-    return Part(repomd, {type: folder for type, (folder, _) in stored.items()}, count)
+    return ChannelCut(repomd, {type: folder for type, (folder, _) in stored.items()}, count)
 
 
 def _framed(tree: SnapshotTree, type: str, records: Iterable[bytes]) -> Iterator[bytes]:

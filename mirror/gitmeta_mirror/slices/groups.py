@@ -23,7 +23,7 @@ class Group(NamedTuple):
 
 
 class Groups:
-    """Reads comps only if a group is asked for."""
+    """The groups and environments that a slice takes. Comps is read only if one is asked for."""
 
     def __init__(self, trees: Mapping[str, SnapshotTree]) -> None:
         self._trees = trees
@@ -47,7 +47,7 @@ class Groups:
         return {name for g in new if g.kind == "group" for name in g.members} if new else None
 
     def records(self, channel: str) -> Iterator[bytes]:
-        """Those of the taken groups, in upstream's order."""
+        """Return the records of the groups that were taken, in upstream's order."""
         groups = self.all() if self._taken else ()
         return (g.record for g in groups if g.channel == channel and (g.kind, g.id) in self._taken)
 
@@ -60,7 +60,10 @@ class Groups:
 
 
 def comps_type(tree: SnapshotTree) -> str:
-    """Some repositories have comps only as `group_gz`, or the like."""
+    """Name the type that holds comps.
+
+    Some repositories have comps only as `group_gz`, or the like.
+    """
     return next((type for type in tree.types if type.partition("_")[0] == "group"), "group")
 
 

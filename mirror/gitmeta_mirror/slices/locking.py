@@ -15,7 +15,10 @@ from gitmeta_mirror.store.release import Release, Snapshot
 def commit_slice(
     data: Data, release: Release, snapshots: Mapping[str, Snapshot], request: SliceRequest
 ) -> dict[str, Snapshot]:
-    """Equal arguments give equal ids. Hold `writing` until a tag names the result."""
+    """Commit a slice as curated snapshots.
+
+    Equal arguments give equal ids. Hold `writing` until a tag names the result.
+    """
     snapshots = chosen_channels(snapshots, request, release.name)
     summary = printable(f"a slice for {', '.join(request.install) or 'an image'}")[:200]
     committed = {}

@@ -10,7 +10,7 @@ from gitmeta_mirror.rpm.modules import read_documents, read_modules
 from gitmeta_mirror.solver.loading import Loader
 
 
-class _Summary(TypedDict):
+class _ModuleOutline(TypedDict):
     """As much of one document of modules.yaml as is needed here. YAML is slow to parse."""
 
     name: str
@@ -21,8 +21,11 @@ class _Summary(TypedDict):
     profiles: dict[str, list[str]]
 
 
-class Modules:
-    """A module comes with all its documents, so that dnf chooses the same streams and contexts."""
+class SliceModules:
+    """The modules that a slice takes.
+
+    A module comes with all its documents, so that dnf chooses the same streams and contexts.
+    """
 
     def __init__(self, loader: Loader, trees: Mapping[str, SnapshotTree]) -> None:
         self._trees = {name: tree for name, tree in trees.items() if tree.folder_id("modules")}
@@ -65,7 +68,7 @@ class Modules:
             taken |= more
 
     def documents(self, channel: str) -> Iterator[bytes]:
-        """Those of the taken modules, in upstream's order."""
+        """Return the documents of the modules that were taken, in upstream's order."""
         if self._taken and channel in self._trees:
             pairs = zip(
                 self._by_channel[channel], read_documents(self._trees[channel]), strict=True
@@ -73,9 +76,9 @@ class Modules:
             yield from (text for summary, text in pairs if summary["name"] in self._taken)
 
 
-def _summaries(channel: str, tree: SnapshotTree) -> list[_Summary]:
+def _summaries(channel: str, tree: SnapshotTree) -> list[_ModuleOutline]:
     return [
-        _Summary(
+        _ModuleOutline(
             name=module.name,
             stream=module.stream,
             is_defaults=module.is_defaults,

@@ -8,8 +8,8 @@ import solv
 from gitmeta_format.errors import NotFound, UsageError
 from gitmeta_mirror.repos.kept_packages import name_some
 from gitmeta_mirror.slices.groups import Groups
-from gitmeta_mirror.slices.modules import Modules
-from gitmeta_mirror.slices.packages import Packages
+from gitmeta_mirror.slices.modules import SliceModules
+from gitmeta_mirror.slices.packages import PackagePool
 from gitmeta_mirror.solver import rich
 from gitmeta_mirror.solver.dependencies import IN_PRIMARY
 
@@ -22,11 +22,11 @@ _MOST_EXPLAINED = 3  # finding near names takes long
 
 
 class NoMatch(NotFound):
-    """Something that is to be installed means no package."""
+    """An argument of `dnf install` matches no package."""
 
 
 class Naming:
-    def __init__(self, packages: Packages, groups: Groups, modules: Modules) -> None:
+    def __init__(self, packages: PackagePool, groups: Groups, modules: SliceModules) -> None:
         self._packages, self._groups, self._modules = packages, groups, modules
         self._searches = 0
 
@@ -51,7 +51,10 @@ class Naming:
         return set().union(*filter(None, found.values()))
 
     def _any_reading(self, text: str) -> set[str] | None:
-        """In a URL a plus sign means a space, and few who type gcc-c++ think of that."""
+        """Look an argument up, also with plus signs for its spaces.
+
+        In a URL a plus sign means a space, and few who type gcc-c++ think of that.
+        """
         for reading in dict.fromkeys([text.replace(" ", "+"), text.strip()]):
             if (names := self._meant(reading)) is not None:
                 return names

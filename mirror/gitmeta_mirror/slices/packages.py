@@ -20,8 +20,11 @@ from gitmeta_mirror.solver.loading import Loader, parse_records
 _SONAME = re.compile(r"(.+?)(?:[-.][0-9][0-9.]*)?\.so\b")
 
 
-class Packages:
-    """`past` has records of installed packages, which count for what they need and provide."""
+class PackagePool:
+    """The packages of some channels, loaded into libsolv.
+
+    `past` has records of installed packages, which count for what they need and provide.
+    """
 
     def __init__(
         self, loader: Loader, trees: Mapping[str, SnapshotTree], arch: str, past: Iterable[bytes]
@@ -113,7 +116,7 @@ class Packages:
         return self.pool.whatprovides(dependency or self.pool.str2id(term))
 
     def _find_needed_owners(self) -> dict[str, set[str]]:
-        """For all needed paths at once, so that the answer serves every slice."""
+        """Find the owners of all needed paths at once, so that the answer serves every slice."""
         paths = map(self.pool.id2str, self._needed_files)
         return self.owners([p for p in paths if not (IN_PRIMARY.search(p) and self._in_primary(p))])
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Set
 import solv
 
 from gitmeta_format.errors import UsageError
-from gitmeta_mirror.slices.packages import Packages, library_of, source_of
+from gitmeta_mirror.slices.packages import PackagePool, library_of, source_of
 from gitmeta_mirror.solver import rich
 from gitmeta_mirror.solver.dependencies import SIDE_BY_SIDE
 
@@ -20,7 +20,7 @@ _NOT_IN_IMAGES = ("-devel", "-static", "-doc", "-docs", "-javadoc", "-manual", "
 
 
 class Reach:
-    def __init__(self, packages: Packages) -> None:
+    def __init__(self, packages: PackagePool) -> None:
         self._packages = packages
         self._next, self._ties = functools.cache(self._next_to), functools.cache(self._ties_of)
 
@@ -63,7 +63,7 @@ class Reach:
         return names, unknown
 
     def roots(self, names: Set[str], asked: Set[str]) -> list[str]:
-        """Few names that, with those that are `asked` for, lead to all of these."""
+        """Choose a few names that, beside those that are `asked` for, lead to all of these."""
         covered, roots = _follow(asked, self._next, set()), []
         needed = set().union(*map(self._next, names))
         for name in sorted(names, key=lambda name: (name in needed, name)):
@@ -104,7 +104,7 @@ class Reach:
         return {other for other in usual if name in self._ties(other)}
 
     def _ties_of(self, name: str) -> set[str]:
-        """The others of its source of which this one needs an exact version."""
+        """Find the packages of the same source RPM that this one needs in an exact version."""
         packages = self._packages
         needs = packages.dependencies(packages.versions(name), solv.SOLVABLE_REQUIRES)
         terms = (term for need in needs for term in rich.terms(need).wanted if " = " in term)

@@ -92,7 +92,10 @@ def read_base(data: Data, release: str, name: str) -> str:
 
 
 def _listed(texts: Iterable[str], what: str) -> tuple[str, ...]:
-    """Spaces stay, since in a URL they may stand for the plus signs of gcc-c++."""
+    """Split lists at their commas.
+
+    Spaces stay, since in a URL they may stand for the plus signs of gcc-c++.
+    """
     names = {name for text in texts for name in text.split(",") if name.strip()}
     if len(names) > _MOST_NAMES:
         raise UsageError(f"a slice takes up to {_MOST_NAMES} {what}")

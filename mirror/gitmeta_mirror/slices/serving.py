@@ -94,7 +94,7 @@ def answer_cache(data: Data, release: Release) -> StreamCache:
 
 
 class _Maker:
-    """One request on one state of a release."""
+    """Makes the slice for one request, from one state of a release."""
 
     def __init__(
         self,
@@ -120,7 +120,7 @@ class _Maker:
         self._key = sha256(repr(inputs).encode())
 
     def slice(self, only: str = "") -> Slice:
-        """With `only`, no files are made for a slice that has another digest."""
+        """Make the slice. With `only`, no files are made for a slice that has another digest."""
         if not (answer := self._known(only)):
             # Equal requests wait for the first, also in other processes.
             locks = self._release.folder / "cache" / "slice-locks"

@@ -78,7 +78,10 @@ class Catalogue:
         donor: Mapping[str, Snapshot],
         beneath: Iterable[tuple[Channel, Snapshot]] = (),
     ) -> None:
-        """`beneath` has the snapshots of the releases that this one builds on."""
+        """Load the packages.
+
+        `beneath` has the snapshots of the releases that this one builds on.
+        """
         self.base = {name: release.channel(name).tree(base[name]) for name in sorted(base)}
         self.donor = {n: release.channel(n).tree(donor[n]) for n in self.base if n in donor}
         self.latest = [channel.tree(channel.latest) for channel in map(release.channel, self.base)]
@@ -158,7 +161,10 @@ class Catalogue:
                 self.artifacts[module].append(rpm)
 
     def _channels_by_arch(self) -> dict[str, set[str]]:
-        """A channel serves the widest of its architectures. One that is all noarch serves all."""
+        """Group the channels by the architecture of their machines.
+
+        A channel serves the widest of its architectures. One that is all noarch serves all.
+        """
         arches: dict[str, set[str]] = {channel: set() for channel in self._trees}
         for rpm in self.rpms:
             if rpm.arch not in ("noarch", *SOURCE_ARCHES):
@@ -178,7 +184,7 @@ class Catalogue:
         return frozenset(r for r in self.rpms if r.arch in arches and r.channel in channels)
 
     def _run_by(self, arch: str, arches: set[str]) -> set[str]:
-        """Those of the architectures that such a machine installs, as x86_64 does i686."""
+        """Keep the architectures whose packages the machine installs, as x86_64 does i686's."""
         self.pool.setarch(arch)
         return {each for each in arches if self.pool.isknownarch(self.pool.str2id(each))}
 

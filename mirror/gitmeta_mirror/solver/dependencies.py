@@ -25,7 +25,7 @@ SAME_VERSION = "same-version-of:"  # starts a capability that keeps multilib twi
 IN_PRIMARY = re.compile(r"^/etc/|bin/|^/usr/lib/sendmail$")  # the files that primary lists
 
 
-class Terms(NamedTuple):
+class TermIds(NamedTuple):
     """The ids of `rich.Terms`."""
 
     wanted: tuple[int, ...]
@@ -33,7 +33,9 @@ class Terms(NamedTuple):
 
 
 class Dependencies:
-    """Dependencies are libsolv's ids. Making this edits the pool, so a catalogue has only one.
+    """Answers questions on what packages need of each other.
+
+    Dependencies are libsolv's ids. Making this edits the pool, so a catalogue has only one.
 
     A release may rely on repositories that the server does not hold. So what an `accepted`
     package needs, and no package provides, counts as met.
@@ -106,11 +108,11 @@ class Dependencies:
         found = self.pool.whatprovides(dependency)
         return frozenset(self.by_id[each.id] for each in found if each.id in self.by_id)
 
-    def _terms(self, dependency: int) -> Terms:
+    def _terms(self, dependency: int) -> TermIds:
         if not (text := self.text(dependency)).startswith("("):
-            return Terms((dependency,))
+            return TermIds((dependency,))
         parsed = (map(self.pool.parserpmrichdep, map("({})".format, p)) for p in rich.terms(text))
-        return Terms(*(tuple(term.id for term in part if term) for part in parsed))
+        return TermIds(*(tuple(term.id for term in part if term) for part in parsed))
 
     def _by_dependency(self, kind: int) -> dict[int, list[Rpm]]:
         found = defaultdict(list)
@@ -138,7 +140,9 @@ class Dependencies:
         pool.createwhatprovides()
 
     def _keep_twins_in_step(self) -> None:
-        """dnf moves the x86_64 and i686 packages of one name together, or not at all.
+        """Tie multilib twins to one version.
+
+        dnf moves the x86_64 and i686 packages of one name together, or not at all.
 
         libsolv has that rule only for installed packages, so here it is stated as a conflict.
         """
@@ -152,7 +156,7 @@ class Dependencies:
         self.pool.createwhatprovides()
 
     def _excuse_outside_needs(self, accepted: Collection[object]) -> None:
-        """Take them away from the packages, where libsolv would insist on them.
+        """Remove the needs that other repositories meet, on which libsolv would otherwise insist.
 
         A name that nothing provides is excused for all, unless the release says what it builds on.
         Anything else is excused only for the packages of the name that asked for it.

@@ -60,7 +60,7 @@ def parsed_cache(data: Data, release: Release) -> StreamCache:
 
 
 class Loader:
-    """Reads through the release's cache. In a sandbox it adds nothing to that."""
+    """Loads snapshots into libsolv through the release's cache. A sandbox adds nothing to that."""
 
     def __init__(self, data: Data, release: Release) -> None:
         self._cache = parsed_cache(data, release)
@@ -162,7 +162,7 @@ def _parse_here(repo: Any, chunks: Iterable[bytes], parsed: IO[bytes]) -> None:
 
 
 def _parse_aside(repo: Any, chunks: Iterable[bytes], parsed: IO[bytes]) -> None:
-    """The same, in another process."""
+    """Do as `_parse_here`, in another process."""
     command, pipe = [sys.executable, "-P", "-c", _PARSER], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=parsed, stderr=pipe, pipesize=MIB) as parser:
         assert parser.stdin

@@ -10,7 +10,7 @@ from gitmeta_mirror.solver.views import Listing, MachineType
 
 
 class Machines:
-    """Finds those that a listing leaves in trouble.
+    """Finds the machines that a listing would keep from upgrading, or from getting a fix.
 
     They were installed from one of the `origins`, of which the first is the listing before the
     pick. They are to get the `fixes`, and may also install the new packages in `wanted`.
@@ -64,8 +64,9 @@ class Machines:
         return len(self._blockers) > count
 
     def is_owed(self, trouble: Trouble) -> bool:
-        """Whether leaving this refuses the pick. Machines get no more than upstream would give.
+        """Whether the pick must mend this trouble.
 
+        It need not if upstream would fail the machine too.
         A carried pick answers for all that it breaks in the new place, and for nothing older.
         """
         for present in self._origins[1:]:
@@ -94,7 +95,7 @@ class Machines:
         return self._wanted.isdisjoint(trouble.installed) and not self.was_stuck(trouble)
 
     def _as_whole(self, trouble: Trouble, avoided: Sequence[Rpm]) -> Trouble | None:
-        """The trouble with all else that its machine has, or None if there is no such machine.
+        """Complete a trouble with all else that its machine has. None if no such machine can exist.
 
         Where needs can be met in several ways, a machine that upstream serves is preferred.
         """

@@ -9,7 +9,7 @@ from gitmeta_mirror.solver.troubles import Trouble
 from gitmeta_mirror.solver.views import Listing, MachineType, View, best_of
 
 
-class Offer:
+class Candidates:
     """Packages and module builds that a listing could be given."""
 
     def __init__(self, listing: Listing, offered: Set[Item]) -> None:
@@ -18,7 +18,7 @@ class Offer:
         self._wide = cache(self._widened)
 
     def mend(self, trouble: Trouble) -> dict[Item, str] | None:
-        """Those that end the trouble, each with its reason.
+        """Choose the candidates that end the trouble, each with the reason why it is needed.
 
         That is nothing if the listing is good as it is, and None if the offer is not enough. Old
         versions are preferred to new ones, and those to packages of a new name.

@@ -12,7 +12,10 @@ _NEEDS = solv.Solver.SOLVER_RULE_PKG_REQUIRES, solv.Solver.SOLVER_RULE_PKG_NOTHI
 
 
 def explain(dependencies: Dependencies, visible: Set[Rpm], problem: Any) -> str:
-    """libsolv's own text would blame the packages that are hidden from this machine."""
+    """Say in one line why a solve failed.
+
+    libsolv's own text would blame the packages that are hidden from this machine.
+    """
     by_id, catalogue = dependencies.by_id, dependencies.catalogue
     needs, clashes = [], []
     for rule in (rule.info() for rule in problem.findallproblemrules()):
@@ -27,7 +30,7 @@ def explain(dependencies: Dependencies, visible: Set[Rpm], problem: Any) -> str:
             clashes.append((rpm, other or rpm, rule))
 
     def causes() -> Iterator[tuple[str, list[Rpm]]]:
-        """Each way to say it, the plainest first, with the packages that it tells of."""
+        """Yield each way to word the problem, the plainest first, with the packages it names."""
         for rpm, need, providers in needs:
             if not providers:
                 yield f"nothing provides {need} needed by {rpm}", [rpm]

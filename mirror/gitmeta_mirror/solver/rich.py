@@ -30,7 +30,10 @@ def split(text: str) -> tuple[list[str], list[str]]:
 
 
 def terms(text: str) -> Terms:
-    """With an `else`, a condition is wanted too, since installing it is one way to meet it."""
+    """List the plain terms of a dependency.
+
+    With an `else`, a condition is wanted too, since installing it is one way to meet it.
+    """
     if not text.startswith("("):
         return Terms((text,))
     operators, operands = split(text)

@@ -34,7 +34,7 @@ class Modules:
         return [b for b in self.builds if enabled.get(b.name) == b.stream and _fits(b, enabled)]
 
     def showing(self, build: Module) -> Streams:
-        """The usual choice of a machine that uses this build."""
+        """Return the streams that a machine usually has enabled if it uses this build."""
         chosen = dict(self._required(build, {}))
         return tuple(sorted((chosen | {build.name: build.stream}).items()))
 

@@ -38,7 +38,7 @@ class Trouble:
 
 
 class Transition:
-    """From one listing to another.
+    """The change from one listing to another, and the machines that it troubles.
 
     The `fixes` must work afterwards even if they did not before. What needs one of the `blockers`
     is looked at too, though the change does not touch it.
@@ -146,7 +146,10 @@ class Transition:
         return self._with_those_tied(found)
 
     def _with_those_tied(self, rpms: Set[Rpm]) -> set[Rpm]:
-        """No machine asks for what is outdated or obsolete, but a package may be tied to that."""
+        """Add the packages that are tied to these.
+
+        No machine asks for what is outdated or obsolete, but a package may be tied to that.
+        """
         found = set(rpms)
         todo, listed = list(found), self._after.items
         while todo:
@@ -215,7 +218,7 @@ class Transition:
 
 
 def _not_cleared(view: View, rpms: Sequence[Rpm]) -> Iterator[Rpm]:
-    """The packages that are left when most are cleared by installing hundreds at once."""
+    """Install the packages hundreds at a time, and return those that this does not prove sound."""
     yield from (rpm for rpm in rpms if rpm in view.lone)
     others, usual = [rpm for rpm in rpms if rpm not in view.lone], view.without(view.lone)
     for at in range(0, len(others), _BATCH):

@@ -66,7 +66,7 @@ class Listing:
         return {MachineType(arch, tuple((name, "") for name in sorted(in_the_way)))}
 
     def _masked_by(self, build: Module) -> set[Rpm]:
-        """An active build hides every other package that provides one of its names."""
+        """Find what an active build hides: every other package that provides one of its names."""
         return set().union(*map(self.dependencies.providing, build.names))
 
 
@@ -90,7 +90,10 @@ class View:
         return rpm in self.rpms and not any(other.is_newer(rpm) for other in self.versions(rpm))
 
     def _stands_for(self, rpm: Rpm) -> list[Rpm]:
-        """An upgrade ends the same from any version of a package, unless that version stays."""
+        """Choose the version that stands for a package in a solve.
+
+        An upgrade ends the same from any version of a package, unless that version stays.
+        """
         if rpm in self.dependencies.side_by_side and rpm in self.rpms:
             return [rpm]
         return list(filter(self.is_newest, self.versions(rpm)))
@@ -102,7 +105,10 @@ class View:
         return [*later, *(other for other in obsoleters if other.fits(rpm.arch))]
 
     def staying(self, rpm: Rpm) -> list[list[Rpm]]:
-        """An upgrade leaves an earlier kernel, or the like, installed unless it is obsoleted."""
+        """Return what must stay of this package in an upgrade, as choices for a solve.
+
+        An upgrade leaves an earlier kernel, or the like, installed unless it is obsoleted.
+        """
         if rpm in self.dependencies.side_by_side and rpm in self.rpms:
             return [[rpm, *(other for other in self.updates(rpm) if other.name != rpm.name)]]
         return []
@@ -133,7 +139,10 @@ class View:
         return View(self.dependencies, self.rpms - rpms) if rpms else self
 
     def for_installing(self, asked: Collection[Rpm]) -> "View":
-        """dnf takes a lone package only on request, or where its twin meets no need at all."""
+        """Return the view without the lone packages that dnf would not install.
+
+        dnf takes a lone package only on request, or where its twin meets no need at all.
+        """
         dependencies = self.dependencies
         result = (self.lone and self.install(map(self.best, asked))) or set()
         useful = self.rpms & set().union(*map(dependencies.may_need, result))
@@ -159,7 +168,7 @@ class View:
         return {rpm for rpm in others if any(map(result.isdisjoint, self._upgrade([rpm])))}
 
     def machine(self, rpms: Collection[Rpm], avoided: Collection[Rpm]) -> set[Rpm] | None:
-        """All that a machine has which was given any version of each of these."""
+        """Return all that a machine has after it has installed some version of each of these."""
         pool = self.dependencies.pool
         unwanted = [pool.Job(_DO_WITHOUT, v.id) for rpm in avoided for v in self.versions(rpm)]
         exact = self.dependencies.side_by_side
@@ -206,6 +215,6 @@ class View:
 
 
 def best_of(dependencies: Dependencies, updates: Collection[Rpm]) -> list[Rpm]:
-    """Those that `--best` accepts: the newest of each name, unless another one obsoletes it."""
+    """Keep the packages that `--best` accepts: the newest of each name, unless it is obsoleted."""
     newest = [a for a in updates if not any(b.name == a.name and b.is_newer(a) for b in updates)]
     return [rpm for rpm in newest if dependencies.obsoleters[rpm].isdisjoint(newest)] or newest

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from gitmeta_format import files
 from gitmeta_format.limits import MIB
-from gitmeta_format.static import Base, base_paths, route, short, step_path
+from gitmeta_format.static import Base, base_paths, delta_path, route, short
 from gitmeta_format.tree import VIEWS, SnapshotTree, view_for
 from gitmeta_mirror.progress import Progress
 from gitmeta_mirror.static.packs import write_layer
@@ -16,7 +16,7 @@ from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.views import view_commit, view_commits
 
 LONGEST_CHAIN = 128  # snapshots since the base
-_MOST_GROWTH = 0.15  # of the steps since the base, against its size
+_MOST_GROWTH = 0.15  # of the deltas since the base, against its size
 # A larger layer is compressed quickly. That costs the core layer most, and every client gets it.
 _THOROUGH_BYTES = {"core": 48 * MIB, "files": 8 * MIB, "full": 8 * MIB}
 _KEPT = 2  # the one before stays, for clients that are still downloading it
@@ -50,12 +50,12 @@ def needs_base(channel: Channel) -> bool:
         if short(commits.get(base.sequence, "")) != layer:
             return True
         base_bytes += (static / path).stat().st_size
-        at, step_bytes = base.sequence, 0
+        at, delta_bytes = base.sequence, 0
         for span in route(at, max(commits)) or ():
-            step = static / step_path(name, view, commits[at], span)
-            step_bytes += step.stat().st_size if step.exists() else 0
+            delta = static / delta_path(name, view, commits[at], span)
+            delta_bytes += delta.stat().st_size if delta.exists() else 0
             at += span
-        if step_bytes > _MOST_GROWTH * base_bytes:
+        if delta_bytes > _MOST_GROWTH * base_bytes:
             return True
     return False
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from gitmeta_format.directory import Listing, url_digest
+from gitmeta_format.directory import DirectoryEntry, url_digest
 from gitmeta_format.names import is_plain_tag
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.store.release import Channel
@@ -12,7 +12,7 @@ from gitmeta_mirror.store.taglog import tag_names
 from gitmeta_mirror.store.tags import last_move
 
 
-def listings(data: Data, channels: Iterable[Channel]) -> list[Listing]:
+def listings(data: Data, channels: Iterable[Channel]) -> list[DirectoryEntry]:
     """Describe these channels. Their `states` are left empty, for the caller to fill."""
     found = []
     tagged: dict[str, dict[str, set[str]]] = {}  # by release and tag, the channels' names
@@ -23,7 +23,7 @@ def listings(data: Data, channels: Iterable[Channel]) -> list[Listing]:
             moves = filter(None, (last_move(channel.release, tag) for tag in tags))
             tagged[release] = {move.tag: set(move.ids) for move in moves}
         urls = upstream_digests(data, channel)
-        listing = Listing(
+        listing = DirectoryEntry(
             names=list(map(str, [channel.name, *data.former_names(channel.name)])),
             origin=channel.origin,
             tags=[tag for tag, names in tagged[release].items() if name in names],

@@ -74,7 +74,7 @@ def _publish(data: Data, site: Path, private: bool) -> Published:
     with files.locked(site), contextlib.ExitStack() as no_moves:
         for release in {channel.name.release: channel.release for channel in channels}.values():
             no_moves.enter_context(switching(release, shared=True))
-        writer = _SiteWriter(data, site)
+        writer = _SiteCopier(data, site)
         # A tag leads to its move's pointer on every channel, so those go first.
         for patterns in (_PACKS_AND_MOVES, _ALL_FILES):
             for channel in channels:
@@ -89,7 +89,7 @@ def _publish(data: Data, site: Path, private: bool) -> Published:
     return Published(len(writer.wanted), writer.written, removed, sorted(withheld))
 
 
-class _SiteWriter:
+class _SiteCopier:
     """Copies files into a site. Each is noted in the manifest first, so a crash strands none."""
 
     def __init__(self, data: Data, site: Path) -> None:

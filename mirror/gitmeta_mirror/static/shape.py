@@ -9,11 +9,11 @@ from gitmeta_mirror.data import Data
 from gitmeta_mirror.store.facts import is_loaded
 from gitmeta_mirror.store.release import Channel
 
-LEAN_WINDOW = 16  # snapshots that keep their steps and pointers
+LEAN_WINDOW = 16  # snapshots that keep their deltas and pointers
 
 
 @dataclass(frozen=True)
-class Shape:
+class SiteShape:
     lean: bool
     views: tuple[str, ...]
 
@@ -22,15 +22,15 @@ def make_lean(channel: Channel) -> None:
     """From its next sync on, give the channel only the files that go beside its own repodata.
 
     Its clients start from dnf's own download and are never ahead of the repodata beside the
-    packs. So it has no base, no steps back and no `full` view, and its packs together weigh no
+    packs. So it has no base, no deltas back and no `full` view, and its packs together weigh no
     more than the repodata.
     """
     files.write_file(channel.folder / "lean", b"")
 
 
-def shape_of(channel: Channel) -> Shape:
+def shape_of(channel: Channel) -> SiteShape:
     lean = (channel.folder / "lean").exists()
-    return Shape(lean, VIEWS[:2] if lean else VIEWS)
+    return SiteShape(lean, VIEWS[:2] if lean else VIEWS)
 
 
 def has_packs(channel: Channel) -> bool:

@@ -17,7 +17,7 @@ from gitmeta_mirror.store.release import Channel, Snapshot
 from gitmeta_mirror.store.status import read_status
 from gitmeta_mirror.store.views import view_commit
 
-WINDOW = LONGEST_CHAIN + static.LONGEST_STEP  # snapshots that keep their steps and pointers
+WINDOW = LONGEST_CHAIN + static.LONGEST_DELTA  # snapshots that keep their deltas and pointers
 
 
 def find_pointer(data: Data, channel: Channel, view: str, snapshot: Snapshot) -> Pointer:
@@ -27,10 +27,10 @@ def find_pointer(data: Data, channel: Channel, view: str, snapshot: Snapshot) ->
 
 
 def update_site(data: Data, channel: Channel, packs: bool = True) -> None:
-    """Make all that is missing. Clients wait for the newest step, so it is served first."""
+    """Make all that is missing. Clients wait for the newest delta, so it is served first."""
     with channel.lock("static"), channel.release.writing():
         writer = SiteWriter(data, channel, packs)
-        window = _Window(writer)
+        window = _RecentSnapshots(writer)
         window.serve_newest()
         window.write()
         all_tags_known = TagFiles(writer).write_all()
@@ -39,8 +39,8 @@ def update_site(data: Data, channel: Channel, packs: bool = True) -> None:
             _remove_unwanted(writer)
 
 
-class _Window:
-    """The recent snapshots, which have steps between them and pointers to them."""
+class _RecentSnapshots:
+    """The recent snapshots, which have deltas between them and pointers to them."""
 
     def __init__(self, writer: SiteWriter) -> None:
         self._writer = writer
@@ -55,19 +55,19 @@ class _Window:
         for number, newest in itertools.islice(self._snapshots.items(), 1):
             if not all(path.exists() for path in pointer_files(self._channel, newest.repomd)):
                 if before := self._snapshots.get(number - 1):
-                    self._writer.step(before, newest)
+                    self._writer.delta(before, newest)
                 self._writer.point(newest, newest.repomd)
                 self._point_head()
                 self._writer.flush()
 
     def write(self) -> None:
-        room = self._room_for_steps()
+        room = self._room_for_deltas()
         for number, start in self._snapshots.items():
             spans = [*static.spans_from(number), *([] if self._lean else [-1])]
             ends = filter(None, (self._snapshots.get(number + span) for span in spans))
-            steps = [path for end in ends for path in self._writer.step(start, end)]
-            if room is not None and (room := room - _size(steps)) < 0:
-                self._writer.wanted.difference_update(steps)
+            deltas = [path for end in ends for path in self._writer.delta(start, end)]
+            if room is not None and (room := room - _size(deltas)) < 0:
+                self._writer.wanted.difference_update(deltas)
                 self._start_at(number + 1)
                 break
             self._writer.roots(start)
@@ -81,15 +81,15 @@ class _Window:
             base = None if self._lean else current_base(self._channel)
             self._writer.point_head(newest, checked, oldest if oldest > 1 else 0, base)
 
-    def _room_for_steps(self) -> int | None:
-        """The bytes that a lean channel's steps may take, which is what its repodata takes."""
+    def _room_for_deltas(self) -> int | None:
+        """The bytes that a lean channel's deltas may take, which is what its repodata takes."""
         if not self._lean:
             return None
         records = self._channel.tree(self._channel.latest).repomd.records.values()
         return sum(record.size or 0 for record in records) or None
 
     def _oldest_served(self) -> int:
-        """The steps before this snapshot were dropped for lack of room, and are not made again."""
+        """The deltas before this snapshot were dropped for lack of room, and are not made again."""
         head = self._channel.release.static / static.head_path(self._channel.name.channel, VIEWS[0])
         with contextlib.suppress(BadData):
             oldest = static.parse_pointer(files.read_file(head)).oldest

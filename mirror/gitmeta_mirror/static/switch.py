@@ -48,7 +48,7 @@ def switch_tag(data: Data, release: Release, tag: str, record: taglog.Record) ->
 def switching(
     release: Release, shared: bool = False, wait: bool = True
 ) -> contextlib.AbstractContextManager[None]:
-    """A move holds this while its pointers are away. Share it to read them all at one moment."""
+    """Lock the moment in which a move has its pointers away. Share it to read them all at once."""
     return files.locked(release.folder / "switch.lock", shared, wait)
 
 

@@ -52,7 +52,7 @@ def _behind_the_primary(release: Release, locks: bool) -> Iterator[str]:
     for tag, theirs in taglog.records_among(release, refs).items():
         with contextlib.suppress(Damaged):
             there, here = next(taglog.moves(release, tag, theirs)), last_move(release, tag)
-            if not here or (here.ids, here.step) != (there.ids, there.step):
+            if not here or (here.ids, here.joint_selector) != (there.ids, there.joint_selector):
                 yield (
                     f"the tag {tag} is not where the primary has it; it moves once each of its "
                     "channels here has synced without a warning"

@@ -20,20 +20,20 @@ _EARLIER_PLACES = 3  # a tag has direct packs from the snapshots that it named l
 _MOST_MOVES_READ = 256  # in search of those places
 
 
-def says(pointer: bytes, snapshot: Snapshot, step: str) -> bool:
-    """Whether the text of a pointer leads to this snapshot and names this step."""
+def says(pointer: bytes, snapshot: Snapshot, move: str) -> bool:
+    """Whether the text of a pointer leads to this snapshot and names this move."""
     with contextlib.suppress(BadData):
         found = static.parse_pointer(pointer)
         is_there = found.sequence == snapshot.sequence and found.repomd == snapshot.repomd
-        return is_there and found.step == step
+        return is_there and found.move == move
     return False
 
 
 def shows(channel: Channel, tag: str, move: Move | None) -> bool:
-    """Whether the channel's pointers for a tag are as this move has them."""
+    """Whether the channel's pointers for a tag lead to where this move has put it."""
     texts = map(files.read_file, pointer_files(channel, tag))
     if move and (snapshot := move.on(channel)):
-        return all(says(text, snapshot, move.step) for text in texts)
+        return all(says(text, snapshot, move.joint_selector) for text in texts)
     return not any(texts)
 
 
@@ -79,7 +79,7 @@ class TagFiles:
         if not (current and refs.names_a_commit(ref) and refs.read(ref) == current.id):
             refs.write(ref, current.id if current else None)
         if current:
-            self._writer.point(current, tag, direct=direct[current], step=recent[0].step)
+            self._writer.point(current, tag, direct=direct[current], move=recent[0].joint_selector)
         else:
             withdraw(channel, tag)
 
@@ -100,8 +100,10 @@ class TagFiles:
         direct = self._write_packs(list(itertools.islice(shown, 2 * _EARLIER_PLACES + 1)))
         for move in recent:
             if (snapshot := move.on(channel)) and writer.can_show(snapshot):
-                names = [move.step] if move.step else []
-                writer.point(snapshot, *names, direct=direct.get(snapshot, ()), step=move.step)
+                names = [move.joint_selector] if move.joint_selector else []
+                writer.point(
+                    snapshot, *names, direct=direct.get(snapshot, ()), move=move.joint_selector
+                )
                 if move is recent[0]:
                     writer.point(snapshot, snapshot.id, snapshot.repomd, direct=direct[snapshot])
         return recent, direct
@@ -124,9 +126,9 @@ class TagFiles:
         return direct
 
     def _urgent(self, earlier: list[Snapshot], origin: Snapshot) -> Iterable[Snapshot | None]:
-        """The starts of the packs that most clients need, or that no steps can stand in for."""
-        has_steps = self._base and static.route(self._base.sequence, origin.sequence) is not None
+        """The starts of the packs that most clients need, or that no deltas can stand in for."""
+        has_deltas = self._base and static.route(self._base.sequence, origin.sequence) is not None
         curated = filter(is_curated, earlier)
         return list(
-            itertools.chain(earlier[:1], curated, [origin], [] if has_steps else [self._base])
+            itertools.chain(earlier[:1], curated, [origin], [] if has_deltas else [self._base])
         )

@@ -35,9 +35,9 @@ class SiteWriter:
         """Whether every view has reached the snapshot."""
         return all(commits.find(snapshot) for commits in self._views.values())
 
-    def step(self, start: Snapshot, end: Snapshot) -> list[Path]:
+    def delta(self, start: Snapshot, end: Snapshot) -> list[Path]:
         span = end.sequence - start.sequence
-        paths = [static.step_path(self._name, v, of[start], span) for v, of in self._views.items()]
+        paths = [static.delta_path(self._name, v, of[start], span) for v, of in self._views.items()]
         return self._legs(start, end, [self._root / path for path in paths], make=True)
 
     def direct(self, start: Snapshot, end: Snapshot, make: bool) -> bool:
@@ -56,12 +56,12 @@ class SiteWriter:
                 write_root(self.channel.release, commits[snapshot], path)
 
     def point(
-        self, to: Snapshot, *selectors: str, direct: Iterable[Snapshot] = (), step: str = ""
+        self, to: Snapshot, *selectors: str, direct: Iterable[Snapshot] = (), move: str = ""
     ) -> None:
         starts = list(direct)
         for view, commits in self._views.items():
             shorts = tuple(sorted(static.short(commits[start]) for start in starts))
-            pointer = self._pointer(view, to)._replace(direct=shorts, step=step)
+            pointer = self._pointer(view, to)._replace(direct=shorts, move=move)
             for selector in selectors:
                 path = self._root / static.pointer_path(self._name, view, selector)
                 origin = "" if is_hash(selector) else self.channel.origin

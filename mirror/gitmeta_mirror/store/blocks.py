@@ -26,7 +26,7 @@ BLOCK_REFS = "refs/block-moves/"  # the documented backup command matches this n
 _FILE = "block.json"
 
 
-class _Entry(BaseModel, frozen=True):
+class _StoredBlock(BaseModel, frozen=True):
     globs: tuple[str, ...]
     lifts: tuple[str, ...] = ()  # the entries whose blocks of these globs end; none if it blocks
     by: str = ""
@@ -104,7 +104,7 @@ def write_entry(
     release: Release, globs: Sequence[str], by: str, note: str, lifts: Iterable[Block] = ()
 ) -> None:
     """Record that these globs are blocked or, with `lifts`, that those blocks end."""
-    entry = _Entry(
+    entry = _StoredBlock(
         globs=tuple(globs),
         lifts=tuple(sorted({block.id for block in lifts})),
         by=printable(by),
@@ -125,10 +125,10 @@ def take_entries(release: Release, ids: Iterable[str]) -> None:
         release.refs.write(BLOCK_REFS + id, id)
 
 
-def _read(release: Release, id: str) -> tuple[_Entry, datetime]:
+def _read(release: Release, id: str) -> tuple[_StoredBlock, datetime]:
     try:
         commit = release.commit(id)
-        entry = _Entry.model_validate_json(commit.tree[_FILE].read_raw())
+        entry = _StoredBlock.model_validate_json(commit.tree[_FILE].read_raw())
     except (Damaged, KeyError, OSError, pygit2.GitError, ValidationError):
         raise Damaged(f"the block {id} of {release.name} cannot be read; {REPAIR}") from None
     return entry, datetime.fromtimestamp(commit.commit_time, UTC)

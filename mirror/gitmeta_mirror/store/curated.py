@@ -32,7 +32,7 @@ def upstream_of(channel: Channel, snapshot: Snapshot) -> Snapshot:
 def commit_curated(
     channel: Channel, base: Snapshot, tree: str, repomd: str, packages: int, summary: str
 ) -> Snapshot:
-    """Commit a curated snapshot, without a ref. With its base's time, it has the same id always."""
+    """Commit a curated snapshot, without a ref. It has its base's time, so its id never varies."""
     origin = upstream_of(channel, base)
     message = (
         f"{_MARK}{summary}\n\nSequence: {origin.sequence}\n"

@@ -46,7 +46,7 @@ def read_facts(release: Release) -> Facts:
 
 
 def was_private(release: Release) -> bool:
-    """What the facts say, also if their ref is damaged. Those that cannot be read say yes."""
+    """Whether the facts call the release private. Facts that cannot be read count as yes."""
     with contextlib.suppress(Damaged):
         return read_facts(release).private
     with contextlib.suppress(Damaged):

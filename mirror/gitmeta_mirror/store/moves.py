@@ -58,7 +58,7 @@ class Move:
         return move_selector(self.id)
 
     @property
-    def step(self) -> str:
+    def joint_selector(self) -> str:
         """The selector by which clients keep the channels together, once they have moved so."""
         return "" if self.channel else self.selector
 

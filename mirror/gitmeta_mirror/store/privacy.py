@@ -21,7 +21,7 @@ def is_marked(data_folder: Path, name: str) -> bool:
 
 
 def mark_name(data_folder: Path, name: str) -> None:
-    """Have whatever takes this name next be private, as a job that still uses it would."""
+    """Mark a name, so that the next release to take it starts private."""
     files.write_file(_marks(data_folder, name)[1], b"")
 
 

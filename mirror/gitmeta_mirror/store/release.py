@@ -212,7 +212,10 @@ class Release:
             return self._written(id)
 
     def _written(self, id: pygit2.Oid) -> str:
-        """libgit2 may give an object's id although it could not store the object."""
+        """Check that an object is stored.
+
+        libgit2 may give an object's id although it could not store the object.
+        """
         if not self.repo.odb.exists(id):
             raise OSError("git did not keep it; is the disk full?")
         return str(id)
@@ -288,7 +291,7 @@ class Channel:
 
     @property
     def first(self) -> Snapshot:
-        """This reads the whole history."""
+        """The channel's first snapshot. Finding it reads the whole history."""
         return min(self.history(), key=lambda snapshot: snapshot.sequence)
 
     @property

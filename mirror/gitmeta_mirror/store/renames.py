@@ -73,7 +73,7 @@ def read_renames(data_folder: Path) -> Renames:
 
 
 def write_renames(data_folder: Path, renames: Renames) -> None:
-    """The caller holds the names lock."""
+    """Replace renames.json. The caller holds the names lock."""
     if renames != read_renames(data_folder):
         with files.replacing(data_folder / RENAMES_FILE) as file:
             file.write(json.dumps(renames.table, indent=1).encode())

@@ -36,7 +36,7 @@ REF_FOLDERS = (_MOVES.rstrip("/"), _OLDER_MOVES.rstrip("/"))  # what replicas an
 Record = Mapping[str, str]  # commits by ref: all that makes up one tag's record
 
 
-class _Entry(TagState, frozen=True):
+class _StoredMove(TagState, frozen=True):
     by: str = ""
     note: str = ""
     channel: str = ""
@@ -117,7 +117,7 @@ def write_move(
     by_block: bool = False,
 ) -> Record:
     """Commit a move, which counts once its record is stored. Hold the tag's lock and `writing`."""
-    entry = _Entry(
+    entry = _StoredMove(
         **dict(state),
         by=printable(by),
         note=printable(note),
@@ -165,7 +165,7 @@ def dropped_move(release: Release, tag: str, record: Record, redo_blocks: bool) 
             for commit in release.ancestry(_without_echoes(release, id)):
                 if commit.id in known:
                     break
-                entry = _read_entry(release, commit) if ref == _MOVES + tag else _Entry()
+                entry = _read_entry(release, commit) if ref == _MOVES + tag else _StoredMove()
                 if not (entry.renamed or (entry.by_block and redo_blocks)):
                     return _time(commit)
     return None
@@ -200,11 +200,11 @@ def drop_unreadable(release: Release, tag: str) -> bool:
     return bool(unreadable) or (_OLDER_COPIES + tag in refs and _MOVES + tag not in refs)
 
 
-def recover_record(release: Release, tag: str, steps: Iterable[str]) -> Record | None:
+def recover_record(release: Release, tag: str, selectors: Iterable[str]) -> Record | None:
     """Find a lost record by its old copy, or by the selector of a move that clients were given."""
     if release.refs.read(_MOVES + tag):
         return None
-    starts = [step.removeprefix("move-") for step in steps if step]
+    starts = [each.removeprefix("move-") for each in selectors if each]
     for start in filter(None, [*starts, release.refs.read(_OLDER_COPIES + tag)]):
         if commit := release.repo.get(start):
             return {**_older_tips(release, tag, skip_echoes=True), _MOVES + tag: str(commit.id)}
@@ -224,7 +224,7 @@ def _tip(release: Release, tag: str) -> str | None:
 
 def _entries(
     release: Release, tip: str | None
-) -> Iterator[tuple[pygit2.Commit, _Entry, dict[str, str]]]:
+) -> Iterator[tuple[pygit2.Commit, _StoredMove, dict[str, str]]]:
     """Each entry from `tip` back, with what later ones say its channels are called now."""
     renamed: dict[str, str] = {}
     for commit in release.ancestry(tip):
@@ -233,21 +233,21 @@ def _entries(
         renamed = renamed | {old: renamed.get(new, new) for old, new in entry.renamed.items()}
 
 
-def _read_entry(release: Release, commit: pygit2.Commit) -> _Entry:
+def _read_entry(release: Release, commit: pygit2.Commit) -> _StoredMove:
     try:
         return _parse_entry(commit.tree[_STATE_FILE].read_raw())
     except (KeyError, OSError, pygit2.GitError, ValidationError):
         raise Damaged(f"commit {commit.id} of {release.name} is not a readable move") from None
 
 
-_parse_entry = functools.lru_cache(maxsize=1024)(_Entry.model_validate_json)
+_parse_entry = functools.lru_cache(maxsize=1024)(_StoredMove.model_validate_json)
 
 
 def _move(
     release: Release,
     tag: str,
     commit: pygit2.Commit,
-    entry: _Entry,
+    entry: _StoredMove,
     ids: Mapping[str, str],
     is_last: bool,
     summary: str = "",
@@ -295,7 +295,10 @@ def _older_tips(release: Release, tag: str, skip_echoes: bool) -> dict[str, str]
 
 
 def _without_echoes(release: Release, tip: str | None) -> str | None:
-    """An echo whose move is not here is all that is left of it, and so counts as a move."""
+    """Drop the copies of moves that `write_echo` made.
+
+    An echo whose move is not here is all that is left of it, and so counts as a move.
+    """
     for commit in release.ancestry(tip):
         move = trailers(commit.message).get(_ECHO_OF)
         if not (move and move in release.repo.odb):
@@ -318,7 +321,7 @@ def _older_moves(release: Release, tag: str, record: Record, is_last: bool) -> I
     for commit, channel, id in heapq.merge(*chains, key=lambda move: -move.commit.commit_time):
         lines = commit.message.partition("\n\n")[0].split("\n")[1:]
         fields = {key: value for key, _, value in (line.partition(": ") for line in lines)}
-        entry = _Entry(by=fields.get("by", ""), note=fields.get("note", ""), channel=channel)
+        entry = _StoredMove(by=fields.get("by", ""), note=fields.get("note", ""), channel=channel)
         summary = f"Move {channel} to {id[:12]}" if id else f"Delete on {channel}"
         ids = {name: id for name, id in state.items() if id}
         yield _move(release, tag, commit, entry, ids, is_last, summary)

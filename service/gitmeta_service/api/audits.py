@@ -29,7 +29,7 @@ def audit_tag(release: str, tag: str, query: shapes.AuditQuery) -> Audit | Respo
 @routes.doc(responses=shapes.CSV_REPLY | {413: {"description": "The body is too large"}})
 @rights.needs("read")
 def audit_machine(release: str, tag: str, query: shapes.AuditQuery) -> Audit | Response:
-    """The same for the machine whose `rpm -qa` is the body. It needs no admin token."""
+    """Each CVE that the machine with this `rpm -qa` lacks a fix for. It needs no admin token."""
     installed = posted_text()
     take_query_turn()
     return _reply(audit(data(), open_release(release), tag, query.at, installed), query)

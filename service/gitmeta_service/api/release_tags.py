@@ -29,24 +29,27 @@ DELETE_REPLIES: Any = {
 }
 
 
-def run(release: str, operation: Operation, options: shapes.MoveOptions) -> fleet.MoveResult:
+def run(release: str, operation: Operation, options: shapes.MoveFields) -> fleet.MoveResult:
     """Carry out an operation as the admin."""
     for name in ("dry_run", "strict"):  # to ignore one would make a move that was not meant
         if name in request.args and request.method != "DELETE":
             raise UsageError(f"{name} belongs in the body of this request, and not in its query")
-    chosen = options.model_dump(include=set(shapes.MoveOptions.model_fields))
+    chosen = options.model_dump(include=set(shapes.MoveFields.model_fields))
     admin = MoveOptions(by=rights.admin_name(), **chosen)
     return without_paths(apply.run(data(), open_release(release).name, operation, admin))
 
 
 def without_paths(result: fleet.MoveResult) -> fleet.MoveResult:
-    """A cause may name the server's folders, which no client should learn."""
+    """Hide the server's paths in a result.
+
+    A cause may name the server's folders, which no client should learn.
+    """
     texts = {"missing": result.missing, "warnings": result.warnings}
     shown = {key: [hide_paths(line, [data().folder]) for line in texts[key]] for key in texts}
     return result.model_copy(update=shown)
 
 
-def delete(release: str, operation: Delete, options: shapes.MoveOptions) -> Response:
+def delete(release: str, operation: Delete, options: shapes.MoveFields) -> Response:
     """Answer with no content, or in a dry run with the plan."""
     result = run(release, operation, options)
     return jsonify(result.model_dump(mode="json")) if options.dry_run else Response(status=204)
@@ -81,7 +84,7 @@ def moves(release: str, tag: str, query: shapes.ListQuery) -> Json:
 @routes.doc(security="token", responses=[403, 413])
 @rights.needs("tag")
 def put_tag(release: str, tag: str, body: shapes.MoveBody) -> fleet.MoveResult:
-    """Create or move a tag on every channel, in one step."""
+    """Create or move a tag on every channel at once."""
     return run(release, MoveTo(tag, body.snapshot, body.drop_picks), body)
 
 
@@ -124,11 +127,11 @@ def hold(release: str, tag: str, body: shapes.HoldBody) -> fleet.MoveResult:
 
 
 @routes.delete("/<tag>/holds/<path:glob>")
-@routes.input(shapes.MoveOptions, "query", "query")
+@routes.input(shapes.MoveFields, "query", "query")
 @routes.output(fleet.MoveResult)
 @routes.doc(security="token", responses=[403])
 @rights.needs("tag")
-def lift(release: str, tag: str, glob: str, query: shapes.MoveOptions) -> fleet.MoveResult:
+def lift(release: str, tag: str, glob: str, query: shapes.MoveFields) -> fleet.MoveResult:
     """Lift a hold."""
     return run(release, Lift(tag, [glob]), query)
 

@@ -88,28 +88,28 @@ class BlockBody(ChangeOptions):
     )
 
 
-class MoveOptions(ChangeOptions):
+class MoveFields(ChangeOptions):
     allow_broken: bool = Field(default=False, description="Accept new broken dependencies.")
     strict: bool = Field(default=False, description="Refuse where the check would only warn.")
     require_packages: bool = Field(default=False, description="Refuse unless all RPMs are secured.")
 
 
-class DeleteQuery(MoveOptions):
+class DeleteQuery(MoveFields):
     model_config = ConfigDict(extra="ignore")  # released clients may send any query
 
 
-class MoveBody(MoveOptions):
+class MoveBody(MoveFields):
     snapshot: str = Field(
         min_length=1, description="A tag, `TAG~1`, a date, `latest`, or a channel's id."
     )
     drop_picks: bool = Field(default=False, description="Do not carry the tag's picks along.")
 
 
-class HoldBody(MoveOptions):
+class HoldBody(MoveFields):
     globs: list[str] = Field(min_length=1, max_length=MOST_ITEMS, description="Of package names.")
 
 
-class PickBody(MoveOptions):
+class PickBody(MoveFields):
     advisories: list[str] = Field(default=[], max_length=MOST_ITEMS, description="Ids or CVEs.")
     packages: list[str] = Field(default=[], max_length=MOST_ITEMS, description="Names.")
     source: str = Field(default=LATEST, alias="from", description="Where to take them from.")

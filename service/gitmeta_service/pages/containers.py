@@ -47,7 +47,10 @@ def slice(release: Release) -> Values:
 
 
 def _names(text: str) -> list[str]:
-    """People paste what follows `dnf install`. With commas or quotes, a name may have spaces."""
+    """Split the form's text into names.
+
+    People paste what follows `dnf install`. With commas or quotes, a name may have spaces.
+    """
     parts = (
         text.split(",") if "," in text else re.findall(r"""[^\s'"]*(?:"[^"]*"|'[^']*')|\S+""", text)
     )

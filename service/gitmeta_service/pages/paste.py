@@ -26,7 +26,9 @@ class Paste:
 
 
 def paste_lines(release: str, tags: Mapping[str, Iterable[str]], otherwise: str) -> Paste:
-    """`tags` has the channels for each tag and for `otherwise`, with the oldest tag last.
+    """Make the lines for one of a release's tags.
+
+    `tags` has the channels for each tag and for `otherwise`, with the oldest tag last.
 
     The page's `pin` argument chooses among them.
     """

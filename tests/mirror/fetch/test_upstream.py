@@ -12,7 +12,8 @@ from gitmeta_format.errors import BadData, DownloadError, GitmetaError
 from gitmeta_format.limits import MIB
 from gitmeta_mirror.data import Data
 from gitmeta_mirror.fetch.download import Throttled
-from gitmeta_mirror.jobs.watch import backoff, channel_job, watch
+from gitmeta_mirror.jobs.scheduler import backoff, watch
+from gitmeta_mirror.jobs.watch import channel_job
 from gitmeta_mirror.settings import validate_settings
 from gitmeta_mirror.store.status import read_status
 from gitmeta_mirror.sync import SyncOptions

@@ -115,28 +115,28 @@ def test_a_move_that_is_killed_at_any_write_shows_no_mix_and_the_next_sync_ends_
             patch.setattr(files, "write_file", dying)
             fleet.tag("prod", target)
             break
-        step = fleet.moves()[0].selector
-        assert len({pointer(fleet, name, step).sequence for name in CHANNELS}) == 1
+        move = fleet.moves()[0].selector
+        assert len({pointer(fleet, name, move).sequence for name in CHANNELS}) == 1
         for path in fleet.release.static.glob("*/*/at/prod"):
-            assert static.parse_pointer(path.read_bytes()).step == step
+            assert static.parse_pointer(path.read_bytes()).move == move
         for name in CHANNELS:
             served = read_pointer(fleet.data, fleet.release.channel(name), "core", "prod")
-            assert static.parse_pointer(served).step == step
+            assert static.parse_pointer(served).move == move
         for name in CHANNELS:
             fleet.sync(name)
-        assert {pointer(fleet, name, "prod").step for name in CHANNELS} == {step}
+        assert {pointer(fleet, name, "prod").move for name in CHANNELS} == {move}
     assert fatal > 20
 
 
 def test_the_pointers_of_a_move_outlive_later_ones_but_not_for_ever(fleet, monkeypatch):
     monkeypatch.setattr(tagfiles, "KEPT_MOVES", 2)
-    steps = []
+    moves = []
     for version in (1, 2, 3):
         publish(fleet, version)
         fleet.tag()
-        steps.append(pointer(fleet, "os", "prod").step)
+        moves.append(pointer(fleet, "os", "prod").move)
     fleet.sync("os")
-    assert {path.name for path in fleet.release.static.glob("os/core/at/move-*")} == {*steps[1:]}
+    assert {path.name for path in fleet.release.static.glob("os/core/at/move-*")} == {*moves[1:]}
 
 
 def test_a_move_makes_no_packs_under_no_static_and_otherwise_only_its_own(fleet):
@@ -148,8 +148,8 @@ def test_a_move_makes_no_packs_under_no_static_and_otherwise_only_its_own(fleet)
 
     fleet.static = True
     fleet.sync("os")
-    for step in fleet.release.static.glob("os/*/packs/*.[fb][0-9].xz"):
-        step.unlink()
+    for delta in fleet.release.static.glob("os/*/packs/*.[fb][0-9].xz"):
+        delta.unlink()
     before = set(fleet.release.static.glob("os/core/packs/*"))
     fleet.tag("prod", "latest~2")
     (made,) = set(fleet.release.static.glob("os/core/packs/*")) - before

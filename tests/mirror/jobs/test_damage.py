@@ -39,7 +39,7 @@ def hurt(tmp_path, upstream):
     timeline.configure(f'[channels."r/hurt"]\nbaseurl = "{upstream.url}"\nkeep_packages = true')
     tagged = timeline.add([timeline.rpm("a", "1")], date="2020-01-01")
     record_move(timeline.channel, "prod", tagged)
-    kept_packages.fetch_all(timeline.data, timeline.channel, tagged)
+    kept_packages.secure(timeline.data, timeline.channel, tagged)
     shutil.rmtree(timeline.channel.folder / "used")
     timeline.add([timeline.rpm("a", "2")], date="2020-01-02")
     return timeline

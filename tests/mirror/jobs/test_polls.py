@@ -15,7 +15,8 @@ import requests
 from gitmeta_format.static import parse_pointer
 from gitmeta_mirror.data import open_data
 from gitmeta_mirror.jobs import derive, polls
-from gitmeta_mirror.jobs.watch import all_jobs, watch
+from gitmeta_mirror.jobs.scheduler import watch
+from gitmeta_mirror.jobs.watch import all_jobs
 from gitmeta_mirror.store.misses import read_misses
 from gitmeta_mirror.store.status import read_status
 from gitmeta_mirror.sync import SyncOptions, sync

@@ -78,9 +78,9 @@ def test_the_login_goes_to_the_mirrors_and_to_no_other_host(timeline, upstream, 
     location = f'xml:base="{elsewhere.url}" href="b-1-1.noarch.rpm"'
     snapshot = timeline.add([timeline.rpm("a", "1"), timeline.rpm("b", "1", location)])
     upstream.take_log()
-    assert kept_packages.fetch_all(
+    assert kept_packages.secure(
         timeline.data, timeline.channel, snapshot
-    ) == kept_packages.Fetched(2)
+    ) == kept_packages.FetchTally(2)
     assert [request.headers["Authorization"] for request in upstream.log] == ["Basic dTpw"]
     assert [request.headers["Authorization"] for request in elsewhere.log] == [None]
 
@@ -88,12 +88,12 @@ def test_the_login_goes_to_the_mirrors_and_to_no_other_host(timeline, upstream, 
 def test_fetching_ahead_goes_on_after_a_failure(timeline):
     snapshot = timeline.add([package("absent"), timeline.rpm("b", "1"), timeline.rpm("c", "1")])
     get(timeline, path="b-1-1.noarch.rpm")
-    result = kept_packages.fetch_all(timeline.data, timeline.channel, snapshot)
+    result = kept_packages.secure(timeline.data, timeline.channel, snapshot)
     assert (result.fetched, result.present) == (1, 1)
     assert [failure.partition(":")[0] for failure in result.failures] == ["absent-1-1.noarch"]
     timeline.configure("")
     with pytest.raises(UsageError, match="keep_packages"):
-        kept_packages.fetch_all(timeline.data, timeline.channel, snapshot)
+        kept_packages.to_fetch(timeline.data, "r/c", snapshot.id)
 
 
 def test_pruning_spares_what_is_current_recent_tagged_or_used(timeline, upstream):
@@ -103,7 +103,7 @@ def test_pruning_spares_what_is_current_recent_tagged_or_used(timeline, upstream
     other.add([other.rpm("a", "4")])
     data, channel = timeline.data, timeline.channel
     for snapshot in made:
-        kept_packages.fetch_all(data, channel, snapshot)
+        kept_packages.secure(data, channel, snapshot)
     age_marks(timeline)
     record_move(channel, "prod", made[1])
     record_move(channel, "prod", made[2])  # so that a rollback to 1 must still install

@@ -34,7 +34,7 @@ def test_a_root_pack_holds_what_dnf_may_not_download_unless_that_is_large(data, 
     assert unpack(tmp_path / "git", path) == {str(each.id) for each in expected}
 
 
-def test_a_step_is_served_before_all_else_and_packs_each_shard_once(data, monkeypatch):
+def test_a_delta_is_served_before_all_else_and_packs_each_shard_once(data, monkeypatch):
     for day in range(3):
         sync_day(data, day, static=True)
     head = data.release("r").static / static.head_path("c", "files")
@@ -58,7 +58,7 @@ def test_a_step_is_served_before_all_else_and_packs_each_shard_once(data, monkey
     assert len(listed) == len(set(listed)) >= 3
 
 
-def test_a_lean_channel_keeps_no_more_steps_than_its_repodata_weighs(data, monkeypatch):
+def test_a_lean_channel_keeps_no_more_deltas_than_its_repodata_weighs(data, monkeypatch):
     shape.make_lean(data.release("r", create=True).channel("c"))
     sync_day(data, 0, 40, static=True)
     folder = data.channel(NAME).static
@@ -66,8 +66,8 @@ def test_a_lean_channel_keeps_no_more_steps_than_its_repodata_weighs(data, monke
     for day in range(1, 8):
         sync_day(data, day, 40, static=True)
     channel = data.channel(NAME)
-    steps = sum(path.stat().st_size for path in folder.glob("*/packs/*.f*.xz"))
-    assert 0 < steps <= channel.tree(channel.latest).repomd.download_bytes(None)
+    deltas = sum(path.stat().st_size for path in folder.glob("*/packs/*.f*.xz"))
+    assert 0 < deltas <= channel.tree(channel.latest).repomd.download_bytes(None)
     oldest = static.parse_pointer((folder / "core/head").read_bytes()).oldest
     assert 1 < oldest < 8
     assert len(list(folder.glob("core/at/*"))) == 9 - oldest

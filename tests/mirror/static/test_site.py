@@ -25,7 +25,7 @@ def pulled(site, folder, pin=""):
     return repos.read_repo(folder)
 
 
-def test_the_base_is_made_again_only_when_the_steps_have_grown(data):
+def test_the_base_is_made_again_only_when_the_deltas_have_grown(data):
     sequences = []
     for day in (0, 1, 2, 900):
         sync_day(data, day, 1000, static=True)

@@ -15,13 +15,13 @@ from gitmeta_bench.compare import METALINK_MIRRORS
 from gitmeta_bench.dnfrace import is_metadata_file
 from gitmeta_bench.inputs.folder import read_folder
 from gitmeta_bench.inputs.generator import PROFILES
-from gitmeta_bench.inputs.zchunked import add_zchunk
 from gitmeta_bench.targets import slices
 from gitmeta_bench.targets.base import Inputs
 from gitmeta_bench.week import DAYS, run_week
 from tests.ship.chroot import ChrootMachine
 from tests.ship.dnf5.machine import Dnf5Root
 from tests.ship.dnf5.zchunk import machine_with_zchunk
+from tests.ship.dnf5.zchunked import add_zchunk
 from tests.ship.packages import CHECKOUT
 from tests.support.server import run
 

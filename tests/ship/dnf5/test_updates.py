@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import time
 
 import pytest
 
@@ -132,11 +131,15 @@ def test_a_machine_that_does_not_use_gitmeta_starts_it_once(world):
 
 def test_a_memo_ends_when_the_cache_expires(world):
     world.publish(1)
-    world.add_repo(metadata_expire=3)
-    world.run("makecache")
-    world.publish(2)
-    time.sleep(3)
-    assert (version(world), world.mirror.take_log()) == ("2", ["repomd.xml"])
+    world.add_repo(metadata_expire=100_000)
+    warm_up(world)
+    assert not starts_python(world, "repoquery")
+    # Touching the cache would end the memo by itself, so the memo's own time is set back.
+    (memo,) = world.dnf.cachedir.glob("gitmeta/dnf5/main-repo-*")
+    expires = re.search(rb"expires\W(\d+)", memo.read_bytes())[1]
+    assert int(expires) == pytest.approx(primary(world).stat().st_mtime + 100_000, abs=2)
+    memo.write_bytes(memo.read_bytes().replace(expires, b"1" * len(expires)))
+    assert starts_python(world, "repoquery")
 
 
 def test_tab_completion_asks_no_server_and_leaves_the_cache_whole(world, signed):

@@ -17,6 +17,7 @@ from gitmeta_format.files import read_file
 from gitmeta_format.repomd import DNF_TYPES, Record, Repomd, parse_repomd
 
 _VERSION = 1
+_MOVE_KEY = "step"  # what a stored receipt calls its move
 
 
 class Receipt(NamedTuple):
@@ -30,7 +31,7 @@ class Receipt(NamedTuple):
     packages: bool  # whether the server keeps this channel's packages
     repomd: str  # upstream's, a character for each byte
     signature: Optional[str]
-    step: str = ""  # the move of a release-wide tag that this is
+    move: str = ""  # the move of a release-wide tag that this is
     absent: Sequence[str] = ()  # types that upstream lists and does not have
     levels: int = -1  # the most by which an href leads out of the repository; -1 if not yet counted
 
@@ -44,7 +45,9 @@ def receipt_name(repomd: bytes) -> str:
 
 
 def render_receipt(receipt: Receipt) -> bytes:
-    return json.dumps({"version": _VERSION, **receipt._asdict()}, sort_keys=True).encode()
+    fields = {"version": _VERSION, **receipt._asdict()}
+    fields[_MOVE_KEY] = fields.pop("move")
+    return json.dumps(fields, sort_keys=True).encode()
 
 
 class Output:
@@ -61,7 +64,7 @@ class Output:
         try:
             fields = json.loads(read_file(self.receipt_path).decode())
             receipt = Receipt(**{name: fields[name] for name in Receipt._fields if name in fields})
-            return receipt._replace(terms=Policy(*receipt.terms))
+            return receipt._replace(terms=Policy(*receipt.terms), move=fields.get(_MOVE_KEY, ""))
         except (ValueError, TypeError):
             return None
 
@@ -91,7 +94,10 @@ class Output:
                 os.utime(str(path), (when, when) if when else None)
 
     def _primaries(self) -> List[Path]:
-        """Without repomd.xml there is no cache: `dnf clean` may have left the .zst files."""
+        """List the files of primary.
+
+        Without repomd.xml there is no cache: `dnf clean` may have left the .zst files.
+        """
         return [path for path in self.repodata.glob("*primary*") if self.repomd and path.exists()]
 
 

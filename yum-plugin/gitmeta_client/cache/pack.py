@@ -109,16 +109,16 @@ def _sizes(delta: "Stream") -> Tuple[int, int]:
 
 
 def _apply(delta: bytes, old: memoryview) -> bytes:
-    """Follow a delta's steps. Each inserts bytes of its own, or copies a range of the base."""
+    """Follow a delta's instructions. Each inserts its own bytes, or copies a range of the base."""
     start_of_delta, new = Stream.of(delta), io.BytesIO()
     (base_size, size), at = _sizes(start_of_delta), start_of_delta.offset
-    while at < len(delta) and delta[at] and new.tell() <= size:  # there is no step 0
-        step, at = delta[at], at + 1
-        if step < 128:
-            new.write(delta[at : at + step])
-            at += step
+    while at < len(delta) and delta[at] and new.tell() <= size:  # there is no code 0
+        code, at = delta[at], at + 1
+        if code < 128:
+            new.write(delta[at : at + code])
+            at += code
             continue
-        shifts, numbers = _COPY_SHIFTS[step - 128], 0
+        shifts, numbers = _COPY_SHIFTS[code - 128], 0
         for shift, byte in zip(shifts, delta[at : at + 7]):
             numbers |= byte << shift
         start, at = numbers & 0xFFFFFFFF, at + len(shifts)

@@ -12,7 +12,7 @@ _NO_DISCOVERY_SECONDS = 7 * 86400
 _EXACT_FILE = "exact.json"  # where released clients kept what they knew of exact bytes
 
 
-class State:
+class SavedState:
     """The content of state.json. A pull changes it as it learns, and writes it at its end."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class State:
         self.mirror = ""
         self.mirror_repomd = ""
         self.mirror_conditions: Dict[str, str] = {}
-        self.mirror_step = ""  # the move that a tag's baseurl named along with it
+        self.mirror_move = ""  # the move that a tag's baseurl named along with it
         # Likewise for the mirror list.
         self.list_sha256 = ""
         self.list_conditions: Dict[str, str] = {}
@@ -55,20 +55,20 @@ class State:
         return not 0 <= time.time() - self.no_discovery_at < _NO_DISCOVERY_SECONDS
 
 
-def read_state(store: Path) -> State:
+def read_state(store: Path) -> SavedState:
     """A field that is absent or of the wrong type has its default."""
-    state, saved, old = State(), _read(store / "state.json"), _read(store / _EXACT_FILE)
+    state, saved, old = SavedState(), _read(store / "state.json"), _read(store / _EXACT_FILE)
     with contextlib.suppress(KeyError, TypeError, ValueError):
         saved["made_at"], saved["source"], _, saved["error"] = old["run"]
         saved.update(recipes=old["types"], full_bytes=old["made_bytes"])
         saved.update(declined=old["declined"], bandwidth=old["bandwidth"])
-    for name, default in vars(State()).items():
+    for name, default in vars(SavedState()).items():
         if isinstance(saved.get(name), type(default)):
             setattr(state, name, saved[name])
     return state
 
 
-def write_state(store: Path, state: State) -> None:
+def write_state(store: Path, state: SavedState) -> None:
     files.write_file(store / "state.json", json.dumps(vars(state), indent=1).encode())
     files.remove(store / _EXACT_FILE)
 

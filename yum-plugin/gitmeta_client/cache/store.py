@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Dict, Iterable, Iterator, Optional, Set, Tuple
 
 from gitmeta_client.cache.objects import LooseObjects
-from gitmeta_client.cache.state import State, read_state, write_state
+from gitmeta_client.cache.state import SavedState, read_state, write_state
 from gitmeta_client.source import Source
 from gitmeta_format import files
 from gitmeta_format.errors import BadData, DownloadError, GitmetaError, Unreachable
@@ -33,7 +33,7 @@ class Store:
         self._folder, self._git_dir = folder, folder / "git"
         self.objects = LooseObjects(self._git_dir)
         self.incoming = folder / "incoming"  # downloaded packs, kept until they have been used
-        self.state = State()  # as it was saved, once the store is opened
+        self.state = SavedState()  # as it was saved, once the store is opened
 
     @contextlib.contextmanager
     def opened(self) -> Iterator["Store"]:

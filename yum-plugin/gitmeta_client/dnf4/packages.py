@@ -10,7 +10,7 @@ from gitmeta_client.host.repo import Verdict
 from gitmeta_client.request import Request
 
 
-class Packages:
+class PackageDownloads:
     """The packages of one dnf.repo.Repo, which dnf has loaded under this verdict."""
 
     def __init__(self, repo: Any, request: Request, verdict: Verdict) -> None:
@@ -37,7 +37,10 @@ class Packages:
         return with_options(self._repo, download_options(self._request, verdict))
 
     def download_key(self, url: str, descriptor: int, by_dnf: Callable[[str, int], None]) -> None:
-        """dnf keeps the options of its first download, and would send a key's host their login."""
+        """Download a package key with options of its own.
+
+        dnf keeps the options of its first download, and would send a key's host their login.
+        """
         if self._verdict.packages_login is None or url.startswith("file:"):
             by_dnf(url, descriptor)
             return

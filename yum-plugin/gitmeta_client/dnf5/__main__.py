@@ -4,8 +4,8 @@ import os
 import sys
 
 from gitmeta_client.dnf5.adapter import Adapter
-from gitmeta_client.dnf5.question import Run
-from gitmeta_client.dnf5.records import Record, parse_records, render_records
+from gitmeta_client.dnf5.question import Invocation
+from gitmeta_client.dnf5.records import Fields, parse_records, render_records
 from gitmeta_client.host.repo import PinError
 from gitmeta_format.errors import GitmetaError
 from gitmeta_format.text import printable
@@ -15,7 +15,7 @@ def main() -> None:
     """Without an answer, the plugin refuses to load any repository."""
     run, *repos = parse_records(sys.stdin.buffer.read())
     try:
-        adapter = Adapter(Run(run, repos))
+        adapter = Adapter(Invocation(run, repos))
         answers = adapter.answers(repos)
     except PinError as error:
         sys.exit(str(error))
@@ -23,7 +23,7 @@ def main() -> None:
         sys.exit(f"gitmeta: {printable(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
-    sys.stdout.buffer.write(render_records([Record(log=adapter.log), *answers]))
+    sys.stdout.buffer.write(render_records([Fields(log=adapter.log), *answers]))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ from typing import List, Sequence
 
 from gitmeta_client.cache.output import Output
 from gitmeta_client.dnf5 import answer, memo
-from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Run
-from gitmeta_client.dnf5.records import Record
+from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Invocation
+from gitmeta_client.dnf5.records import Fields
 from gitmeta_client.host.repo import PinError, Repo, Verdict
 from gitmeta_client.host.session import Answer, Session
 from gitmeta_client.host.settings import read_settings
@@ -16,7 +16,7 @@ from gitmeta_format.errors import UsageError
 
 
 class Adapter:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Invocation) -> None:
         self.log: List[str] = []  # for dnf5's log
         self._run = run
         self._settings = read_settings([SETTINGS_PATH], self._warn)
@@ -24,11 +24,11 @@ class Adapter:
         arguments = self._settings, run.switched_on, self._info, self._warn, run.system_cachedir
         self._session = Session(*arguments, is_dnf5=True)
 
-    def answers(self, records: Sequence[Record]) -> List[Record]:
-        run, usual = self._run, Record(load=["usual"])
+    def answers(self, records: Sequence[Fields]) -> List[Fields]:
+        run, usual = self._run, Fields(load=["usual"])
         repos = [run.repo(record) for record in records]
         if not self._settings.enabled:
-            return [Record(usual, **memo.idle_memo(run, repo, True)) for repo in repos]
+            return [Fields(usual, **memo.idle_memo(run, repo, True)) for repo in repos]
         if not run.command.loads_repos:  # should it load them after all, no pin is passed over
             return [answer.refusal() if self._session.is_pinned(r) else usual for r in repos]
         needs = [(repo, run.need(record)) for repo, record in zip(repos, records)]
@@ -44,7 +44,7 @@ class Adapter:
             return PinError(f"gitmeta: {repo.id} is pinned, and cannot be had: {cause}")
         return Verdict(stale=True)
 
-    def _answer(self, repo: Repo, need: Need, outcome: Answer) -> Record:
+    def _answer(self, repo: Repo, need: Need, outcome: Answer) -> Fields:
         if isinstance(outcome, PinError):
             self._warn(str(outcome))
             return answer.refusal()
@@ -64,7 +64,7 @@ class Adapter:
                 record.update(self._memo(repo, outcome))
         return record
 
-    def _memo(self, repo: Repo, verdict: Verdict) -> Record:
+    def _memo(self, repo: Repo, verdict: Verdict) -> Fields:
         run = self._run
         may_be_used = bool(repo.gitmeta) or repo.upstream.is_remote or self._session.is_pinned(repo)
         may_borrow = run.system_cachedir and (repo.gitmeta or self._settings.server)
@@ -74,7 +74,7 @@ class Adapter:
         try:
             return memo.cache_memo(run, repo, self._session.request(repo), verdict)
         except UsageError:  # a mistake in its gitmeta keys, which the next run names again
-            return Record()
+            return Fields()
 
     def _info(self, message: str) -> None:
         if self._run.command.is_quiet:

@@ -16,7 +16,7 @@ alone     1 if those options are for the gitmeta server, and must reach no other
 from typing import List
 
 from gitmeta_client.cache.output import Output
-from gitmeta_client.dnf5.records import Record
+from gitmeta_client.dnf5.records import Fields
 from gitmeta_client.host.repo import Repo, Verdict
 from gitmeta_client.request import Request
 from gitmeta_format.errors import GitmetaError
@@ -24,14 +24,14 @@ from gitmeta_format.errors import GitmetaError
 _LIST_SECONDS = 3  # a pinned machine may have no route to upstream, and must not wait long for it
 
 
-def refusal() -> Record:
-    return Record(load=["refused"])
+def refusal() -> Fields:
+    return Fields(load=["refused"])
 
 
-def load_fields(repo: Repo, verdict: Verdict) -> Record:
+def load_fields(repo: Repo, verdict: Verdict) -> Fields:
     if not verdict.ready:
-        return Record(load=["expired" if verdict.stale else "usual"], stamp=list(verdict.stamps))
-    record = Record(load=["verified" if verdict.verified else "cached"], stamp=list(verdict.stamps))
+        return Fields(load=["expired" if verdict.stale else "usual"], stamp=list(verdict.stamps))
+    record = Fields(load=["verified" if verdict.verified else "cached"], stamp=list(verdict.stamps))
     if verdict.pinned:
         record["pinned"] = ["1"]
     if verdict.pinned or (verdict.verified and repo.keys):
@@ -39,11 +39,11 @@ def load_fields(repo: Repo, verdict: Verdict) -> Record:
     return record
 
 
-def kept_package_fields(request: Request, verdict: Verdict, may_ask: bool) -> Record:
+def kept_package_fields(request: Request, verdict: Verdict, may_ask: bool) -> Fields:
     """Return the fields that put the server first. dnf5 uses no baseurl beside a mirror list."""
     from gitmeta_client.host.packages import download_options  # most runs need none of this
 
-    record = Record(option=["metalink=", "mirrorlist="])
+    record = Fields(option=["metalink=", "mirrorlist="])
     for name, value in download_options(request, verdict).items():
         if isinstance(value, list):
             record[name] = value

@@ -6,7 +6,7 @@ The plugin keeps an answer that has these fields, for as long as dnf5's settings
     cache    the same, for one that the pull or the load may still change in this run
     covers   what a later run may want: type:NAME, switch, or one of the FLAGS in question.cpp
     ages     1 if the memo also ends when the cache reaches metadata_expire
-    tag      a tag at one server; the memos of one run that share it must agree on `step`
+    tag      a tag at one server; the memos of one run that share it must agree on `move`
 """
 
 from pathlib import Path
@@ -15,19 +15,19 @@ from typing import Iterable, List
 from gitmeta_client.cache.output import Output
 from gitmeta_client.dnf5.answer import lacks_mirrors
 from gitmeta_client.dnf5.command import URL_FLAGS
-from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Run, wanted_types
-from gitmeta_client.dnf5.records import Record
-from gitmeta_client.host import steps
+from gitmeta_client.dnf5.question import EXPIRED, SETTINGS_PATH, Invocation, wanted_types
+from gitmeta_client.dnf5.records import Fields
+from gitmeta_client.host import moves
 from gitmeta_client.host.repo import Repo, Verdict
 from gitmeta_client.request import Request
 
 _OPTIONAL_TYPES = ("all", "appstream", "comps", "filelists", "other", "presto", "updateinfo")
 
 
-def idle_memo(run: Run, repo: Repo, covers_switch: bool) -> Record:
+def idle_memo(run: Invocation, repo: Repo, covers_switch: bool) -> Fields:
     """Return the memo for a repository that gitmeta leaves alone, whatever its cache holds."""
     flags = ["--refresh", "--download-metadata", "--dump-repo-config", *URL_FLAGS]
-    return Record(
+    return Fields(
         input=_inputs(run),
         cache=_stores(run, repo),
         covers=flags
@@ -36,7 +36,7 @@ def idle_memo(run: Run, repo: Repo, covers_switch: bool) -> Record:
     )
 
 
-def cache_memo(run: Run, repo: Repo, request: Request, verdict: Verdict) -> Record:
+def cache_memo(run: Invocation, repo: Repo, request: Request, verdict: Verdict) -> Fields:
     """Return the memo for an answer that holds while the cache is unchanged and fresh."""
     receipt = Output(repo.cache).receipt if verdict.verified else None
     held = [name for name in _OPTIONAL_TYPES if receipt and receipt.covers(wanted_types([name]))]
@@ -44,27 +44,27 @@ def cache_memo(run: Run, repo: Repo, request: Request, verdict: Verdict) -> Reco
     stays_on = run.switched_on or repo.store.exists()  # else the switch has a store to make
     parts = ("repodata", EXPIRED, repo.upstream.list_file)
     caches = [folder / repo.cache.name / part for folder in _cachedirs(run, repo) for part in parts]
-    memo = Record(
+    memo = Fields(
         input=_inputs(run, request.keys.local_paths if request.keys else ()),
         cache=_stores(run, repo) + [str(path) for path in caches],
         covers=[*URL_FLAGS * knows_urls, *["switch"] * stays_on],
         ages=["1"],
     )
     memo["covers"] += _type_wants(run.optional_types + held)
-    memo.update(tag=sorted(steps.tags_of(request)), step=[steps.step_of(repo)])
+    memo.update(tag=sorted(moves.tags_of(request)), move=[moves.move_of(repo)])
     return memo
 
 
-def _inputs(run: Run, keys: Iterable[Path] = ()) -> List[str]:
+def _inputs(run: Invocation, keys: Iterable[Path] = ()) -> List[str]:
     """List the files whose change ends a memo. This module is among them, so an upgrade counts."""
     return [str(path) for path in (__file__, SETTINGS_PATH, *run.repo_files.paths, *keys)]
 
 
-def _cachedirs(run: Run, repo: Repo) -> List[Path]:
+def _cachedirs(run: Invocation, repo: Repo) -> List[Path]:
     return [repo.cache.parent, *filter(None, [run.system_cachedir])]
 
 
-def _stores(run: Run, repo: Repo) -> List[str]:
+def _stores(run: Invocation, repo: Repo) -> List[str]:
     caches = (folder / repo.cache.name for folder in _cachedirs(run, repo))
     return [str(repo._replace(cache=cache).store) for cache in caches]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Iterable, Optional, Sequence, Tuple
 
 from gitmeta_client.dnf5.command import parse_command
-from gitmeta_client.dnf5.records import Record
+from gitmeta_client.dnf5.records import Fields
 from gitmeta_client.host.repo import Repo
 from gitmeta_client.host.repofiles import DNF_CONF, PLUGIN_CONF_DIR, RepoFiles, under
 from gitmeta_client.host.settings import SETTINGS_FILE
@@ -38,8 +38,8 @@ def wanted_types(optional: Iterable[str]) -> Optional[Tuple[str, ...]]:
     return None if "all" in types else ("primary", "modules", *types)
 
 
-class Run:
-    def __init__(self, run: Record, repos: Sequence[Record]) -> None:
+class Invocation:
+    def __init__(self, run: Fields, repos: Sequence[Fields]) -> None:
         self.command = parse_command(run["argument"])
         self.switched_on = "switch" in run["wants"]
         self.optional_types = [want[5:] for want in run["wants"] if want.startswith("type:")]
@@ -49,7 +49,7 @@ class Run:
         self._variables = dict(variable.partition("=")[::2] for variable in run["variable"])
         self._sections = self.repo_files.read(self._variables)
 
-    def need(self, record: Record) -> Need:
+    def need(self, record: Fields) -> Need:
         strategy = record.text("sync_strategy")
         if strategy == _SYNC_ONLY_CACHE:
             return Need.CACHE_ONLY
@@ -60,7 +60,7 @@ class Run:
         asked = (self.command.refreshes and cache.exists()) or "--refresh" in record["wants"]
         return Need.NOW if asked or (cache / EXPIRED).exists() else Need.FRESH
 
-    def repo(self, record: Record) -> Repo:
+    def repo(self, record: Fields) -> Repo:
         run, id, cache = self._run, record.text("id"), Path(record.text("cachedir"))
         section = self._sections.get(id) if record.text("file") else None
         custom = {**(section.options if section else {}), **self.command.gitmeta_options(id)}
@@ -89,13 +89,13 @@ class Run:
         )
 
 
-def _system_cachedir(run: Record) -> Optional[Path]:
+def _system_cachedir(run: Fields) -> Optional[Path]:
     """Return it if this run has another cache, as dnf5daemon and users other than root do."""
     system, own = (Path(run.text(name)).resolve() for name in ("system_cachedir", "cachedir"))
     return None if system == own else system
 
 
-def _repo_files(run: Record, repos: Sequence[Record]) -> RepoFiles:
+def _repo_files(run: Fields, repos: Sequence[Fields]) -> RepoFiles:
     root = Path("/" if run.flag("use_host_config") else run.text("installroot"))
     named = run.text("config_file_path")
     conf = under(root, named) if named == DNF_CONF else Path(named)
@@ -105,7 +105,7 @@ def _repo_files(run: Record, repos: Sequence[Record]) -> RepoFiles:
     return RepoFiles(conf, reposdirs + sorted(used - set(reposdirs)), root)
 
 
-def _network(record: Record) -> Network:
+def _network(record: Fields) -> Network:
     def option(name: str) -> object:
         if name in ("timeout", "minrate"):
             return int(record.text(name))

@@ -7,7 +7,7 @@ import os
 from typing import Dict, Iterable, List
 
 
-class Record(Dict[str, List[str]]):
+class Fields(Dict[str, List[str]]):
     def __missing__(self, name: str) -> List[str]:
         return []
 
@@ -19,18 +19,18 @@ class Record(Dict[str, List[str]]):
         return self.text(name) == "1"
 
 
-def parse_records(data: bytes) -> List[Record]:
-    records = [Record()]
+def parse_records(data: bytes) -> List[Fields]:
+    records = [Fields()]
     for field in os.fsdecode(data).split("\0")[:-1]:
         name, _, value = field.partition("=")
         if field:
             records[-1].setdefault(name, []).append(value)
         else:
-            records.append(Record())
+            records.append(Fields())
     return records[:-1]
 
 
-def render_records(records: Iterable[Record]) -> bytes:
+def render_records(records: Iterable[Fields]) -> bytes:
     fields = []
     for record in records:
         fields += [f"{name}={value}" for name, values in record.items() for value in values]

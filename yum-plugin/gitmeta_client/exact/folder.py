@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple, Optional
 
 from gitmeta_client.cache.output import Output
-from gitmeta_client.cache.state import State
+from gitmeta_client.cache.state import SavedState
 from gitmeta_client.cache.store import Store
 from gitmeta_client.exact.make import Made, Maker
 from gitmeta_client.exact.memory import time_download
@@ -148,7 +148,7 @@ class _Copy:
                 files.remove(path)
 
 
-def _download(upstream: Upstream, record: Record, folder: Path, state: State) -> None:
+def _download(upstream: Upstream, record: Record, folder: Path, state: SavedState) -> None:
     """Get one file from the first mirror that has it whole, and note the link's speed."""
     errors: List[GitmetaError] = []
     for mirror in upstream.mirrors():

@@ -4,7 +4,7 @@ import contextlib
 import time
 from typing import NamedTuple, Optional
 
-from gitmeta_client.cache.state import State
+from gitmeta_client.cache.state import SavedState
 from gitmeta_client.exact.probe import Finding
 from gitmeta_client.exact.recipes import Recipe, format_of, library_versions
 from gitmeta_format.limits import MIB
@@ -22,7 +22,7 @@ class Answer(NamedTuple):
     checksum: str  # of the file that was tried last
 
 
-def recall(state: State, record: Record) -> Optional[Answer]:
+def recall(state: SavedState, record: Record) -> Optional[Answer]:
     """Return what is known of files like this one, unless it is out of date."""
     with contextlib.suppress(KeyError, IndexError, TypeError, ValueError):
         found, misses, checksum, conditions, learned = state.recipes[record.type]
@@ -32,7 +32,9 @@ def recall(state: State, record: Record) -> Optional[Answer]:
     return None
 
 
-def learn(state: State, record: Record, finding: Optional[Finding], is_final: bool = False) -> None:
+def learn(
+    state: SavedState, record: Record, finding: Optional[Finding], is_final: bool = False
+) -> None:
     """Note how a file was made, or that it was not. A final miss gets no second chance."""
     before = recall(state, record)
     misses = 0 if finding else (before.misses if before else 0) + 1 + is_final
@@ -40,7 +42,7 @@ def learn(state: State, record: Record, finding: Optional[Finding], is_final: bo
     state.recipes[record.type] = answer
 
 
-def time_download(state: State, size: int, seconds: float) -> None:
+def time_download(state: SavedState, size: int, seconds: float) -> None:
     """Note how fast upstream sent a file."""
     if size >= _TIMED_BYTES and seconds > 0:
         state.bandwidth = size / seconds

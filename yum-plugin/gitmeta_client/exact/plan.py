@@ -33,7 +33,7 @@ _DELTA_SHARE = 0.02  # of a file's size: what following it costs on a busy day
 _TYPICAL_RATIO = 10  # plain size to compressed size
 
 
-class Job(NamedTuple):
+class FileToMake(NamedTuple):
     """One file to make."""
 
     record: Record
@@ -43,7 +43,7 @@ class Job(NamedTuple):
 
 
 class Plan(NamedTuple):
-    jobs: List[Job]
+    jobs: List[FileToMake]
     declined: Dict[str, str]  # why a file is not made, by type
 
 
@@ -81,17 +81,17 @@ class Planner:
             return Plan([], {**plan.declined, **{job.record.type: reason for job in plan.jobs}})
         return plan
 
-    def _job(self, record: Record) -> Job:
+    def _job(self, record: Record) -> FileToMake:
         content = _content_type(self._repomd, record)
         if content == record.type and not can_open(record):  # it is stored as upstream serves it
-            return Job(record, content, [PLAIN], 0)
+            return FileToMake(record, content, [PLAIN], 0)
         format = format_of(record.href)
         if format is None:
             raise _Declined(f"{NOT_REPRODUCIBLE}: this machine cannot write its format")
         known, speed = self._known(record, format)
         recipes = list(dict.fromkeys([*known, *usual_recipes(format)]))
         if not self._bandwidth:
-            return Job(record, content, recipes, inf)
+            return FileToMake(record, content, recipes, inf)
         compressing = (record.open_size or _TYPICAL_RATIO * (record.size or 0)) / speed
         downloading = (record.size or (record.open_size or 0) / _TYPICAL_RATIO) / self._bandwidth
         seconds = min(max(downloading, FREE_SECONDS), self._most_seconds)
@@ -100,7 +100,7 @@ class Planner:
                 f"compressing it would take {compressing:.1f} s, and downloading it "
                 f"{downloading:.1f} s"
             )
-        return Job(record, content, recipes, seconds)
+        return FileToMake(record, content, recipes, seconds)
 
     def _known(self, record: Record, format: str) -> Tuple[List[Recipe], float]:
         """Return the recipes that are likely to fit a file, and the speed to reckon with."""
@@ -136,7 +136,7 @@ class Planner:
         findings = (answer.finding for answer in answers if answer and answer.finding)
         return [finding for finding in findings if finding.recipe.format == format]
 
-    def _pays(self, jobs: List[Job]) -> bool:
+    def _pays(self, jobs: List[FileToMake]) -> bool:
         """Tell whether the jobs save more than it costs to fetch the other types of their view."""
         stored, _ = self._store.snapshot()
         made, held = {job.content for job in jobs}, stored.view if stored else ""

@@ -28,7 +28,7 @@ from gitmeta_client.transport.connections import Connections
 from gitmeta_client.transport.directory import look_up, read_directory
 from gitmeta_client.transport.upstream import Upstream
 from gitmeta_client.transport.web import Forbidden, NotYet, Overloaded, Web
-from gitmeta_format.directory import Listing, url_digest
+from gitmeta_format.directory import DirectoryEntry, url_digest
 from gitmeta_format.errors import BadData, DownloadError, Missing, UsageError
 from gitmeta_format.names import is_plain_tag, parse_channel, split_earlier
 
@@ -41,7 +41,10 @@ class NoDirectory(Unbound):
 
 
 class Binder:
-    """`known` is the repository's binding so far. Without `asks_upstream`, step 4 is left out."""
+    """Finds the channel for one repository.
+
+    `known` is the repository's binding so far. Without `asks_upstream`, upstream is not asked.
+    """
 
     def __init__(
         self,
@@ -97,8 +100,11 @@ class Binder:
             self._refuse_to_wander(bound, listings)
         return bound or self._unmirrored()
 
-    def _refuse_to_wander(self, bound: Binding, listings: List[Listing]) -> None:
-        """When a channel is gone, another release's channel of that upstream is no successor."""
+    def _refuse_to_wander(self, bound: Binding, listings: List[DirectoryEntry]) -> None:
+        """Refuse to bind a repository to another release by itself.
+
+        When a channel is gone, another release's channel of that upstream is no successor.
+        """
         known = self._known
         if not (known and known.channel) or bound.release == known.release:
             return
@@ -110,12 +116,12 @@ class Binder:
             cause = f"it was bound to {known.channel}, and only {bound.channel} mirrors it now"
             raise Unbound(cause, bound.channel)
 
-    def _has_own_pin(self, listings: List[Listing]) -> bool:
+    def _has_own_pin(self, listings: List[DirectoryEntry]) -> bool:
         """Whether its baseurl names a tag or a snapshot at another gitmeta server."""
         is_known = self._line or any(map(self._has_url, listings))
         return bool(self._repo.served_selector and not is_known and self._upstream.claim().note)
 
-    def _directory(self) -> Optional[List[Listing]]:
+    def _directory(self) -> Optional[List[DirectoryEntry]]:
         asked = self._web, self._settings.server, self._urls, self._states
         try:
             directory = read_directory(*asked)
@@ -126,8 +132,11 @@ class Binder:
         self._is_withheld = bool(directory and directory.is_withheld)
         return directory.listings if directory else None
 
-    def _require_tags(self, listings: List[Listing]) -> None:
-        """A mistyped pin or a missing login must not read as "nothing is mirrored"."""
+    def _require_tags(self, listings: List[DirectoryEntry]) -> None:
+        """Raise unless the server has the pinned tags.
+
+        A mistyped pin or a missing login must not read as "nothing is mirrored".
+        """
         settings = self._settings
         for release, tag in (settings.pins or {"": settings.pin}).items():
             own = [each for each in listings if not release or self._listed_as(each) == release]
@@ -139,14 +148,14 @@ class Binder:
                 cause = f"the server shows no tag {wanted} (it shows: {tags})"
                 raise UsageError(f"{cause}; {_CHECK_SETTINGS}")
 
-    def _by_line(self, listings: List[Listing]) -> Binding:
+    def _by_line(self, listings: List[DirectoryEntry]) -> Binding:
         bound = self._by_origin(listings)
         named = [each for each in listings if self._line in each.names]
         if not (bound or named):
             raise UsageError(f"the server shows no channel {self._line}, which bind= names")
         return bound or self._choose(named, "bind=")
 
-    def _by_origin(self, listings: List[Listing]) -> Optional[Binding]:
+    def _by_origin(self, listings: List[DirectoryEntry]) -> Optional[Binding]:
         known = self._known
         if not (known and known.origin):
             return None
@@ -154,7 +163,7 @@ class Binder:
         same = _narrowed(same, [lambda each: known.channel in each.names])
         return self._choose(same, known.by) if same else None
 
-    def _by_upstream(self, listings: List[Listing]) -> Optional[Binding]:
+    def _by_upstream(self, listings: List[DirectoryEntry]) -> Optional[Binding]:
         found = [each for each in listings if self._has_url(each) or self._has_state(each)]
         if not found:
             return None
@@ -162,7 +171,7 @@ class Binder:
         is_by_url = any(bound.channel in each.names for each in filter(self._has_url, found))
         return bound._replace(by="its URL") if is_by_url else bound
 
-    def _by_lookup(self, listings: List[Listing]) -> Optional[Binding]:
+    def _by_lookup(self, listings: List[DirectoryEntry]) -> Optional[Binding]:
         """Ask for each state by itself, as a static mirror needs, or take the cache's channel.
 
         Where no id could bind the repository, the server first polls its upstreams.
@@ -176,7 +185,7 @@ class Binder:
         found = [each for each in listings if name in each.names]
         return self._choose(_with_twins(found, listings), by) if found else None
 
-    def _by_id(self, listings: List[Listing]) -> Optional[Binding]:
+    def _by_id(self, listings: List[DirectoryEntry]) -> Optional[Binding]:
         found = list(filter(self._binds_by_id, listings))
         if found:
             return self._choose(found, ITS_ID)
@@ -186,7 +195,10 @@ class Binder:
         return None
 
     def _without_server(self) -> Binding:
-        """A pin that names no release may be meant for the gitmeta= lines alone."""
+        """Handle a pin that has no server=.
+
+        A pin that names no release may be meant for the gitmeta= lines alone.
+        """
         cause = "gitmeta.conf has no server= line to find its channel with"
         if self._settings.is_closed or channels_of_namesakes(self._repo):
             raise Unbound(cause, "")
@@ -195,7 +207,10 @@ class Binder:
         return UNMIRRORED
 
     def _without_directory(self) -> Binding:
-        """Earlier releases of the server can only name one channel that has a given state."""
+        """Bind by state alone, for a server without a directory.
+
+        Earlier releases of the server can only name one channel that has a given state.
+        """
         name = self._line or (self._known.channel if self._known else "") or self._look_up(False)
         if not name and self._learn_from_upstream():
             name = self._look_up(poll=not self._known)
@@ -221,7 +236,7 @@ class Binder:
             raise Unbound(f"no channel has its URL or its id, and {self._upstream_error}")
         return UNMIRRORED
 
-    def _choose(self, found: List[Listing], by: str) -> Binding:
+    def _choose(self, found: List[DirectoryEntry], by: str) -> Binding:
         """Return the binding to the one channel among these that the pin leads to."""
         tests = [self._has_url, self._has_state, self._has_id]
         releases = sorted(set(map(_release, found)))
@@ -274,15 +289,15 @@ class Binder:
                 poll = False  # every channel has just been polled
         return ""
 
-    def _has_url(self, listing: Listing) -> bool:
+    def _has_url(self, listing: DirectoryEntry) -> bool:
         served = self._repo.upstream.served
         own = [str(each.name) for each in served if is_at_server(each, self._settings)]
         return bool({*self._urls} & {*listing.urls} or {*own} & {*listing.names})
 
-    def _has_state(self, listing: Listing) -> bool:
+    def _has_state(self, listing: DirectoryEntry) -> bool:
         return bool({*self._states} & {*listing.states})
 
-    def _has_id(self, listing: Listing, with_release: bool = False) -> bool:
+    def _has_id(self, listing: DirectoryEntry, with_release: bool = False) -> bool:
         """Whether the repository's id is RELEASE-CHANNEL or, unless `with_release`, CHANNEL."""
         id, arch = self._repo.id, dict(self._repo.upstream.variables).get("basearch", "")
         names = list(map(parse_channel, listing.names))
@@ -291,43 +306,50 @@ class Binder:
         # Another server's .repo file has the same ids as ours, for other content.
         return bool(forms & {id, f"{id}-{arch}"}) and not self._repo.upstream.served
 
-    def _binds_by_id(self, listing: Listing) -> bool:
-        """Every distribution has an "updates", so the pin or the id must name the release."""
+    def _binds_by_id(self, listing: DirectoryEntry) -> bool:
+        """Whether the id is enough to bind the repository.
+
+        Every distribution has an "updates", so the pin or the id must name the release.
+        """
         with_release = not self._settings.is_closed
         return bool(self._listed_as(listing)) and self._has_id(listing, with_release)
 
-    def _listed_as(self, listing: Listing) -> str:
+    def _listed_as(self, listing: DirectoryEntry) -> str:
         """Return the name by which the pin covers a channel's release; nothing if it does not."""
         return next(filter(self._settings.tag_for, _releases(listing)), "")
 
-    def _has_tag(self, listing: Listing) -> bool:
+    def _has_tag(self, listing: DirectoryEntry) -> bool:
         """Whether the channel is in the pin's tag. Any channel may have a date or an id."""
         tag = split_earlier(self._settings.tag_for(self._listed_as(listing)))[0]
         return tag in listing.tags or not is_plain_tag(tag)
 
 
-def _with_twins(found: List[Listing], listings: List[Listing]) -> List[Listing]:
+def _with_twins(
+    found: List[DirectoryEntry], listings: List[DirectoryEntry]
+) -> List[DirectoryEntry]:
     """Add other releases' channels of the same upstream, which may lag or use another mirror."""
     marks, releases = {mark for each in found for mark in each.upstream}, set(map(_release, found))
     others = (each for each in listings if _release(each) not in releases)
     return found + [each for each in others if marks.intersection(each.upstream)]
 
 
-def _narrowed(found: List[Listing], tests: Sequence[Callable[[Listing], bool]]) -> List[Listing]:
-    """Keep those that pass each test in turn, unless none passes it."""
+def _narrowed(
+    found: List[DirectoryEntry], tests: Sequence[Callable[[DirectoryEntry], bool]]
+) -> List[DirectoryEntry]:
+    """Apply each test to the channels in turn, but skip a test that none of them passes."""
     for test in tests:
         found = list(filter(test, found)) or found
     return found
 
 
-def _releases(listing: Listing) -> List[str]:
+def _releases(listing: DirectoryEntry) -> List[str]:
     """List the names of a channel's release: today's, and then the former ones."""
     return [parse_channel(name).release for name in listing.names]
 
 
-def _release(listing: Listing) -> str:
+def _release(listing: DirectoryEntry) -> str:
     return _releases(listing)[0]
 
 
-def _names(listings: List[Listing]) -> str:
+def _names(listings: List[DirectoryEntry]) -> str:
     return " and ".join(listing.names[0] for listing in listings)

@@ -43,7 +43,7 @@ def read_binding(repo: Repo, store: Path) -> Optional[Binding]:
 
 
 def write_binding(repo: Repo, binding: Binding) -> None:
-    """A user who cannot write to the persistdir keeps the binding in the store."""
+    """Save a binding. A user who cannot write to the persistdir keeps the binding in the store."""
     for path in _paths(repo):
         with contextlib.suppress(OSError):
             files.write_file(path, json.dumps(binding._asdict(), indent=1).encode())
@@ -71,7 +71,10 @@ def _read(path: Path) -> Optional[Binding]:
 
 
 def _suggested(repo: Repo, store: Path) -> Optional[Binding]:
-    """Earlier releases of the client kept the channel only in the receipt and the store."""
+    """Derive a binding from the cache and the store.
+
+    Earlier releases of the client kept the channel only in the receipt and the store.
+    """
     receipt, state = Output(repo.cache).receipt, read_state(store)
     with contextlib.suppress(UsageError):
         if receipt and receipt.terms.pin:

@@ -15,7 +15,10 @@ from gitmeta_format.urls import origin, redact
 
 
 def request_for(repo: Repo, settings: Settings, binding: Optional[Binding] = None) -> Request:
-    """Give the `binding` of a repository that the machine's pin covers."""
+    """Make the request for a repository's pull.
+
+    Give the `binding` of a repository that the machine's pin covers.
+    """
     sources, keys = _sources(repo, settings, binding), repo.keys
     if keys and any(source.pin for source in sources):
         # A snapshot with holds or picks has the server's signature.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Callable, Dict, List, Optional, Sequence, Set,
 from gitmeta_client.cache.borrow import borrow, end_loan
 from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import read_state
-from gitmeta_client.host import steps
+from gitmeta_client.host import moves
 from gitmeta_client.host.pins import Pins
 from gitmeta_client.host.repo import PinError, Repo, Unbound, Verdict
 from gitmeta_client.host.settings import Settings
@@ -87,14 +87,14 @@ class Session:
             answers.update(self._pull(requests))
             pulled.update({repo: _is_current(answers[repo]) for repo in requests})
 
-        def pull_steps(wanted: Dict[Repo, str]) -> None:
-            pull({repo: self.request(repo)._replace(step=step) for repo, step in wanted.items()})
+        def pull_moves(wanted: Dict[Repo, str]) -> None:
+            pull({repo: self.request(repo)._replace(step=move) for repo, move in wanted.items()})
 
         pull(due)
-        for group in steps.tag_groups(self._tags(answers)):
+        for group in moves.tag_groups(self._tags(answers)):
             if all(need is not Need.CACHE_ONLY for repo, need in needs if repo in group):
-                steps.align(group, pulled, pull_steps)
-            elif steps.is_mixed(group):
+                moves.align(group, pulled, pull_moves)
+            elif moves.is_mixed(group):
                 answers.update({repo: _pin_error(repo, _MIXED) for repo in group})
         while self._loans:
             repo, is_on_trial = self._loans.popitem()
@@ -116,7 +116,7 @@ class Session:
             is_served = repo.served_selector and self._is_served(repo) and self.is_on(repo)
             if isinstance(answer, Verdict) and (answer.pinned or is_served):
                 with contextlib.suppress(UsageError):  # its plan has named the mistake
-                    tags[repo] = steps.tags_of(self.request(repo))
+                    tags[repo] = moves.tags_of(self.request(repo))
         return tags
 
     def _completed(self, repo: Repo, answer: Answer) -> Answer:

@@ -13,7 +13,10 @@ from gitmeta_format.urls import redact, split_login
 def cache_facts(
     repo: Repo, output: Output, request: Optional[Request] = None, reads_files: bool = False
 ) -> CacheFacts:
-    """Without `reads_files`, a file that gitmeta wrote counts as whole if it has the right size."""
+    """Read what a repository's cache is.
+
+    Without `reads_files`, a file that gitmeta wrote counts as whole if it has the right size.
+    """
     receipt, checked = output.receipt, output.checked
     is_old = time.time() - checked > repo.metadata_expire or int(repo.changed) > int(checked)
     facts = CacheFacts(None, checked > 0, is_old and repo.metadata_expire >= 0, checked=checked)

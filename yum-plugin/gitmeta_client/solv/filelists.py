@@ -25,7 +25,7 @@ from gitmeta_client.solv.layout import (
     read_cache,
     read_span,
 )
-from gitmeta_client.solv.library import Checksums, Repo
+from gitmeta_client.solv.library import Checksums, SolvRepo
 from gitmeta_client.solv.seals import Unpatchable
 from gitmeta_format.limits import MIB
 
@@ -38,7 +38,7 @@ _NO_FILES = b"\0"  # the record of a package without a list
 _PKGID = re.compile(rb"""\spkgid\s*=\s*["']([0-9a-fA-F]+)["']""")
 
 
-class Packages(NamedTuple):
+class PackageOrder(NamedTuple):
     """The checksums of primary's packages, in its order. Filelists calls them pkgids."""
 
     old: Checksums
@@ -48,7 +48,7 @@ class Packages(NamedTuple):
 class Filelists:
     """One cache, loaded while the new XML is still being verified. `repo` must be empty."""
 
-    def __init__(self, cache: int, repo: Repo) -> None:
+    def __init__(self, cache: int, repo: SolvRepo) -> None:
         self._cache = cache
         self._layout, self._pages = read_cache(cache)
         repo.load(cache, keep_ids=True)
@@ -57,7 +57,7 @@ class Filelists:
         self._folders = Folders(self._layout, find_string, find_folder)
         self._opening, self._records = _split_records(cache, self._layout, self._schema)
 
-    def write(self, changes: Changes, packages: Packages, draft: BinaryIO) -> bool:
+    def write(self, changes: Changes, packages: PackageOrder, draft: BinaryIO) -> bool:
         """Write the patched cache, and return whether it is untidy."""
         if len(self._records) != len(packages.old):
             raise Unpatchable("the cache has not as many packages as primary's")
@@ -86,7 +86,7 @@ class Filelists:
         return garbage > UNTIDY_SHARE
 
 
-def _added_lists(changes: Changes, packages: Packages) -> Dict[Optional[bytes], bytes]:
+def _added_lists(changes: Changes, packages: PackageOrder) -> Dict[Optional[bytes], bytes]:
     """Return the record of each new package, once sure that the others' lists are unchanged."""
     old, new = set(packages.old), set(packages.new)
     if None in old | new or (len(old), len(new)) != (len(packages.old), len(packages.new)):

@@ -85,7 +85,7 @@ def version() -> str:
     return f"{major}.{minor}.{patch}"
 
 
-class Repo:
+class SolvRepo:
     """One repository in a pool of its own. Use it in a `with` block."""
 
     def __init__(self) -> None:
@@ -93,7 +93,7 @@ class Repo:
         self._pool = self._lib.pool_create()
         self._repo = self._lib.repo_create(self._pool, b"patched")
 
-    def __enter__(self) -> "Repo":
+    def __enter__(self) -> "SolvRepo":
         return self
 
     def __exit__(self, *_error: object) -> None:

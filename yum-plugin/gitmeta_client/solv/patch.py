@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Dict, NamedTuple, Optional, Tuple
 from gitmeta_client.cache.objects import LooseObjects
 from gitmeta_client.solv import library, seals, updateinfo
 from gitmeta_client.solv.changes import Shards, all_records, compare
-from gitmeta_client.solv.filelists import Filelists, Packages
+from gitmeta_client.solv.filelists import Filelists, PackageOrder
 from gitmeta_client.solv.primary import Primary
 from gitmeta_client.solv.seals import Unpatchable
 from gitmeta_client.solv.sources import in_frames, in_store
@@ -109,7 +109,7 @@ class SolvPatch(contextlib.ExitStack):
     def _run(self, type: str) -> None:
         try:
             cache = seals.open_sealed(self._caches[type], self._old_repomd)
-            with cache, library.Repo() as repo:
+            with cache, library.SolvRepo() as repo:
                 is_untidy = self._patch(type, cache.fileno(), repo, self._drafts[type])
             self._done[type].set_result(is_untidy)
         except Exception as error:
@@ -117,7 +117,7 @@ class SolvPatch(contextlib.ExitStack):
             if type == "primary" and not self._news["packages"].done():
                 self._news["packages"].set_exception(Unpatchable("primary was not patched"))
 
-    def _patch(self, type: str, cache: int, repo: library.Repo, draft: BinaryIO) -> bool:
+    def _patch(self, type: str, cache: int, repo: library.SolvRepo, draft: BinaryIO) -> bool:
         primary = Primary(cache, repo) if type == "primary" else None  # both before the wait
         filelists = Filelists(cache, repo) if type == "filelists" else None
         if type == "updateinfo":  # primary takes longer, and needs Python's lock until then
@@ -135,7 +135,7 @@ class SolvPatch(contextlib.ExitStack):
         primary.load(changes, all_records(type, new))
         known = repo.checksums() if "filelists" in self._done else []
         kept = [known[number] for number in changes.order] if known else []
-        self._news["packages"].set_result(Packages(known[: changes.old_count], kept))
+        self._news["packages"].set_result(PackageOrder(known[: changes.old_count], kept))
         primary.write(self._news["repomd"].result(), draft)
         return False
 

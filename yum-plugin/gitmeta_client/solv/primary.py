@@ -13,7 +13,7 @@ from typing import BinaryIO, Dict, Iterable, List, Tuple
 
 from gitmeta_client.solv.changes import Changes
 from gitmeta_client.solv.layout import read_cache
-from gitmeta_client.solv.library import Repo
+from gitmeta_client.solv.library import SolvRepo
 from gitmeta_client.solv.records import cut, read_note
 
 _ENTRY = re.compile(rb"""<rpm:entry\s(?!name="[^"(][^"]*"(?: pre="1")?/>)[^>]*>""")
@@ -23,9 +23,9 @@ _ALL_IN_ONE = b"<metadata><package><rpm:provides>%s</rpm:provides></package></me
 
 
 class Primary:
-    """One cache on its way to the draft. `repo` must be empty."""
+    """Patches one cache of primary into a draft. `repo` must be empty."""
 
-    def __init__(self, cache: int, repo: Repo) -> None:
+    def __init__(self, cache: int, repo: SolvRepo) -> None:
         layout, _ = read_cache(cache)
         self._cache, self._repo, self._noted = cache, repo, read_note(cache, layout)
         self._userdata, self._count = layout.userdata, layout.record_count

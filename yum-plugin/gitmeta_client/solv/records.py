@@ -10,7 +10,7 @@ import os
 from typing import Any, BinaryIO, List, NamedTuple, Sequence
 
 from gitmeta_client.solv.layout import Layout, Reader, encode_id, read_cache, read_span
-from gitmeta_client.solv.library import Repo
+from gitmeta_client.solv.library import SolvRepo
 from gitmeta_client.solv.seals import Unpatchable
 
 _NOTE = b"gitmeta2"
@@ -31,7 +31,7 @@ class Records(NamedTuple):
         draft.truncate()
 
 
-def cut(repo: Repo, solvables: Sequence[int], scratch: BinaryIO) -> Records:
+def cut(repo: SolvRepo, solvables: Sequence[int], scratch: BinaryIO) -> Records:
     """Have libsolv write its solvables with a random mark after each, and cut at the marks."""
     mark = os.urandom(8).hex().encode()
     repo.append_marks(solvables, mark)

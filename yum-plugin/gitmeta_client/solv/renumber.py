@@ -11,7 +11,10 @@ from gitmeta_client.solv.seals import Unpatchable
 
 
 class Renumberer:
-    """`new_id` must keep the order of the ids. The other file has `schemata_before` of its own."""
+    """Renumbers advisories for another file.
+
+    `new_id` must keep the order of the ids. The other file has `schemata_before` of its own.
+    """
 
     def __init__(self, layout: Layout, new_id: Callable[[int], int], schemata_before: int) -> None:
         self._new_id, self._schemata_before = new_id, schemata_before
@@ -49,6 +52,9 @@ class Renumberer:
                 raise Unpatchable(f"a record has a value of the unknown type {type.decode()}")
 
     def _dependencies(self, steps: List[int]) -> List[int]:
-        """Each is stored as 1 plus its distance from the one before."""
+        """Renumber a list of dependencies.
+
+        Each is stored as 1 plus its distance from the one before.
+        """
         ids = [0, *map(self._new_id, itertools.accumulate(step - 1 for step in steps))]
         return [id - before + 1 for before, id in zip(ids, ids[1:])]

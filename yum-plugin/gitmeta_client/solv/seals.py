@@ -92,7 +92,7 @@ def open_sealed(cache: Path, repomd: bytes) -> BinaryIO:
 
 
 def _seal_name(cache: Path, content: Path) -> str:
-    """The name ends like a cache's, so that `dnf clean` removes the seal too."""
+    """Name a seal. The name ends like a cache's, so that `dnf clean` removes the seal too."""
     from gitmeta_client.solv.library import version  # most runs need none of libsolv
 
     crc = 0

@@ -12,7 +12,7 @@ from typing import BinaryIO, Tuple
 
 from gitmeta_client.solv.changes import Changes
 from gitmeta_client.solv.layout import Reader, encode_id, read_cache, read_span
-from gitmeta_client.solv.library import Repo
+from gitmeta_client.solv.library import SolvRepo
 from gitmeta_client.solv.records import Records, cut, read_note
 from gitmeta_client.solv.renumber import Renumberer
 from gitmeta_client.solv.seals import Unpatchable
@@ -25,7 +25,7 @@ _RESERVED = b"\xff\xff%07x"  # no XML gives such a string, and libsolv sorts the
 
 
 def patch(cache: int, changes: Changes, draft: BinaryIO) -> None:
-    with Repo() as repo:
+    with SolvRepo() as repo:
         repo.parse("updateinfo", changes.added_xml(), len(changes.added))
         small = cut(repo, repo.solvables(), draft) if changes.added else None
     added = small.layout.string_count - 1 if small else 0  # there is no string 0
@@ -48,7 +48,7 @@ def _with_room(cache: int, strings: int, scratch: BinaryIO) -> Tuple[Records, in
         cuts = list(itertools.accumulate([len(data) - sum(lengths), *lengths]))
         return Records(layout, own, [data[a:b] for a, b in zip(cuts, cuts[1:])]), spare
     spare = PATCHES_OF_ROOM * max(strings, 100)
-    with Repo() as repo:
+    with SolvRepo() as repo:
         repo.load(cache)
         repo.add_solvable_with(_RESERVED % number for number in range(spare))
         written, own, records = cut(repo, repo.solvables(), scratch)

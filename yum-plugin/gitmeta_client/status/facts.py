@@ -5,10 +5,10 @@ from typing import List, NamedTuple, Optional
 
 from gitmeta_client.cache.output import Output
 from gitmeta_client.cache.state import read_state
+from gitmeta_client.host.moves import move_of
 from gitmeta_client.host.pins import Pins
 from gitmeta_client.host.repo import Repo
 from gitmeta_client.host.settings import Settings
-from gitmeta_client.host.steps import step_of
 from gitmeta_client.source import Source, parse_source
 from gitmeta_client.status.bypass import bypassing_programs
 from gitmeta_client.status.machine import Configured, Machine, with_variables
@@ -22,7 +22,10 @@ _TIMER_SECONDS = 3 * 3600  # the longest pause of gitmeta-refresh.timer
 
 
 class RepoFacts(NamedTuple):
-    """The fields are the keys of `status --json`. None stands for "not known"."""
+    """What is known of one repository.
+
+    The fields are the keys of `status --json`. None stands for "not known".
+    """
 
     id: str
     pinned_by: Optional[str]  # BASEURL or PLUGIN; None if it is not pinned
@@ -89,7 +92,7 @@ def _repo_facts(configured: Configured, machine: Machine) -> RepoFacts:
         channel=source.channel if source else None,
         tag=wanted.pin if wanted else None,
         bound_by=binding.by if binding and binding.channel else None,
-        move=(step_of(repo) or None) if wanted and is_current else None,
+        move=(move_of(repo) or None) if wanted and is_current else None,
         snapshot=output.receipt.snapshot if output.receipt else None,
         published=_published(cached),
         checked=int(output.checked) or None,

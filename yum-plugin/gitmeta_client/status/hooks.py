@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Dict, Iterable, Iterator, Tuple
 
-from gitmeta_client.cache.state import State, read_state
+from gitmeta_client.cache.state import SavedState, read_state
 from gitmeta_client.cache.store import Store
 from gitmeta_client.host.repo import SWITCH
 from gitmeta_client.host.repofiles import RepoFiles, read_sections, under
@@ -70,8 +70,11 @@ def section(name: str, rows: Iterable[Row]) -> Iterator[str]:
     yield from (f"  {label + ':':<12}{printable(text)}" for label, text in rows)
 
 
-def account_rows(state: State) -> Iterator[Row]:
-    """Beside zchunk, nobody knows what dnf would have downloaded, or did in a fallback."""
+def account_rows(state: SavedState) -> Iterator[Row]:
+    """Yield the rows on bytes fetched and saved.
+
+    Beside zchunk, nobody knows what dnf would have downloaded, or did in a fallback.
+    """
     moved, plain = (size + state.fallback_bytes for size in (state.fetched_bytes, state.full_bytes))
     if state.has_zchunk:
         unknown = "the saving is not known, since upstream offers zchunk"

@@ -73,7 +73,10 @@ def is_set(options: Dict[str, str], key: str) -> bool:
 
 
 def _repo(root: Path, name: str, options: Dict[str, str], main: Dict[str, str]) -> Repo:
-    """A cache's name depends on dnf's variables, so take the one of this id that was used last."""
+    """Describe one repository.
+
+    A cache's name depends on dnf's variables, so take the one of this id that was used last.
+    """
     chosen = [main[key] for key in ("cachedir", "system_cachedir") if key in main]
     cachedirs = [under(root, path) for path in chosen or _CACHEDIRS]
     persisted = under(root, main.get("persistdir", _PERSISTDIR)) / "repos"

@@ -4,7 +4,7 @@ import time
 from typing import Iterator, Optional
 
 from gitmeta_client.cache.output import Output, Receipt
-from gitmeta_client.cache.state import State, read_state
+from gitmeta_client.cache.state import SavedState, read_state
 from gitmeta_client.host.repo import PinError, Repo
 from gitmeta_client.host.session import Session
 from gitmeta_client.host.settings import SETTINGS_FILE, Settings
@@ -76,7 +76,7 @@ def _pin(facts: RepoFacts) -> str:
     return ", ".join(filter(None, [where, facts.move, how, bound]))
 
 
-def _patching(state: State) -> str:
+def _patching(state: SavedState) -> str:
     try:
         library.version()
     except Unpatchable as error:
@@ -118,7 +118,7 @@ def _obstacle(configured: Configured, settings: Settings) -> Optional[str]:
     return f"it has no gitmeta= line, {SETTINGS_FILE} has no server= line, and {mirror}"
 
 
-def _why_idle(repo: Repo, settings: Settings, output: Output, state: State) -> str:
+def _why_idle(repo: Repo, settings: Settings, output: Output, state: SavedState) -> str:
     if state.error:
         return f"the last pull failed: {state.error}"
     if state.server_lacks:

@@ -16,16 +16,19 @@ _lock = threading.Lock()
 
 
 class Connections:
-    """Threads may share it."""
+    """The open connections of one run. Threads may share it."""
 
     def __init__(self) -> None:
         self.pauses: Pauses = {}
-        self._idle: Dict[object, List[curl.Pointer]] = {}  # by origin
+        self._idle: Dict[object, List[curl.VoidPointer]] = {}  # by origin
         self._bundles: Dict[Network, str] = {}
         self._cleanup = contextlib.ExitStack()
 
     def close(self) -> None:
-        """A connection that is in use stays open: after Ctrl-C, its thread may still be running."""
+        """Close the idle connections.
+
+        A connection that is in use stays open: after Ctrl-C, its thread may still be running.
+        """
         with _lock, _without_sigpipe():
             for idle in self._idle.values():
                 while idle:

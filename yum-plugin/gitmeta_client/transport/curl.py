@@ -27,8 +27,11 @@ class _Message(ctypes.Structure):
     _fields_ = [("kind", c_int), ("handle", c_void_p), ("result", c_int)]
 
 
-class Pointer(c_void_p):
-    """ctypes turns a plain c_void_p result into a number, and would pass that on as an int."""
+class VoidPointer(c_void_p):
+    """A pointer that libcurl returns.
+
+    ctypes turns a plain c_void_p result into a number, and would pass that on as an int.
+    """
 
 
 @functools.lru_cache(maxsize=None)
@@ -39,8 +42,8 @@ def library() -> Optional[ctypes.CDLL]:
             with contextlib.suppress(OSError):
                 curl = ctypes.CDLL(name, mode)
                 for call in (curl.curl_easy_init, curl.curl_multi_init, curl.curl_slist_append):
-                    call.restype = Pointer
-                curl.open_memstream.restype, curl.curl_easy_strerror.restype = Pointer, c_char_p
+                    call.restype = VoidPointer
+                curl.open_memstream.restype, curl.curl_easy_strerror.restype = VoidPointer, c_char_p
                 for call in (curl.curl_easy_setopt, curl.curl_easy_getinfo):  # these take more
                     call.argtypes = [c_void_p, c_int]
                 curl.curl_multi_info_read.restype = ctypes.POINTER(_Message)
@@ -49,7 +52,7 @@ def library() -> Optional[ctypes.CDLL]:
     return None
 
 
-def close(multi: Pointer) -> None:
+def close(multi: VoidPointer) -> None:
     curl = library()
     assert curl
     curl.curl_multi_cleanup(multi)
@@ -58,7 +61,7 @@ def close(multi: Pointer) -> None:
 class Transfer(contextlib.ExitStack):
     """One request, on a "multi" handle that keeps its connection. Use it in a `with` block."""
 
-    def __init__(self, curl: ctypes.CDLL, multi: Pointer, exchange: Exchange) -> None:
+    def __init__(self, curl: ctypes.CDLL, multi: VoidPointer, exchange: Exchange) -> None:
         super().__init__()
         self._curl, self._multi, self._exchange = curl, multi, exchange
         self._head, self._body = self._memory_file(), self._memory_file()
@@ -84,7 +87,7 @@ class Transfer(contextlib.ExitStack):
         return Reply(self._number(_STATUS), lambda n: headers.get(n.lower()), self._chunks(first))
 
     def _start(self, cas: str) -> None:
-        curl, lines = self._curl, Pointer()
+        curl, lines = self._curl, VoidPointer()
         for name, value in {"Accept": "", "Expect": "", **self._exchange.headers}.items():
             lines = curl.curl_slist_append(lines, os.fsencode(f"{name}: {value}".strip()))
         self.callback(curl.curl_slist_free_all, lines)
@@ -132,13 +135,13 @@ class Transfer(contextlib.ExitStack):
 
     def _memory_file(self) -> Any:
         """Open a C stream for libcurl to write to. A callback into Python would lose a Ctrl-C."""
-        data, size = Pointer(), c_size_t()
+        data, size = VoidPointer(), c_size_t()
         file = self._curl.open_memstream(byref(data), byref(size))
         self.callback(self._curl.free, data)
         self.callback(lambda: (self._curl.fclose(file), size))  # closing writes to `size`
         return file, data, size
 
-    def _take(self, file: Pointer, data: Pointer, size: c_size_t) -> bytes:
+    def _take(self, file: VoidPointer, data: VoidPointer, size: c_size_t) -> bytes:
         self._curl.fflush(file)
         taken = ctypes.string_at(data, size.value)
         self._curl.rewind(file)
@@ -174,7 +177,7 @@ def _options(exchange: Exchange, cas: str) -> Dict[int, Any]:
         10025: text(network.sslclientcert),  # SSLCERT
         10065: text(cas),  # CAINFO
         10087: text(network.sslclientkey),  # SSLKEY
-        10097: Pointer() if network.sslcacert else None,  # CAPATH, which Debian's has built in
+        10097: VoidPointer() if network.sslcacert else None,  # CAPATH, which Debian's has built in
         10246: text(network.proxy_sslcacert),  # PROXY_CAINFO
         10254: text(network.proxy_sslclientcert),  # PROXY_SSLCERT
         10256: text(network.proxy_sslclientkey),  # PROXY_SSLKEY

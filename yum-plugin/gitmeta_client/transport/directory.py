@@ -5,7 +5,12 @@ from urllib.parse import urlencode, urlsplit
 
 from gitmeta_client.transport.remote import read_patiently
 from gitmeta_client.transport.web import Web
-from gitmeta_format.directory import DIRECTORY_PATH, WITHHELD_HEADER, Listing, parse_directory
+from gitmeta_format.directory import (
+    DIRECTORY_PATH,
+    WITHHELD_HEADER,
+    DirectoryEntry,
+    parse_directory,
+)
 from gitmeta_format.errors import BadData, Missing, UsageError
 from gitmeta_format.names import parse_channel
 from gitmeta_format.static import LOOKUP_FOLDER, POLL_HEADER
@@ -15,7 +20,7 @@ _MOST_BYTES = 64 << 20  # a static mirror sends every URL of every channel
 
 
 class Directory(NamedTuple):
-    listings: List[Listing]
+    listings: List[DirectoryEntry]
     is_withheld: bool  # a release that this login may not read has one of the URLs or states
 
 

@@ -14,7 +14,7 @@ from gitmeta_format.limits import CHUNK_BYTES
 
 @contextlib.contextmanager
 def send(exchange: Exchange, cas: str) -> Iterator[Reply]:
-    """`cas` is a file of CAs, if any. Only the bodies' bytes are counted."""
+    """Send one request. `cas` is a file of CAs, if any. Only the bodies' bytes are counted."""
     network, deadline = exchange.network, time.monotonic() + exchange.seconds
     if network.sslverifystatus or network.proxy.startswith(("socks", "https:")):
         raise UsageError("these proxy or TLS settings need libcurl, which is not installed")

@@ -74,11 +74,11 @@ class Remote:
 
         From a server with git alone, the pointer holds only a commit, and the claim is not heeded.
         """
-        step, origin = self._request.step or (claim.step if claim else ""), self._request.origin
-        pointer = self._find(step or self._source.pin, claim.snapshot_sha256 if claim else None)
+        move, origin = self._request.step or (claim.move if claim else ""), self._request.origin
+        pointer = self._find(move or self._source.pin, claim.snapshot_sha256 if claim else None)
         if origin and pointer.origin not in ("", origin):
             raise Missing("the channel's name now belongs to another channel")
-        return pointer._replace(step=pointer.step or step)
+        return pointer._replace(move=pointer.move or move)
 
     def fetch(self, target: Pointer, held: Optional[Held]) -> Tuple[Commit, Optional[Commit]]:
         """Get a snapshot's wanted types into the store. Return its commit, and the one before."""
@@ -202,7 +202,7 @@ class Remote:
         raise first
 
     def _spans(self, commit: str, sequence: int, target: Pointer) -> List[int]:
-        """Return the steps to the target; none if a direct pack leads there."""
+        """Return the deltas to the target; none if a direct pack leads there."""
         if static.short(commit) in target.direct:
             return []
         spans = static.route(sequence, target.sequence)
@@ -213,22 +213,22 @@ class Remote:
 
     def _walk(self, commit: str, sequence: int, target: Pointer) -> None:
         for span in self._spans(commit, sequence, target):
-            commit = self._step(commit, span)
+            commit = self._apply_delta(commit, span)
         if static.short(commit) in target.direct:  # a snapshot with holds or picks is reached so
             path = static.direct_path(self._channel, self._view, commit, target.commit)
             commit = self._apply(path)
         if commit != target.commit:
             raise Missing(f"the static packs end at {commit:.12}, not at {target.commit:.12}")
 
-    def _step(self, commit: str, span: int) -> str:
-        """A server makes its long steps after the short one, so two halves can stand in for one."""
+    def _apply_delta(self, commit: str, span: int) -> str:
+        """Apply one delta or, if the server has yet to make that long one, its two halves."""
         try:
-            path = static.step_path(self._channel, self._view, commit, span)
+            path = static.delta_path(self._channel, self._view, commit, span)
             return self._apply(path)
         except Missing:
             if span <= 1:
                 raise
-        return self._step(self._step(commit, span // 2), span // 2)
+        return self._apply_delta(self._apply_delta(commit, span // 2), span // 2)
 
     def _from_base(self, target: Pointer, have: Optional[Commit]) -> None:
         base = self._read_head().base
@@ -243,7 +243,7 @@ class Remote:
         self._walk(commit, base.sequence, target)
 
     def _knows(self, have: Commit) -> bool:
-        """Whether the source has this very commit, as an ordinary snapshot with steps."""
+        """Whether the source has this very commit, as an ordinary snapshot with deltas."""
         try:
             pointer = self._pointer(have.snapshot)
         except Missing:

@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 from typing import Callable, Iterator, List, Optional, TypeVar
 
-from gitmeta_client.cache.state import State
+from gitmeta_client.cache.state import SavedState
 from gitmeta_client.request import UpstreamConfig
 from gitmeta_client.transport.countme import counted
 from gitmeta_client.transport.web import Overloaded, Web
@@ -54,13 +54,13 @@ class Upstream:
         config: UpstreamConfig,
         web: Web,
         cached: Optional[Repomd] = None,
-        state: Optional[State] = None,
+        state: Optional[SavedState] = None,
         saved_list: bytes = b"",
     ) -> None:
         self.config = config
         self.web = web
         self._cached = cached
-        self._state = state or State()
+        self._state = state or SavedState()
         self._saved_list = saved_list
         self._raw_list = b""
         self._listing: Optional[MirrorList] = None
@@ -176,8 +176,8 @@ class Upstream:
         if metalink and rank and cached and repomd.timestamp < cached.timestamp:
             return None if metalink.rank(cached.raw) is None else UpstreamClaim(metalink, cached)
         note = self.config.note_in(repomd.raw)
-        step = self._state.mirror_step if note else ""
-        return None if rank is None else UpstreamClaim(metalink, repomd, note, step)
+        move = self._state.mirror_move if note else ""
+        return None if rank is None else UpstreamClaim(metalink, repomd, note, move)
 
     def _repomd_at(self, mirror: str) -> Repomd:
         state, cached = self._state, self._cached
@@ -187,8 +187,8 @@ class Upstream:
         with self.web.open(url, self.web.limits.repomd_bytes, headers) as reply:
             is_same = reply.status == 304
             repomd = cached if cached and is_same else parse_repomd(b"".join(reply.chunks))
-        step = reply.header(MOVE_HEADER) or ""
-        state.mirror_step = step if is_move(step) else ""
+        move = reply.header(MOVE_HEADER) or ""
+        state.mirror_move = move if is_move(move) else ""
         if not is_same:
             state.mirror, state.mirror_repomd = redact(mirror), repomd.sha256
             state.mirror_conditions = conditions(reply.header)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Dict, List
 from urllib.parse import parse_qsl, urlsplit
 
-from gitmeta_client.cache.state import State
+from gitmeta_client.cache.state import SavedState
 from gitmeta_client.cache.store import Store
 from gitmeta_client.exact.memory import time_download
 from gitmeta_client.exact.originals import Originals
@@ -80,7 +80,7 @@ def _wanted(repomd: Repomd, old: Originals) -> List[Record]:
     return [record for record in repomd.records.values() if is_wanted(record.type)]
 
 
-def _time_last_download(old: Originals, state: State) -> None:
+def _time_last_download(old: Originals, state: SavedState) -> None:
     """Learn the link's speed from when the files that were left to zypper last time arrived."""
     left = [old.path(record).stat() for record in map(old.record, state.declined) if record]
     arrived = [file for file in left if file.st_mtime > state.made_at]

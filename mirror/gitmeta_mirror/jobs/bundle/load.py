@@ -38,7 +38,10 @@ def load(
     progress: Progress = no_progress,
     allow_rollback: bool = False,
 ) -> Loaded:
-    """With `keys`, one of them must have signed the bundle. A dry run stops before any change."""
+    """Load a bundle into this server.
+
+    With `keys`, one of them must have signed the bundle. A dry run stops before any change.
+    """
     with open_bundle(path) as bundle:
         manifest = bundle.manifest
         verify_file(bundle, keys, progress)

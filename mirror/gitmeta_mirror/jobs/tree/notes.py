@@ -14,14 +14,14 @@ from gitmeta_format.names import ChannelName
 from gitmeta_mirror.data import Data
 
 
-class Note(NamedTuple):
+class TreeNote(NamedTuple):
     name: ChannelName
     fingerprint: str = ""  # of the repodata that was last synced; a twin has none
     stamp: str = ""  # of the files that were last published
     confirmed: float = 0  # when the channel's status was last told that it is current
 
 
-_NOTES = TypeAdapter(dict[str, Note])
+_NOTES = TypeAdapter(dict[str, TreeNote])
 
 
 def mirrored_names(data: Data) -> Iterator[tuple[str, str]]:
@@ -30,7 +30,7 @@ def mirrored_names(data: Data) -> Iterator[tuple[str, str]]:
         yield from ((where, str(note.name)) for where, note in _read(path).items())
 
 
-def _read(path: Path) -> dict[str, Note]:
+def _read(path: Path) -> dict[str, TreeNote]:
     try:
         return _NOTES.validate_json(files.read_file(path))
     except ValidationError:
@@ -38,7 +38,7 @@ def _read(path: Path) -> dict[str, Note]:
 
 
 @contextlib.contextmanager
-def open_notes(data: Data, root: str) -> Iterator[dict[str, Note]]:
+def open_notes(data: Data, root: str) -> Iterator[dict[str, TreeNote]]:
     """Lock the tree, and give its notes by repository path. Changes are saved at the end."""
     path = data.folder / "trees" / f"{hashlib.sha256(os.fsencode(root)).hexdigest()[:16]}.json"
     path.parent.mkdir(parents=True, exist_ok=True)

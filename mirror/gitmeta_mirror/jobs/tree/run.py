@@ -19,14 +19,14 @@ from gitmeta_mirror.data import Data
 from gitmeta_mirror.jobs.driver import SyncOptions
 from gitmeta_mirror.jobs.sync import sync
 from gitmeta_mirror.jobs.tree import beside, names
-from gitmeta_mirror.jobs.tree.notes import Note, open_notes
+from gitmeta_mirror.jobs.tree.notes import TreeNote, open_notes
 from gitmeta_mirror.jobs.tree.scan import Repository, Scan, fingerprint, still_arriving
 from gitmeta_mirror.settings import TreeSettings
 from gitmeta_mirror.static.shape import left_mark, make_lean
 from gitmeta_mirror.store.release import Channel
 from gitmeta_mirror.store.status import read_status, update_status
 
-State = Literal["new", "unchanged", "waiting", "left", "failed"]
+VisitResult = Literal["new", "unchanged", "waiting", "left", "failed"]
 
 _CONFIRM_SECONDS = 12 * 3600
 _LOG_LEVELS = {"new": logging.INFO, "unchanged": logging.DEBUG, "failed": logging.ERROR}
@@ -38,7 +38,7 @@ class Visit:
     """What a run did about one repository."""
 
     path: str
-    state: State
+    state: VisitResult
     message: str = "unchanged"
     warnings: tuple[str, ...] = ()
 
@@ -55,7 +55,7 @@ def sync_tree(data: Data, tree: TreeSettings, options: SyncOptions) -> Iterator[
     if not tree.path.is_dir():
         raise UsageError(f"the tree {tree.path} is not a folder")
     with open_notes(data, os.path.abspath(tree.path)) as notes:
-        yield from _Run(data, Scan(tree, data.folder), template, notes, options).visits()
+        yield from _TreeWalk(data, Scan(tree, data.folder), template, notes, options).visits()
 
 
 def log_tree(data: Data, tree: TreeSettings, options: SyncOptions) -> None:
@@ -65,9 +65,14 @@ def log_tree(data: Data, tree: TreeSettings, options: SyncOptions) -> None:
             _log.warning("%s: %s", printable(visit.path), printable(warning))
 
 
-class _Run:
+class _TreeWalk:
     def __init__(
-        self, data: Data, scan: Scan, template: str, notes: dict[str, Note], options: SyncOptions
+        self,
+        data: Data,
+        scan: Scan,
+        template: str,
+        notes: dict[str, TreeNote],
+        options: SyncOptions,
     ) -> None:
         self._data = data
         self._scan = scan
@@ -116,10 +121,10 @@ class _Run:
                 return Visit(path, "waiting", f"left for the next run: {lack}")
             visit = self._sync(repository, name)
         beside.publish_beside(self._data, name, Path(folder))
-        self._notes[path] = Note(name, seen, beside.stamp(self._data, name, folder), confirmed)
+        self._notes[path] = TreeNote(name, seen, beside.stamp(self._data, name, folder), confirmed)
         return visit
 
-    def _confirm(self, path: str, note: Note) -> None:
+    def _confirm(self, path: str, note: TreeNote) -> None:
         """Keep an unchanged channel from looking stale. Most runs skip this, as it takes time."""
         now = time.time()
         if self._options.polling or now - note.confirmed > _CONFIRM_SECONDS:
@@ -133,7 +138,7 @@ class _Run:
         release = self._data.release(name.release, create=True)
         make_lean(release.channel(name.channel))
         if repository.path in self._notes:  # so that a failure here is tried again
-            self._notes[repository.path] = Note(name, fingerprint="failed")
+            self._notes[repository.path] = TreeNote(name, fingerprint="failed")
         # The deltas must lead to the repodata beside them, also if that has gone back in time.
         options = dataclasses.replace(self._options, source=folder.as_uri(), allow_rollback=True)
         outcome = sync(self._data, name, options)
@@ -145,7 +150,7 @@ class _Run:
     def _visit_twin(self, twin: Repository, original: str) -> Visit:
         if original not in self._notes:
             return Visit(twin.path, "waiting", f"links to {original}, which is not mirrored yet")
-        note, folder = Note(self._notes[original].name), Path(twin.folder)
+        note, folder = TreeNote(self._notes[original].name), Path(twin.folder)
         beside.check_names_are_free(folder)
         beside.point_to_twin(folder, Path(self._scan.folder(original)), note.name)
         is_new, self._notes[twin.path] = self._notes.get(twin.path) != note, note

@@ -1,7 +1,7 @@
-"""Keeping the repositories that follow one release-wide tag at the same step of it.
+"""Keeping the repositories that follow one release-wide tag at the same move of it.
 
-A step is one move of the tag. The tag may move between two pulls of one run, and one repository's
-cache may expire before another's. dnf must never see such a mix, in which dependencies break.
+The tag may move between two pulls of one run, and one repository's cache may expire before
+another's. dnf must never see such a mix, in which dependencies break.
 """
 
 from typing import Callable, Dict, List, Mapping, Set, Tuple
@@ -13,8 +13,8 @@ from gitmeta_client.request import Request
 from gitmeta_format.checksum import sha256
 from gitmeta_format.urls import redact
 
-# Pulls each repository to the given step; with an empty one, to where its tag is now.
-PullSteps = Callable[[Dict[Repo, str]], None]
+# Pulls each repository to the given move; with an empty one, to where its tag is now.
+PullMoves = Callable[[Dict[Repo, str]], None]
 
 
 def tags_of(request: Request) -> Set[str]:
@@ -24,13 +24,13 @@ def tags_of(request: Request) -> Set[str]:
     return {f"{redact(source.url).rstrip('/')}@{source.pin}" for source in sources if source.pin}
 
 
-def step_of(repo: Repo) -> str:
-    """Return the step that a repository's cache holds; nothing if that is not known."""
+def move_of(repo: Repo) -> str:
+    """Return the move that a repository's cache holds; nothing if that is not known."""
     output = Output(repo.cache)
     if output.receipt:
-        return output.receipt.step
+        return output.receipt.move
     state = read_state(repo.store)  # dnf's own download, from a tag's baseurl
-    return state.mirror_step if state.mirror_repomd == sha256(output.repomd) else ""
+    return state.mirror_move if state.mirror_repomd == sha256(output.repomd) else ""
 
 
 def tag_groups(tags: Mapping[Repo, Set[str]]) -> List[List[Repo]]:
@@ -41,23 +41,23 @@ def tag_groups(tags: Mapping[Repo, Set[str]]) -> List[List[Repo]]:
         groups = [group for group in groups if group not in joined]
         members = [member for _, earlier in joined for member in earlier]
         groups.append((own.union(*(names for names, _ in joined)), [*members, repo]))
-    return [group for _, group in groups if len(group) > 1 and any(map(step_of, group))]
+    return [group for _, group in groups if len(group) > 1 and any(map(move_of, group))]
 
 
 def is_mixed(group: List[Repo]) -> bool:
-    return len(set(map(step_of, group)) - {""}) > 1
+    return len(set(map(move_of, group)) - {""}) > 1
 
 
-def align(group: List[Repo], pulled: Mapping[Repo, bool], pull: PullSteps) -> None:
-    """Bring a group to one step. `pulled` says of each pull in this run whether it worked."""
+def align(group: List[Repo], pulled: Mapping[Repo, bool], pull: PullMoves) -> None:
+    """Bring a group to one move. `pulled` says of each pull in this run whether it worked."""
 
-    def fresh_step() -> str:
-        return next(filter(None, (step_of(repo) for repo in group if pulled.get(repo))), "")
+    def fresh_move() -> str:
+        return next(filter(None, (move_of(repo) for repo in group if pulled.get(repo))), "")
 
-    if not any(repo in pulled for repo in group) and len(set(map(step_of, group))) == 1:
+    if not any(repo in pulled for repo in group) and len(set(map(move_of, group))) == 1:
         return
-    if not fresh_step():
+    if not fresh_move():
         pull({repo: "" for repo in group if repo not in pulled})
-    wanted = fresh_step()
+    wanted = fresh_move()
     if wanted:
-        pull({repo: wanted for repo in group if pulled.get(repo, True) and step_of(repo) != wanted})
+        pull({repo: wanted for repo in group if pulled.get(repo, True) and move_of(repo) != wanted})
