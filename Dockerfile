@@ -1,10 +1,10 @@
 # The gitmeta server: nginx, gunicorn and the sync scheduler. See docs/deploy.md.
 
 FROM debian:bookworm-slim AS system
-# The createrepo_c wheel links to GLib and reads rpm's configuration; rpm checks bare RPMs.
+# rpm checks bare RPMs. The createrepo_c wheel needs GLib, and in FIPS mode Debian's stands in for it.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        ca-certificates git gpg gpg-agent libglib2.0-0 nginx python3 rpm \
+        ca-certificates createrepo-c git gpg gpg-agent libglib2.0-0 nginx python3 rpm \
     && apt-get clean \
     && rm -rf /var/lib/apt/lists/*
 

@@ -8,7 +8,7 @@ VENV_LOWEST = .venv-lowest
 SOURCES = format mirror service yum-plugin/gitmeta_client bench cli tests/support
 # schemathesis needs newer libraries than gitmeta does.
 MORE_TESTS = tests/promises tests/bench tests/service/test_pages.py tests/picks tests/slices \
-	tests/audit/test_against_dnf.py tests/dnf/test_upload.py
+	tests/audit/test_against_dnf.py tests/dnf/test_upload.py tests/manual/test_recipes.py
 LOWEST_TESTS = tests/mirror tests/service tests/cli tests/bench/test_command.py -k "not schemathesis"
 
 # dnf installs only as root, even into a scratch root. A user namespace serves for that, but a
@@ -24,7 +24,7 @@ TEST_PACKAGES = $(DEMO_PACKAGES) openssl zstd xz-utils zchunk deltarpm nginx-lig
 	chromium curl libatomic1 rsync libsolv-tools
 
 .PHONY: demo test test-more ci-tests test-python311 test-python36 test-slow test-model test-picks test-slices test-audits test-pins test-lowest test-packages bytecode lint \
-	ci ci-builds ci-clients ci-server test-budgets fuzz soak setup clean
+	ci ci-builds ci-clients ci-server test-tutorial test-clean test-budgets fuzz soak setup clean
 
 demo: setup
 	scripts/install-packages $(DEMO_PACKAGES)
@@ -50,6 +50,7 @@ ci-tests:
 ci-builds:
 	nice -n 19 $(MAKE) image
 	nice -n 19 $(MAKE) $(DNF4_ROOTS)/bookworm/.complete
+	nice -n 19 $(MAKE) $(CLEAN_ROOT)/.complete
 	-nice -n 19 $(MAKE) $(DNF5_ROOT)/.complete
 
 # One after another, since they build the same RPMs.
@@ -58,7 +59,7 @@ ci-clients:
 	$(MAKE) test-lives-bookworm
 	$(MAKE) test-sid
 
-ci-server: test-image test-budgets test-yum3
+ci-server: test-image test-budgets test-yum3 test-tutorial test-containerfile
 
 # A seeded series against budgets of bytes, never of time.
 test-budgets: test-packages bytecode
@@ -85,6 +86,18 @@ test-python36: test-packages bytecode
 
 test-slow: test-packages bytecode
 	$(PYTEST) -m "slow or corpus"
+
+# These need root, on Debian. Each test starts from a Debian 12 that has nothing but apt.
+CLEAN_ROOT ?= $(CURDIR)/build/clean-root
+IN_CLEAN_ROOT = GITMETA_CLEAN_ROOT="$(CLEAN_ROOT)" $(VENV)/bin/pytest -q tests/ship/test_tutorial.py
+test-tutorial: setup $(CLEAN_ROOT)/.complete
+	$(IN_CLEAN_ROOT) -k "the_tutorial or demo"
+
+test-clean: setup $(CLEAN_ROOT)/.complete
+	$(IN_CLEAN_ROOT) -k "passed"
+
+$(CLEAN_ROOT)/.complete:
+	scripts/make-chroot "$(@D)" bookworm
 
 # 200 runs of 100 operations, and runs with a fault put back, which must fail.
 test-model: test-packages bytecode

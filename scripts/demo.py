@@ -5,25 +5,9 @@ import tempfile
 from pathlib import Path
 
 from gitmeta_bench.dnfroot import DnfRoot
-from gitmeta_bench.rpms import build_rpm, createrepo
-from tests.support import repos
+from scripts.sample import publish
 from tests.support.server import Server
 from tests.support.web import Site
-
-FILLER_PACKAGES = 5000
-
-
-def publish(mirror: Site, version: int) -> None:
-    """One real RPM, among enough made-up records for the metadata to have some weight."""
-    build_rpm(mirror.folder, "hello", str(version))
-    createrepo(mirror.folder)
-    files = repos.read_repo(mirror.folder)
-    for type, filler in repos.on_day(0, FILLER_PACKAGES).items():
-        if type in files:
-            start, end = filler.index(b"<package "), filler.rindex(b"</")
-            at = files[type].rindex(b"</")
-            files[type] = files[type][:at] + filler[start:end] + files[type][at:]
-    repos.write_repo(mirror.folder, files, timestamp=version)
 
 
 def run_dnf(dnf: DnfRoot, mirror: Site, *args: str) -> None:
@@ -43,7 +27,7 @@ def demo(folder: Path, server: Server, mirror: Site) -> None:
     dnf.add_repo("demo", baseurl=mirror.url, gitmeta=server.source("demo/updates"))
     for version, args in ((1, ["install", "hello"]), (2, ["upgrade", "--refresh"])):
         print(f"\nUpstream publishes hello {version}.")
-        publish(mirror, version)
+        publish(mirror.folder, version)
         print(f"$ gitmeta sync demo/updates --from {mirror.url}")
         print(server.run("sync", "demo/updates", "--from", mirror.url).stdout, end="")
         run_dnf(dnf, mirror, *args)
@@ -55,6 +39,7 @@ def main() -> None:
         server, mirror = Server(folder / "data"), Site(folder / "mirror")
         try:
             demo(folder, server.start(), mirror)
+            print("\ndocs/tutorial.md goes on from here, to tags and container builds.")
         finally:
             server.stop()
             mirror.close()

@@ -11,7 +11,7 @@ SID_PACKAGES = dnf5 dnf5-server dbus polkitd libdnf5-dev g++ \
 SID_TESTS = test-dnf5 test-lives-sid test-zypper test-sid-slices
 IN_SID = GITMETA_DNF5_ROOT="$(DNF5_ROOT)" $(VENV)/bin
 
-.PHONY: rpm test-rpm test-yum3 rpm-sid test-dnf5 test-zypper test-sid test-sid-slices test-lives \
+.PHONY: rpm test-rpm test-yum3 rpm-sid test-dnf5 test-zypper test-sid test-sid-slices test-lives test-containerfile \
 	bench-dnf5-slices bench-dnf5-warm bench-dnf5-refresh bench-dnf5-real bench-dnf5-zchunk
 
 # Writes dist/rpm/. The spec has build requirements on Fedora and EL only.
@@ -51,6 +51,10 @@ test-zypper: setup rpm $(DNF5_ROOT)/.complete
 test-sid-slices: setup $(DNF5_ROOT)/.complete
 	scripts/install-packages createrepo-c rpm
 	$(IN_SID)/pytest -q --numprocesses=auto tests/ship/test_slices.py
+
+test-containerfile: setup $(DNF4_ROOTS)/bookworm/.complete
+	scripts/install-packages buildah createrepo-c
+	GITMETA_DNF4_ROOTS="$(DNF4_ROOTS)" $(VENV)/bin/pytest -q tests/ship/test_containerfile.py
 
 # Two machines, with and without gitmeta, must answer alike. Each seed is a life of 100 commands.
 # bullseye has dnf 4.5, bookworm 4.14, trixie 4.23, and sid dnf5.

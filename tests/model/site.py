@@ -16,7 +16,7 @@ from tests.support.server import run
 
 ADMIN = {"Authorization": "Bearer admin"}
 RELEASE_NAMES = "rst"
-_BACKED_UP = "--branches", "--glob=refs/*moves/*", "--glob=refs/curated/*"  # as in scaling.md
+_BACKED_UP = "--branches", "--glob=refs/*moves/*", "--glob=refs/curated/*"  # as in upkeep.md
 _PACKAGE = re.compile(rb'<name>(\w+)</name>.*? ver="(\d+)"')
 
 

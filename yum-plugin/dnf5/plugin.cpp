@@ -1,5 +1,5 @@
 // The libdnf5 plugin. It decides nothing: before dnf5 loads its repositories, it hands them to the
-// Python client and applies the answer. See docs/dnf5.md.
+// Python client and applies the answer. See docs/plugins.md.
 
 #include "client.hpp"
 #include "load.hpp"

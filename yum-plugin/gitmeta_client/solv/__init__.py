@@ -1,1 +1,1 @@
-"""Patching libsolv's caches, so that dnf need not parse all the XML again. See docs/solv.md."""
+"""Patching libsolv's caches, so that dnf need not parse all the XML. See docs/plugins.md."""
