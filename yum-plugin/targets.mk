@@ -72,7 +72,7 @@ test-lives-%: setup test-packages $(DNF4_ROOTS)/%/.complete
 
 .PRECIOUS: $(DNF4_ROOTS)/%/.complete
 $(DNF4_ROOTS)/%/.complete:
-	scripts/make-chroot "$(@D)" $* dnf gpg
+	scripts/make-chroot "$(@D)" $* dnf gpg rpm
 
 # These time the packages that `make rpm-sid` built against plain dnf5.
 bench-dnf5-zchunk: build/zchunk/.complete
