@@ -1,10 +1,12 @@
 """Imports run one way, and the names that the docs call public exist."""
 
 import ast
+import configparser
 import importlib
 import re
 import sys
 from collections import Counter
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -74,6 +76,23 @@ def test_imports(folder):
     if folder in ("mirror", "service"):  # only these may use libraries
         packages = {name for name in packages if name.startswith("gitmeta")}
     assert packages - {"yum"} == MAY_IMPORT[folder]
+
+
+def test_every_library_that_is_imported_is_required():
+    """The tests' own environment has more, so a missing requirement would not show otherwise."""
+    project = configparser.ConfigParser()
+    project.read(CHECKOUT / "setup.cfg")
+    required = set(re.findall(r"([\w-]+)>=", project["options"]["install_requires"].lower()))
+    required = {name.replace("_", "-") for name in required}
+    names = {name for path in CHECKOUT.glob("*/gitmeta_*/**/*.py") for name in imported(path)}
+    libraries = {name.split(".")[0] for name in names} - {*sys.stdlib_module_names, "pydantic_core"}
+    makers = packages_distributions()
+    assert [
+        name
+        for name in sorted(libraries)
+        if not name.startswith("gitmeta_")
+        and not required & {maker.lower().replace("_", "-") for maker in makers.get(name, ())}
+    ] == []
 
 
 @pytest.mark.parametrize("folder", LAYERS)

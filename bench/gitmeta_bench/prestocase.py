@@ -6,7 +6,7 @@ large enough for a prestodelta of over 400 kB.
 
 from pathlib import Path
 
-import matplotlib
+from PIL import ImageFont
 
 from gitmeta_bench import drpm, tools
 from gitmeta_bench.inputs.generator import Profile, Repository
@@ -20,8 +20,7 @@ from gitmeta_bench.series import Series, Snapshot
 from gitmeta_bench.tools import createrepo_library
 from gitmeta_bench.walk import one_update
 
-_FONT = "stix-size-fonts"
-_FILES = ("STIXSizOneSymReg.ttf", "STIXSizTwoSymReg.ttf", "STIXSizFiveSymReg.ttf", "LICENSE_STIX")
+_FONT = "aileron-fonts"
 _WITH, _WITHOUT = ("primary", "prestodelta"), ("primary",)
 REPOSITORY = Profile("presto", packages=4_600, changed_per_day=50, files_per_package=0, types=_WITH)
 
@@ -31,11 +30,11 @@ def unavailable() -> str | None:
 
 
 def _font_upgrade(folder: Path) -> drpm.Upgrade:
-    """Two builds of a font that comes with matplotlib. The second changes a stretch of glyphs."""
-    shipped = Path(matplotlib.get_data_path(), "fonts/ttf")
-    old = {f"/usr/share/fonts/{_FONT}/{name}": (shipped / name).read_bytes() for name in _FILES}
-    path, font = next(iter(old.items()))
-    new = old | {path: font[:9000] + font[9000:9600][::-1] + font[9600:]}
+    """Two builds of the font that comes with Pillow. The second changes a stretch of glyphs."""
+    shipped = ImageFont.load_default(14)
+    assert isinstance(shipped, ImageFont.FreeTypeFont)
+    path, font = f"/usr/share/fonts/{_FONT}/Aileron-Regular.ttf", shipped.font_bytes
+    old, new = {path: font}, {path: font[:6000] + font[6000:6600][::-1] + font[6600:]}
     for version, files in (("1.0", old), ("1.1", new)):
         build_rpm(folder / version, _FONT, version, files=files)
     (upgrade,) = drpm.upgrades(Snapshot(folder / "1.0"), Snapshot(folder / "1.1"))

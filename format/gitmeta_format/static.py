@@ -19,6 +19,7 @@ LONGEST_DELTA = 64
 MOST_DELTAS_BACK = 8
 LOOKUP_FOLDER = "lookup"  # at the server's root: lookup/SHA256 holds RELEASE/CHANNEL
 POLL_HEADER = "Gitmeta-Poll"  # 1 asks the server to poll upstream on a miss, and 0 asks it not to
+CURRENT_HEADER = "Gitmeta-Current"  # 1 says that a repomd.xml, though not polled for, is upstream's
 
 _MOVE_KEY = "step"  # what format 1 calls a pointer's move
 _FIELDS = {

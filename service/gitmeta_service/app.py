@@ -35,6 +35,7 @@ def create_app(data: Data) -> APIFlask:
 
     data.settle()
     app.url_value_preprocessor(context.follow_renames)
+    app.url_value_preprocessor(context.drop_last_slash)
     app.before_request(access.guard)
     admission.register(app)
     app.after_request(traffic.count)

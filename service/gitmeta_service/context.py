@@ -34,6 +34,14 @@ class NotSynced(NotFound):
     """The server knows of the release or channel, and has no snapshot of it yet."""
 
 
+def drop_last_slash(_endpoint: str | None, values: dict[str, Any] | None) -> None:
+    """A package's name or an advisory's id may have a slash, but does not end in one."""
+    if values:
+        values.update(
+            {key: values[key].removesuffix("/") for key in values.keys() & {"name", "id"}}
+        )
+
+
 def open_release(release: str) -> Release:
     try:
         return data().release(release)

@@ -5,7 +5,13 @@ from flask import Blueprint, Response, abort, request, send_from_directory
 from gitmeta_format import files
 from gitmeta_format.directory import DIRECTORY_PATH, WITHHELD_HEADER, render_directory
 from gitmeta_format.names import ChannelName, check_selector, is_sha256
-from gitmeta_format.static import LOOKUP_FOLDER, POLL_HEADER, head_path, pointer_path
+from gitmeta_format.static import (
+    CURRENT_HEADER,
+    LOOKUP_FOLDER,
+    POLL_HEADER,
+    head_path,
+    pointer_path,
+)
 from gitmeta_format.tree import VIEWS
 from gitmeta_mirror.history.lookup import is_mirrored, look_up
 from gitmeta_mirror.history.pointers import read_pointer
@@ -32,8 +38,14 @@ def head(release: str, channel: str, view: str) -> Response:
 def pointer(release: str, channel: str, view: str, selector: str) -> Response:
     opened = open_channel(release, channel)
     path = opened.release.static / pointer_path(channel, view, check_selector(selector))
-    if is_sha256(selector) and not path.exists():
-        find_or_poll(data(), opened, selector, may_poll=request.headers.get(POLL_HEADER) != "0")
+    may_poll = request.headers.get(POLL_HEADER) != "0"
+    # Without either, the client only asks whether its old cache can serve as a start.
+    if (
+        (may_poll or CURRENT_HEADER in request.headers)
+        and is_sha256(selector)
+        and not path.exists()
+    ):
+        find_or_poll(data(), opened, selector, may_poll)
     return _mutable(read_pointer(data(), opened, view, selector))
 
 

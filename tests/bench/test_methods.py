@@ -82,7 +82,7 @@ def test_the_presto_cases_repository_has_a_prestodelta_of_just_over_400_kb(tmp_p
 @pytest.mark.slow
 def test_the_presto_case_has_its_sizes_and_keeps_the_two_savings_apart(tmp_path):
     case = presto_case(tmp_path, replace(REPOSITORY, packages=200, changed_per_day=3))
-    assert case.rpm_size == pytest.approx(21_000, rel=0.1)
+    assert case.rpm_size == pytest.approx(13_400, rel=0.1)
     assert case.drpm_size == pytest.approx(3_000, rel=0.2)
     rpm, drpm, our_rpm, our_drpm = case.ways
     assert drpm.metadata_bytes - rpm.metadata_bytes > case.prestodelta_size

@@ -231,12 +231,17 @@ def test_only_a_folder_of_bare_rpms_takes_uploads(server, folder, rpm):
         assert status == 409 and said in message
 
 
-def test_a_folder_that_has_lost_its_rpms_takes_no_more(server, folder, rpm):
+def test_a_folder_that_has_lost_its_rpms_takes_no_more_until_that_is_confirmed(server, folder, rpm):
     configure(server, folder)
+    assert "no RPM yet" in server.run("sync", check=False).stderr
     assert put(server, rpm.read_bytes())[0] == 201
     (folder / rpm.name).unlink()
     status, message = put(server, rpm.read_bytes())
     assert status == 409 and "has lost all its RPMs" in message
+    assert "--allow-rollback" in server.run("sync", check=False).stderr
+    assert "1 removed" in server.run("sync", "--allow-rollback").stdout
+    server.run("sync")
+    assert put(server, rpm.read_bytes())[0] == 201
 
 
 def test_a_sync_warns_of_a_second_file_under_one_nevra(server, folder):

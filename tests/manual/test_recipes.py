@@ -126,7 +126,7 @@ SCRIPTS = [
     for page in PAGES
     if page.name != "tutorial.md"  # ship/test_tutorial.py runs that
     for script in ("".join(command.text for command in block) for block in shell_blocks(page))
-    if not any(text in script for text in NOT_RUN)
+    if not any(re.search(rf"^[^#\n]*\b{text}", script, re.MULTILINE) for text in NOT_RUN)
 ]
 
 

@@ -55,6 +55,7 @@ def web(rows):
         ("2026-01-01", "2026-01-01", "added web noarch 1-1"),
         ("2020-01-01", "", "added web noarch 3-1"),
         ("2026-01-02 13:00:29 UTC", "2026-01-03 13:00:30 utc", "upgraded web noarch 1-1 → 3-1"),
+        ("2026-01-02 14:00:29 +0100", "2026-01-02", "upgraded web noarch 1-1 → 2-1"),
         ("2026-1-2 9:00", "2026-01-02", "upgraded web noarch 1-1 → 2-1"),
         ("prod", "2026-1-3", "upgraded web noarch 1-1 → 2-1"),  # a tag comes before a date
     ],
@@ -63,11 +64,23 @@ def test_the_sides_of_a_diff(fleet, scope, old, new, change):
     assert web(table(fleet, f"{scope}/diff", from_=old, to=new)) == [change]
 
 
-@pytest.mark.parametrize("text", [CRITICAL_CVE, CRITICAL_CVE.lower(), "SEC-2", "w*", "web-3"])
+@pytest.mark.parametrize("text", [CRITICAL_CVE, "cve-2026-2*", "SEC-2", "critical", "w*", "web-3"])
 def test_a_filter_shows_the_packages_that_it_names_or_fixes(fleet, text):
     for path, more in [*((scope, {}) for scope in SCOPES), (SCOPES[1], {"promote": 1})]:
         rows = table(fleet, f"{path}/diff", from_="prod", q=text, **more)
         assert (len(rows), web(rows)) == (1, ["upgraded web noarch 1-1 → 3-1"])
+
+
+def test_a_later_update_is_not_shown_as_the_fix(timeline):
+    for version in "123":
+        timeline.add([package("bash", version)], [advisory("SEC-1", packages=["bash-2"])])
+    diff = timeline.client(), "/channels/r/c/diff"
+    assert "1-1 → 2-1" in table(*diff, to="2026-01-02", q="SEC-1")[0]
+    assert table(*diff, q="SEC-1") == ["No package that it names or fixes differs."]
+
+
+def test_a_time_that_cannot_be_read_is_not_taken_for_a_tag(fleet):
+    assert "or a date such as" in fleet.get("/releases/el/diff?to=2026-01-02+1:00+PM").text
 
 
 def test_a_previews_command_can_be_pasted(fleet):
@@ -98,6 +111,11 @@ SEARCHES = {
     "mold 2.37.1": ["mold"],
     "mold.x86_64": [],
     "mold-3": [],
+    "mold-2.3": [],
+    "mold-0:2.37.1-1.noarch": ["mold"],
+    "mold 2.37.1-1": ["mold"],
+    "mold-2*": ["mold"],
+    "*arch*": [],
     "mingw*": ["mingw32-zlib"],
     "*-zlib": ["mingw32-zlib"],
     "zlib*": [],
@@ -128,8 +146,19 @@ def test_search_finds_a_cve_that_a_revision_has_dropped(timeline):
     assert table(*search, q=CRITICAL_CVE, at="2026-01-01") == ["No listed advisory matches."]
 
 
+def test_the_lines_to_paste_say_when_they_have_no_key(fleet):
+    assert "signs the packages of apps, base." in words(fleet.get("/releases/el").text)
+
+
 def test_a_slash_at_the_end_changes_nothing(fleet):
-    for path in (*SCOPES, "/releases/el/diff", "/releases/el/tags/prod", "/api/v1/releases"):
+    named = f"{SCOPES[0]}/packages/web", "/api/v1/releases/el/advisories/SEC-1"
+    for path in (
+        *SCOPES,
+        *named,
+        "/releases/el/diff",
+        "/releases/el/tags/prod",
+        "/api/v1/releases",
+    ):
         assert (path, fleet.get(f"{path}/").data) == (path, fleet.get(path).data)
 
 

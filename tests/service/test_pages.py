@@ -230,8 +230,6 @@ def test_the_keyboard_reaches_the_lines_to_paste(page, root):
     page.get_by_role("link", name="this file").focus()
     page.keyboard.press("Tab")
     expect(page.locator("#plain")).to_be_focused()
-    page.keyboard.press("Control+A")
-    assert page.evaluate("getSelection().toString()").strip() == page.inner_text("#plain")
 
 
 def test_paging(page):

@@ -26,11 +26,13 @@ def settle(request: Request, finder: Finder, held: Optional[Held], outcome: Outc
             state.fallbacks += 1
             state.fallback_bytes += full_bytes
         return outcome
+    output = Output(request.folder)
+    if repomd and output.receipt and not all(r.size for r in repomd.wanted(request.types).values()):
+        full_bytes = sum(output.receipt.sizes.values())  # a curated snapshot states no sizes
     state.full_bytes += full_bytes if outcome.tree else 0
     state.server_checked = outcome.pointer.checked if outcome.pointer else 0
     if request.is_dnf_cache:
         finder.upstream.save_list(request.folder)
-    output = Output(request.folder)
     _renew_receipt(request, output, outcome, claim)
     output.mark_checked()
     snapshot = output.receipt.snapshot if output.receipt else ""

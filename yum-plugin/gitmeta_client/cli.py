@@ -160,7 +160,7 @@ def main(argv: Optional[List[str]] = None) -> int:
     parser = argparse.ArgumentParser(
         prog="gitmeta-client", description="Get RPM repository metadata from a gitmeta server."
     )
-    parser.add_argument("--version", action="version", version=f"gitmeta-client {__version__}")
+    parser.add_argument("--version", action="version", version=f"%(prog)s, version {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     commands.required = True
     _add_pull(commands.add_parser("pull", help="write a channel's snapshot to DIR/repodata"))

@@ -1,18 +1,18 @@
 """The packages and advisories by which two snapshots of a channel differ."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from gitmeta_format.names import LATEST
-from gitmeta_mirror.history import revisions
 from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.matching import advisory_matches, package_matches
 from gitmeta_mirror.history.paging import ALL, Part, Window
 from gitmeta_mirror.history.search import best_first
 from gitmeta_mirror.history.selectors import resolve
-from gitmeta_mirror.history.shapes import PackageChange
+from gitmeta_mirror.history.shapes import PackageChange, PackageInfo
 from gitmeta_mirror.rpm.advisories import AdvisoryChange
-from gitmeta_mirror.rpm.changes import Change, Kind, parse_nevra
+from gitmeta_mirror.rpm.changes import Change, Kind, Package, parse_nevra
 from gitmeta_mirror.store.release import Channel, Snapshot
 
 
@@ -48,18 +48,30 @@ def package_changes(
 def package_filter(channel: Channel, text: str) -> Callable[[Change | PackageChange], bool]:
     """Make a test for the changes that `text` asks for.
 
-    Those are of the packages that it matches, or that the advisory or CVE of that name fixes.
+    Those are the changes of the packages that it matches, and those that bring or take away a fix
+    of an advisory that it names by id, CVE, type or severity.
     """
+    fixes = defaultdict(list)
     with current_index(channel) as index:
-        lives = revisions.lives_mentioning(index, text.strip())
-    advisories = (
-        each for life in lives if life.arrival(text.strip()) for _, each in life.revisions
-    )
-    fixed = {parse_nevra(nevra).name for advisory in advisories for nevra in advisory.packages}
-    return lambda change: (
-        change.package.name in fixed
-        or any(package_matches(side, text) for side in (change.old, change.new) if side)
-    )
+        for nevra in index.fixed_by(text):
+            fixes[nevra.rsplit("-", 2)[0]].append(nevra)
+
+    def is_wanted(change: Change | PackageChange) -> bool:
+        old, new = change.old, change.new
+        return any(package_matches(side, text) for side in (old, new) if side) or any(
+            _has_fix(old, fix) != _has_fix(new, fix) for fix in fixes.get(change.package.name, ())
+        )
+
+    return is_wanted
+
+
+def _has_fix(package: Package | PackageInfo | None, nevra: str) -> bool:
+    """Whether the package is at least as new as an advisory's, which may omit its epoch."""
+    if package is None:
+        return False
+    fix = parse_nevra(nevra)
+    start = 1 if fix.epoch == "0" else 0
+    return parse_nevra(package.nevra).order[start:] >= fix.order[start:]
 
 
 def count_changes(channel: Channel, span: Span) -> dict[Kind, int]:

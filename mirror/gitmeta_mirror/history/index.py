@@ -5,6 +5,7 @@ An argument `at`, `old` or `new` is what `Index.number` gives for a snapshot.
 
 import contextlib
 import itertools
+import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +17,7 @@ from gitmeta_format.locations import ABOVE, clean_path, file_name
 from gitmeta_mirror.history.database import open_to_read
 from gitmeta_mirror.history.listings import Listings
 from gitmeta_mirror.history.matching import (
+    ADVISORY_IS_NAMED,
     ADVISORY_MATCHES,
     PACKAGE_MAY_MATCH,
     package_matches,
@@ -232,6 +234,12 @@ class Index:
         values = {"text": text.strip(), "words": sql_words(text), "start": start}
         rows = self.listings.rows(ADVISORIES, at, where, "identity", "id, digest", **values)
         return (as_advisory(row) for row, _ in itertools.groupby(rows))
+
+    def fixed_by(self, text: str) -> set[str]:
+        """The NEVRAs in each advisory that upstream ever listed, and that `text` names."""
+        sql = f"SELECT packages FROM advisories WHERE {ADVISORY_IS_NAMED}"
+        rows = self.db.execute(sql, {"words": sql_words(text)})
+        return {nevra for (packages,) in rows for nevra in json.loads(packages)}
 
     def security_advisories(self) -> Iterator[Advisory]:
         """Every one that upstream ever listed, in each of its revisions, the newest first."""

@@ -19,6 +19,12 @@ def _has_every_word(*columns: str) -> str:
 # These take `sql_words`. The first only narrows the rows down for `package_matches`.
 PACKAGE_MAY_MATCH = _has_every_word("name", "summary", "version", "release", "arch")
 ADVISORY_MATCHES = _has_every_word("id", "type", "severity", "title", "cves", "packages")
+# A word must be a whole type or severity. In an id or a CVE it needs a digit, or "el" would do.
+ADVISORY_IS_NAMED = """json_array_length(:words) AND NOT EXISTS (
+    SELECT 1 FROM (SELECT lower(value) AS word FROM json_each(:words))
+    WHERE word NOT IN (lower(type), lower(severity), lower(id))
+    AND NOT (word GLOB '*[0-9]*' AND instr(lower(id || ' ' || cves), word))
+)"""
 
 
 def sql_words(text: str, of_packages: bool = False) -> str:
@@ -28,23 +34,29 @@ def sql_words(text: str, of_packages: bool = False) -> str:
 
 
 def package_matches(package: Package | PackageInfo, text: str, summary: str = "") -> bool:
-    """Whether each word is in the name or `summary`, or names the package as dnf would take it.
+    """Whether each word is in the name or `summary`, starts the NEVRA, or is a glob that matches.
 
     A later word may also be the version or the architecture, as in `mold 2.37.1`.
     """
     name, arch, version = package.name.lower(), package.arch.lower(), package.version.lower()
-    nevras = package.nevra.lower(), f"{name}-{version}-{package.release.lower()}.{arch}"
+    build = f"{version}-{package.release.lower()}"
+    nevras = f"{name}-{build}.{arch}", f"{name}-{package.epoch}:{build}.{arch}"
 
     def fits(word: str) -> bool:
         if word in name or word in summary.lower() or word == f"{name}.{arch}":
             return True
         if "*" in word or "?" in word:
+            # Or *64* would match every package of x86_64.
+            beyond_name = (f"{name}.{arch}", *nevras) if re.search(r"\.|-[0-9*]", word) else ()
             glob = word.replace("[", "[[]")
-            return any(fnmatch.fnmatchcase(x, glob) for x in (name, f"{name}.{arch}", *nevras))
-        return any(nevra.startswith(word) for nevra in nevras)
+            return any(fnmatch.fnmatchcase(text, glob) for text in (name, *beyond_name))
+        return any(
+            nevra.startswith(word) and not re.fullmatch("[0-9]{2}", nevra[len(word) - 1 :][:2])
+            for nevra in nevras
+        )
 
-    words = _words(text)
-    return all(fits(word) or (n and word in (version, arch)) for n, word in enumerate(words))
+    words, later = _words(text), (version, build, arch)
+    return all(fits(word) or (n and word in later) for n, word in enumerate(words))
 
 
 def advisory_matches(advisory: Advisory | AdvisoryInfo | None, text: str) -> bool:

@@ -79,7 +79,7 @@ def _curated_entry(index: Index, channel: Channel, snapshot: Snapshot) -> Entry:
     base = index.listings.base(at)
     return Entry(
         **{key: getattr(snapshot, key) for key in _SAME_IN_ENTRY},
-        download_bytes=channel.tree(snapshot).repomd.download_bytes(),
+        download_bytes=index.entry(base).download_bytes,  # its own repomd.xml states no sizes
         delta_bytes=None,
         advisories=sum(1 for _ in index.advisory_changes(base, at)),
         unreadable=0,

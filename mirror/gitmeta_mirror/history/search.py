@@ -19,11 +19,10 @@ from gitmeta_mirror.store.release import Channel, Snapshot
 
 
 def closeness(text: str, name: str) -> int:
-    """A sort key: the very name, the name in another case, its start, a part of it, or none."""
+    """A sort key: the very name, the name in another case, its start, its words, or none."""
     sought, lower = text.lower(), name.lower()
-    return [text == name, sought == lower, lower.startswith(sought), sought in lower, True].index(
-        True
-    )
+    has_words = all(word in lower for word in sought.split())
+    return [text == name, sought == lower, lower.startswith(sought), has_words, True].index(True)
 
 
 def best_first(window: Window, text: str, items: Iterable[T], name: Callable[[T], str]) -> Part[T]:

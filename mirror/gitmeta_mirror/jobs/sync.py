@@ -109,6 +109,15 @@ def poll(channel: Channel, settings: ChannelSettings, options: SyncOptions) -> O
     index = channel.folder / "rpms"  # the repodata made for a folder of bare RPMs
     bare = folder is not None and rpmfolder.is_bare(folder)
     was_bare = head is not None and rpmfolder.was_indexed(channel.tree(head).repomd, index)
+    if folder and folder.is_dir() and not any(folder.iterdir()):
+        # A disk that is not mounted looks the same, so a channel is emptied only on request.
+        if not (head and was_bare):
+            raise Missing(f"{folder} is empty: it has no repodata, and no RPM yet")
+        if head.packages and not options.allow_rollback:
+            raise Missing(
+                f"{folder} has lost all its RPMs; if that is meant, sync with --allow-rollback"
+            )
+        bare = True
     if bare:
         had_repodata = read_status(channel).folder == str(folder) and not index.exists()
         if had_repodata and not options.allow_rollback:

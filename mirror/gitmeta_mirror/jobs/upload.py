@@ -87,9 +87,10 @@ class _Adding:
         if has_rpms := any(self._folder.rglob("*.rpm")):
             poll(channel, settings, options)  # what was copied there by hand counts as published
         head = channel.head
-        if head and not has_rpms:
+        if head and head.packages and not has_rpms:
             self.refusal = (
-                f"the folder of {channel.name} has lost all its RPMs; put them back first"
+                f"the folder of {channel.name} has lost all its RPMs; put them back, "
+                "or sync with --allow-rollback"
             )
         if head and (self.refusal or not self._is_wanted(channel)):
             return Outcome("unchanged", head)

@@ -86,7 +86,7 @@ def parse_package(record: bytes) -> Package | None:
         package = _outer_elements(shards.element("primary", record).decode(errors="replace"))
     except expat.ExpatError:
         return None
-    parts = defaultdict(lambda: Element(""), {child.tag: child for child in package})
+    parts = defaultdict(lambda: Element(""), {child.tag: child for child in reversed(package)})
     version, checksum, location = parts["version"], parts["checksum"], parts["location"]
     if package.tag != "package" or not checksum.text:
         return None
@@ -102,7 +102,7 @@ def parse_package(record: bytes) -> Package | None:
         href=location.get("href", ""),
         base=location.get("xml:base", ""),
         size=int(size) if re.fullmatch("[0-9]{1,18}", size) else 0,
-        summary=parts["summary"].text or "",
+        summary="".join(parts["summary"].itertext()),
     )
 
 

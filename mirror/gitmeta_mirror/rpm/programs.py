@@ -17,6 +17,8 @@ from gitmeta_format.errors import BadData, Conflict
 def run_program(name: str, *arguments: str | Path) -> None:
     """Run createrepo_c or sqliterepo_c. If that fails, raise BadData with the end of its output."""
     done = subprocess.run([_find(name), *arguments], capture_output=True, check=False)
+    if done.returncode < 0:  # which says nothing of the input
+        raise OSError(f"{name} was ended by signal {-done.returncode}")
     if done.returncode:
         raise BadData((done.stderr or done.stdout).decode(errors="replace").strip()[-500:])
 

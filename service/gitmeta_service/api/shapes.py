@@ -41,7 +41,7 @@ class DeltasQuery(PeriodQuery):
 class DiffQuery(ListQuery):
     old: str = Field(default="", alias="from", description="By default, the one before `to`.")
     new: str = Field(default=LATEST, alias="to", description=_SELECTOR)
-    q: str = Field(default="", description="Only the packages and advisories that hold this text.")
+    q: str = Field(default="", description="Only the packages and advisories that match this text.")
 
 
 class ChannelDiffQuery(DiffQuery):

@@ -12,6 +12,7 @@ from gitmeta_mirror.history.selectors import resolve_release
 from gitmeta_mirror.slices.cutting import chosen_channels
 from gitmeta_mirror.slices.request import make_request, read_base
 from gitmeta_mirror.slices.serving import make_slice, metadata_bytes
+from gitmeta_mirror.store.curated import upstream_of
 from gitmeta_mirror.store.release import Release
 from gitmeta_mirror.store.tags import live_tags
 from gitmeta_service import access
@@ -31,7 +32,8 @@ def slice(release: Release) -> Values:
     wanted = make_request(names, arch, (), read_base(data(), release.name, base) if base else None)
     made = make_slice(data(), release, at, wanted)
     whole = chosen_channels(resolve_release(release, at), wanted, release.name)
-    trees = [release.channel(name).tree(snapshot) for name, snapshot in whole.items()]
+    places = [(release.channel(name), snapshot) for name, snapshot in whole.items()]
+    trees = [channel.tree(upstream_of(channel, snapshot)) for channel, snapshot in places]
     options = {"install": ",".join(names), "arch": arch, "base": base}
     query = urlencode({k: v for k, v in options.items() if v}, safe=",@:/", quote_via=quote)
     return {

@@ -91,8 +91,9 @@ def _day(moment: datetime | None) -> str:
 
 
 @routes.app_template_filter("ago")
-def _ago(moment: datetime | None) -> str:
-    return f"{human_age((datetime.now(UTC) - moment).total_seconds())} ago" if moment else "never"
+def _ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    return f"{human_age(seconds)} ago" if seconds >= 2 else "a moment ago"
 
 
 @routes.app_template_filter("saved")

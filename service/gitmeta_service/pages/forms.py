@@ -9,7 +9,7 @@ from typing import Any
 from flask import render_template, request
 
 from gitmeta_format.errors import UsageError
-from gitmeta_format.names import LATEST, is_date
+from gitmeta_format.names import LATEST, check_selector, is_date
 from gitmeta_mirror.dates import format_time, parse_time
 from gitmeta_mirror.history import queries
 from gitmeta_mirror.history.overview import describe_states
@@ -25,7 +25,8 @@ ROWS = 100
 Values = Mapping[str, object]
 
 _TYPED_TIME = re.compile(
-    r"([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})(?:(?:T| +)([0-9]{1,2})(:\S+?))? *(?:UTC|GMT)?",
+    r"([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})"
+    r"(?:(?:T| +)([0-9]{1,2})(:[0-9:.]+) *(Z|[+-][0-9:]+)?)? *(?:UTC|GMT)?",
     re.IGNORECASE,
 )
 
@@ -42,15 +43,24 @@ def time_argument(name: str) -> str:
     """Read a field, and turn a date as people type or paste it, such as 2025-3-3, into ISO 8601."""
     if not (match := _TYPED_TIME.fullmatch(argument(name))):
         return argument(name)
-    year, month, day, hour, rest = match.groups()
-    return f"{year}-{month:0>2}-{day:0>2}" + (f"T{hour:0>2}{rest}" if hour else "")
+    year, month, day, hour, rest, zone = match.groups("")
+    date = f"{year}-{month:0>2}-{day:0>2}"
+    return f"{date}T{hour:0>2}{rest}{zone.upper()}" if hour else date
 
 
 def selector(release: Release, name: str) -> str:
     """Read a field that names a snapshot. On a later page, that is what `next_page` has fixed."""
     if fixed := argument(f"{name}_id"):
         return fixed
-    return argument(name) if argument(name) in tag_names(release) else time_argument(name)
+    if argument(name) in tag_names(release):
+        return argument(name)
+    text = time_argument(name)
+    try:
+        return text and check_selector(text)
+    except UsageError:
+        raise UsageError(
+            f"{text!r} is not a tag, an id, or a date such as 2026-03-01 or 2026-03-01 12:00"
+        ) from None
 
 
 def next_page(part: Part[Any], endpoint: str = "", **fixed: str) -> str | None:
@@ -61,7 +71,7 @@ def next_page(part: Part[Any], endpoint: str = "", **fixed: str) -> str | None:
 def diff_sides(release: Release) -> tuple[str, str]:
     """Read From and To. A date means the end of that day, but one date in both is the whole day."""
     old, new = selector(release, "from"), selector(release, "to")
-    if old == new and is_date(old) and ":" not in old:
+    if old == new and is_date(old) and len(old) == len("YYYY-MM-DD"):
         old = format_time(max(parse_time(old), queries.ALWAYS.since) - timedelta(seconds=1))
     return old, new or LATEST
 

@@ -9,7 +9,7 @@ from gitmeta_format.names import ChannelName, is_lock
 from gitmeta_format.urls import with_login
 from gitmeta_mirror.fleet.preview import likeliest_pin
 from gitmeta_mirror.repos import repofile
-from gitmeta_mirror.repos.keys import server_key_url
+from gitmeta_mirror.repos.keys import package_key_urls, server_key_url
 from gitmeta_service import access
 from gitmeta_service.context import data
 from gitmeta_service.pages.forms import argument
@@ -23,6 +23,7 @@ class Paste:
     secret: str | None  # the word that stands for the secret; None for a public release
     server_key: str | None  # its URL
     repo_file: str
+    keyless: list[str]  # the channels whose settings name no key for their packages
 
 
 def paste_lines(release: str, tags: Mapping[str, Iterable[str]], otherwise: str) -> Paste:
@@ -39,6 +40,7 @@ def paste_lines(release: str, tags: Mapping[str, Iterable[str]], otherwise: str)
     root, login = request.url_root.rstrip("/"), access.login_to_fill_in(release)
     repo_file = repofile.render(data(), channels, pin, root, login).rstrip()
     server_key = server_key_url(data(), root)
+    keyless = [name.channel for name in channels if not package_key_urls(data(), name, root)]
     if login:
         root = with_login(root, *login)
-    return Paste(pin, choices, root, login[1] if login else None, server_key, repo_file)
+    return Paste(pin, choices, root, login[1] if login else None, server_key, repo_file, keyless)

@@ -115,7 +115,8 @@ def _span(release: Release) -> tuple[ReleaseSpan, dict[str, str], Values]:
     if start:
         sides = {name: part.new for name, part in span.spans.items() if part.new}
         span = release_history.between(release, {}, sides)
-    return span, steady_sides(release, old, new), {"history_start": start}
+    is_one_day = argument("from") == argument("to") and old not in ("", new)
+    return span, steady_sides(release, old, new), {"history_start": start, "is_one_day": is_one_day}
 
 
 @routes.get("/diff")

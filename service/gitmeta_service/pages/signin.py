@@ -41,7 +41,7 @@ def form() -> Response:
 def sign_in() -> Response:
     user, secret, destination = (request.form.get(key, "") for key in ("user", "secret", "next"))
     if not (found := logins.matching(user.strip(), secret.strip())):
-        return ask(destination, "No user has that password, and no token is like it.", 401)
+        return ask(destination, "That is not a token, nor the password of the user named.", 401)
     response = _go_to(destination)
     logins.sign_in(response, found)
     return response

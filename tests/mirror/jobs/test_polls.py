@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
+from gitmeta_bench.dnfroot import DnfRoot
 from gitmeta_format.static import parse_pointer
 from gitmeta_mirror.data import open_data
 from gitmeta_mirror.jobs import derive, polls
@@ -152,7 +153,7 @@ class TestWithAScheduler:
         replies += [client.get(f"/lookup/{UNKNOWN}")]
         assert [(r.status_code, is_pending(r)) for r in replies] == [(404, False)] * 5
         assert not polls.asked_for(data.folder / "polls")
-        assert read_misses(data.channel(NAME)) == (1, 1, 1)
+        assert read_misses(data.channel(NAME)) == (0, 0, 0)
 
     def test_a_lookup_can_poll(self, upstream, client):
         url = f"/lookup/{publish(upstream, 1)}"
@@ -179,6 +180,23 @@ class TestWithAScheduler:
         reply = client.post(hook, headers=ADMIN)
         assert (reply.status_code, reply.json) == (202, {"channels": ["c"]})
         wait_for(lambda: data.channel(NAME).latest.repomd == new)
+
+
+def test_a_client_that_does_not_wait_is_a_miss_and_an_unknown_old_cache_is_none(
+    data, server, upstream, tmp_path
+):
+    dnf = DnfRoot(tmp_path / "dnf")
+    dnf.add_repo("r", baseurl=upstream.url, gitmeta=server.source())
+    dnf.set_plugin(wait=0)
+    dnf.run("makecache")
+    publish(upstream, 1)
+    sync(data, NAME)
+    server.start("--workers=1")
+    assert "fetched" in dnf.run("makecache", "--refresh", gitmeta=True).stdout
+    assert read_misses(data.channel(NAME)) == (0, 0, 0)
+    publish(upstream, 2)
+    dnf.run("makecache", "--refresh")
+    assert read_misses(data.channel(NAME)) == (1, 1, 1)
 
 
 def test_a_miss_counts_once_and_is_recent_for_30_days(data, client, monkeypatch):

@@ -11,7 +11,7 @@ from gitmeta_format.errors import BadData
 from gitmeta_mirror.rpm.changes import parse_package
 from tests.support.repos import package
 
-USUAL = package("a")
+USUAL = package("a").replace(b"<format/>", b"<format><rpm:license>x</rpm:license></format>")
 ODD = [
     USUAL,
     package("a", location='xml:base="http://host/" href="b &amp; c.rpm"'),
@@ -22,7 +22,11 @@ ODD = [
     USUAL.replace(b"</name>", b"</nom>"),
     USUAL.replace(b"<name>a", b"<name>\x01"),
     USUAL.replace(b"</format>", b"<unclosed></format>"),
-    USUAL.replace(b"</format>", b"</format><summary>Late</summary>"),
+    USUAL.replace(b"</format>", b'</format><checksum type="sha256" pkgid="NO">0</checksum>'),
+    USUAL.replace(b"<summary>", b"<format></format><summary>"),
+    b"<package><format></format>"
+    + USUAL.partition(b">")[2].partition(b"<format")[0]
+    + b"</package>",
     b"<package><name>a</name></package>",
 ]
 
@@ -45,6 +49,7 @@ def as_gitmeta_reads_it(record):
 
 @pytest.mark.parametrize("record", ODD)
 def test_odd_records(record):
+    assert ODD.count(record) == 1
     assert as_gitmeta_reads_it(record) == as_createrepo_c_reads_it(record)
 
 

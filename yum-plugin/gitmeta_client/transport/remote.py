@@ -107,7 +107,7 @@ class Remote:
         if repomd is None or repomd == pointer.repomd:
             return pointer
         try:
-            return self._pointer(repomd, wait)
+            return self._pointer(repomd, wait, is_current=True)
         except Missing:
             raise Missing(
                 f"{self._source} has no snapshot with upstream's repomd.xml "
@@ -128,9 +128,11 @@ class Remote:
     def _url(self, path: str) -> str:
         return join_url(self._source.url, f"static/{path}")
 
-    def _pointer(self, selector: str, wait: float = 0) -> Pointer:
+    def _pointer(self, selector: str, wait: float = 0, is_current: bool = False) -> Pointer:
         url = self._url(static.pointer_path(self._channel, self._view, selector))
         headers = None if wait else {static.POLL_HEADER: "0"}
+        if headers and is_current:
+            headers[static.CURRENT_HEADER] = "1"
         return static.parse_pointer(read_patiently(self._web, url, wait, headers))
 
     def _read_head(self) -> Pointer:
