@@ -59,7 +59,7 @@ ci-clients:
 	$(MAKE) test-lives-bookworm
 	$(MAKE) test-sid
 
-ci-server: test-image test-budgets test-yum3 test-tutorial test-containerfile
+ci-server: test-image test-budgets test-yum3 test-tutorial test-containerfile ci-libsolv
 
 # A seeded series against budgets of bytes, never of time.
 test-budgets: test-packages bytecode

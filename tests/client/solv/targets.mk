@@ -4,10 +4,16 @@
 LIBSOLV_SUITES = bullseye sid
 LIBSOLV_ROOTS ?= $(CURDIR)/build/libsolv
 
-.PHONY: test-libsolv
+.PHONY: test-libsolv ci-libsolv
 .PRECIOUS: $(LIBSOLV_ROOTS)/%/.complete
 
 test-libsolv: $(LIBSOLV_SUITES:%=test-libsolv-%)
+
+# The old suite may leave the mirrors, and on some days sid cannot be installed.
+ci-libsolv:
+	set -e; for suite in $(LIBSOLV_SUITES); do \
+		if $(MAKE) $(LIBSOLV_ROOTS)/$$suite/.complete; then $(MAKE) test-libsolv-$$suite; \
+		else echo "SKIPPED test-libsolv-$$suite: that Debian cannot be installed."; fi; done
 
 test-libsolv-%: $(LIBSOLV_ROOTS)/%/.complete
 	rm -rf "$(<D)/src"
