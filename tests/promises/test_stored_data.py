@@ -164,6 +164,9 @@ def test_tags_and_history_answer_as_they_did(released, stored, server):
             if question in ("tag r --json", "/r/tags"):  # these may list channels' tags too
                 names = [tag["name"] for tag in answer["items"]]
                 found["items"] = [tag for tag in found["items"] if tag["name"] in names]
+            if question.endswith("/snapshots/prod") and answer.get("curated"):
+                assert answer["download_bytes"] in (0, found["download_bytes"])  # 0 was wrong
+                answer["download_bytes"] = found["download_bytes"]
             assert holds(found, answer), f"{question}\nwas {answer}\nis {found}"
         server.run("check")
 
