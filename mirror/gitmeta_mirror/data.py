@@ -3,6 +3,7 @@
 gitmeta.toml
 last-config                         the path last given as --config
 private/                            the names that private releases have had
+signed-out/                         the sign-ins of browsers that have ended early
 renames.json                        derived: the former names of releases and channels
 locks/, polls/, trees/              derived: notes between commands, the service and the scheduler
 releases/RELEASE/RELEASE.git        the record

@@ -390,7 +390,7 @@ def test_dnf5_loads_patched_solv_files_and_answers_as_from_its_own(world):
 def test_a_crash_in_libsolv_costs_dnf5_one_run(world, pinned):
     assert version(world) == "1"
     (library,) = world.dnf.root.rglob("gitmeta_client/solv/library.py")
-    library.write_text(f"{library.read_text()}\nRepo.parse = lambda *_: ctypes.string_at(0)\n")
+    library.write_text(f"{library.read_text()}\nSolvRepo.parse = lambda *_: ctypes.string_at(0)\n")
     world.server.run("tag", world.name, "approved", "latest")
     assert "the client gave no answer" in refusal(world, "--refresh")
     assert version(world, "--refresh") == "2"
