@@ -13,6 +13,7 @@ _ENTER = """
 rm -rf "$2/work/work"
 mount -t overlay -o "volatile,lowerdir=$1,upperdir=$2/root,workdir=$2/work" overlay "$2/merged"
 mount -t proc proc "$2/merged/proc"
+mount -t devpts devpts "$2/merged/dev/pts"
 merged=$2/merged user=$3
 shift 3
 exec unshare --root="$merged" --setuid="$user" --setgid="$user" "$@"
