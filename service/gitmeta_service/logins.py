@@ -128,12 +128,15 @@ def sign_in(response: Response, logins: list[Login]) -> None:
 
 def end_sessions() -> None:
     """Make the request's cookie useless, wherever a copy of it may be."""
-    for _, session in _sessions():
-        _ended_folder().mkdir(exist_ok=True)
-        (_ended_folder() / session).touch()
-        for path in _ended_folder().iterdir():
-            if path.name < _now():
-                path.unlink(missing_ok=True)
+    if not (sessions := _sessions()):
+        return
+    folder, now = _ended_folder(), _now()
+    folder.mkdir(exist_ok=True)
+    for _, session in sessions:
+        (folder / session).touch()
+    for path in folder.iterdir():
+        if path.name < now:
+            path.unlink(missing_ok=True)
 
 
 def sign_out(response: Response) -> None:

@@ -1,7 +1,7 @@
 """Plans for readers: which promotion comes next, and what it would do. They are cached."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import BinaryIO
@@ -15,6 +15,7 @@ from gitmeta_mirror.fleet import apply, effects, shapes
 from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.plan import MoveOptions
 from gitmeta_mirror.history import diffs
+from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.matching import advisory_matches
 from gitmeta_mirror.history.paging import Part, Window
 from gitmeta_mirror.history.selectors import resolve_move, snapshots_named
@@ -43,7 +44,11 @@ class Preview:
     _rows: bytes  # JSON, which only the page that lists them parses
 
     def packages(self, release: Release, window: Window, text: str) -> Part[shapes.PlannedPackage]:
-        wanted = cache(lambda name: diffs.package_filter(release.channel(name), text))
+        @cache
+        def wanted(channel: str) -> Callable[[shapes.PlannedPackage], bool]:
+            with current_index(release.channel(channel)) as index:
+                return diffs.package_filter(index, text)
+
         rows = (row for row in self._parsed.packages if not text or wanted(row.channel)(row))
         return window.take_sorted(rows, lambda row: row.channel)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gitmeta_format.names import LATEST
+from gitmeta_mirror.history.index import Index
 from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.matching import advisory_matches, package_matches
 from gitmeta_mirror.history.paging import ALL, Part, Window
@@ -41,20 +42,19 @@ def package_changes(
         if not text:
             changes = index.package_changes(old, new, window.start)
             return window.take(changes, lambda change: change.package.name)
-        found = filter(package_filter(channel, text), index.package_changes(old, new))
+        found = filter(package_filter(index, text), index.package_changes(old, new))
         return best_first(window, text, found, lambda change: change.package.name)
 
 
-def package_filter(channel: Channel, text: str) -> Callable[[Change | PackageChange], bool]:
+def package_filter(index: Index, text: str) -> Callable[[Change | PackageChange], bool]:
     """Make a test for the changes that `text` asks for.
 
     Those are the changes of the packages that it matches, and those that bring or take away a fix
     of an advisory that it names by id, CVE, type or severity.
     """
     fixes = defaultdict(list)
-    with current_index(channel) as index:
-        for nevra in index.fixed_by(text):
-            fixes[nevra.rsplit("-", 2)[0]].append(nevra)
+    for fix in map(parse_nevra, index.fixed_by(text)):
+        fixes[fix.name].append(fix)
 
     def is_wanted(change: Change | PackageChange) -> bool:
         old, new = change.old, change.new
@@ -65,11 +65,10 @@ def package_filter(channel: Channel, text: str) -> Callable[[Change | PackageCha
     return is_wanted
 
 
-def _has_fix(package: Package | PackageInfo | None, nevra: str) -> bool:
+def _has_fix(package: Package | PackageInfo | None, fix: Package) -> bool:
     """Whether the package is at least as new as an advisory's, which may omit its epoch."""
     if package is None:
         return False
-    fix = parse_nevra(nevra)
     start = 1 if fix.epoch == "0" else 0
     return parse_nevra(package.nevra).order[start:] >= fix.order[start:]
 

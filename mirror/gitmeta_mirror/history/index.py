@@ -20,8 +20,9 @@ from gitmeta_mirror.history.matching import (
     ADVISORY_IS_NAMED,
     ADVISORY_MATCHES,
     PACKAGE_MAY_MATCH,
+    advisory_words,
     package_matches,
-    sql_words,
+    package_words,
 )
 from gitmeta_mirror.history.schema import (
     ADVISORIES,
@@ -176,7 +177,7 @@ class Index:
     def packages(self, at: int, text: str = "", start: str = "") -> Iterator[Package]:
         """The packages that match `text`, by name from `start` on."""
         where = f"name >= :start AND {PACKAGE_MAY_MATCH}" if text else "name >= :start"
-        words = sql_words(text, of_packages=True)
+        words = package_words(text)
         rows = self.listings.rows(PACKAGES, at, where, "name", "name", words=words, start=start)
         found = (
             p for p in map(as_package, rows) if not text or package_matches(p, text, p.summary)
@@ -231,14 +232,14 @@ class Index:
             WHERE name = :text AND first <= :base AND instr(cves, upper(:text))
         """
         where = f"id >= :start AND ({ADVISORY_MATCHES} OR id IN ({once_named}))"
-        values = {"text": text.strip(), "words": sql_words(text), "start": start}
+        values = {"text": text.strip(), "words": advisory_words(text), "start": start}
         rows = self.listings.rows(ADVISORIES, at, where, "identity", "id, digest", **values)
         return (as_advisory(row) for row, _ in itertools.groupby(rows))
 
     def fixed_by(self, text: str) -> set[str]:
         """The NEVRAs in each advisory that upstream ever listed, and that `text` names."""
         sql = f"SELECT packages FROM advisories WHERE {ADVISORY_IS_NAMED}"
-        rows = self.db.execute(sql, {"words": sql_words(text)})
+        rows = self.db.execute(sql, {"words": advisory_words(text)})
         return {nevra for (packages,) in rows for nevra in json.loads(packages)}
 
     def security_advisories(self) -> Iterator[Advisory]:

@@ -16,8 +16,9 @@ def _has_every_word(*columns: str) -> str:
     return f"NOT EXISTS (SELECT 1 FROM ({words}) WHERE NOT ({has}))"
 
 
-# These take `sql_words`. The first only narrows the rows down for `package_matches`.
+# It takes `package_words`, and only narrows the rows down for `package_matches`.
 PACKAGE_MAY_MATCH = _has_every_word("name", "summary", "version", "release", "arch")
+# These take `advisory_words`.
 ADVISORY_MATCHES = _has_every_word("id", "type", "severity", "title", "cves", "packages")
 # A word must be a whole type or severity. In an id or a CVE it needs a digit, or "el" would do.
 ADVISORY_IS_NAMED = """json_array_length(:words) AND NOT EXISTS (
@@ -27,10 +28,14 @@ ADVISORY_IS_NAMED = """json_array_length(:words) AND NOT EXISTS (
 )"""
 
 
-def sql_words(text: str, of_packages: bool = False) -> str:
-    """Return the parts of the text that a matching row must hold, as JSON."""
-    letters = re.findall("[a-z]+", " ".join(_words(text)))
-    return json.dumps(letters if of_packages else _parts(text))
+def package_words(text: str) -> str:
+    """Return, as JSON, the runs of letters that a package must hold in order to match."""
+    return json.dumps(re.findall("[a-z]+", " ".join(_words(text))))
+
+
+def advisory_words(text: str) -> str:
+    """Return, as JSON, the parts of the text that an advisory must hold."""
+    return json.dumps(_parts(text))
 
 
 def package_matches(package: Package | PackageInfo, text: str, summary: str = "") -> bool:

@@ -10,8 +10,9 @@ from gitmeta_mirror.history.indexer import current_index
 from gitmeta_mirror.history.matching import (
     ADVISORY_MATCHES,
     PACKAGE_MAY_MATCH,
+    advisory_words,
     package_matches,
-    sql_words,
+    package_words,
 )
 from gitmeta_mirror.history.paging import ALL, Part, T, Window
 from gitmeta_mirror.history.schema import PACKAGES, as_package
@@ -71,7 +72,7 @@ def removed_packages(
         ) ORDER BY name
     """
     with current_index(channel) as index:
-        base, words = index.listings.base(index.number(at)), sql_words(text, of_packages=True)
+        base, words = index.listings.base(index.number(at)), package_words(text)
         rows = index.db.execute(sql, {"at": base, "words": words})
         packages = ((as_package(row[:-1]), row[-1]) for row in rows)
         matching = ((p, until) for p, until in packages if package_matches(p, text, p.summary))
@@ -91,7 +92,7 @@ def withdrawn_advisories(
     sql = f"SELECT DISTINCT id FROM advisories WHERE until <= :at AND {ADVISORY_MATCHES}"
     with current_index(channel) as index:
         sequence = index.listings.base(index.number(at))
-        ids = index.db.execute(sql, {"at": sequence, "words": sql_words(text)}).fetchall()
+        ids = index.db.execute(sql, {"at": sequence, "words": advisory_words(text)}).fetchall()
         found = [
             (life.current, life.withdrawn)
             for (id,) in ids

@@ -97,7 +97,7 @@ def parse_package(record: bytes) -> Package | None:
         version=version.get("ver", ""),
         release=version.get("rel", ""),
         arch=parts["arch"].text or "",
-        pkgid=checksum.text or "",
+        pkgid=checksum.text,
         checksum_type=checksum.get("type", ""),
         href=location.get("href", ""),
         base=location.get("xml:base", ""),

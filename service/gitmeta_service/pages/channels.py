@@ -24,9 +24,9 @@ from gitmeta_service.pages.forms import (
     diff_sides,
     form_page,
     next_page,
+    period,
     selector,
     start_after,
-    time_argument,
     unsynced_page,
     window,
 )
@@ -44,7 +44,7 @@ _Search = Callable[[Channel, Snapshot, str, Window], Part[Any]]
 def overview(release: str, channel: str) -> str:
     (state,) = describe_states(data(), [name := ChannelName(release, channel)])
     if not state.snapshots and name in access.visible_channels():
-        return unsynced_page(release, channel)
+        return unsynced_page([state], release, channel)
     opened = open_channel(release, channel)
     info = describe_channel(data(), opened)
     tags = tag_reports.channel_tags(data(), opened, Window(ROWS)).items
@@ -82,8 +82,7 @@ def _span(channel: Channel) -> tuple[diffs.Span, dict[str, str], Values]:
 @routes.get("/history")
 @form_page("history.html")
 def snapshots(channel: Channel) -> Values:
-    period = queries.parse_period(time_argument("since"), time_argument("until"))
-    part = queries.snapshots(channel, period, window())
+    part = queries.snapshots(channel, period(), window())
     return {"snapshots": part.items, "more": next_url(part)}
 
 

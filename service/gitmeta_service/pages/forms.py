@@ -14,6 +14,7 @@ from gitmeta_mirror.dates import format_time, parse_time
 from gitmeta_mirror.history import queries
 from gitmeta_mirror.history.overview import describe_states
 from gitmeta_mirror.history.paging import Part, Window, parse_window
+from gitmeta_mirror.history.shapes import ChannelStatus
 from gitmeta_mirror.store.release import Channel, Release
 from gitmeta_mirror.store.taglog import tag_names
 from gitmeta_service import access, errors
@@ -46,6 +47,10 @@ def time_argument(name: str) -> str:
     year, month, day, hour, rest, zone = match.groups("")
     date = f"{year}-{month:0>2}-{day:0>2}"
     return f"{date}T{hour:0>2}{rest}{zone.upper()}" if hour else date
+
+
+def period() -> queries.Period:
+    return queries.parse_period(time_argument("since"), time_argument("until"))
 
 
 def selector(release: Release, name: str) -> str:
@@ -84,10 +89,14 @@ def start_after(selector: str, channels: list[Channel]) -> datetime | None:
     return start if parse_time(selector, end_of_day=True) < start else None
 
 
-def unsynced_page(release: str, channel: str | None = None) -> str:
-    """Show why a release or a channel that the server knows of has nothing to show."""
+def visible_states(release: str, channel: str | None = None) -> list[ChannelStatus]:
+    """Describe a release's channels, or one of them, whether or not they have synced."""
     names = [n for n in access.visible_channels() if n.release == release]
-    states = describe_states(data(), [n for n in names if channel in (None, n.channel)])
+    return describe_states(data(), [n for n in names if channel in (None, n.channel)])
+
+
+def unsynced_page(states: list[ChannelStatus], release: str, channel: str | None = None) -> str:
+    """Show why a release or a channel that the server knows of has nothing to show."""
     return render_template("unsynced.html", release=release, channel=channel, channels=states)
 
 
@@ -103,7 +112,7 @@ def form_page(template: str) -> Callable[[Callable[..., Values]], Callable[..., 
             try:
                 opened = open_channel(release, channel) if channel else _synced_release(release)
             except NotSynced:
-                return unsynced_page(release, channel), 200
+                return unsynced_page(visible_states(release, channel), release, channel), 200
             try:
                 status, values = 200, answer(opened, **path)
             except UsageError as error:

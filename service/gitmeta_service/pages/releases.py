@@ -11,14 +11,12 @@ from gitmeta_mirror.audit.summaries import read_summary
 from gitmeta_mirror.fleet import locks, preview, release_history, tag_reports
 from gitmeta_mirror.fleet.moving import MoveTo
 from gitmeta_mirror.fleet.release_history import ReleaseSpan
-from gitmeta_mirror.history import queries
-from gitmeta_mirror.history.overview import describe_states
 from gitmeta_mirror.history.paging import Window
 from gitmeta_mirror.store.blocks import read_blocks
 from gitmeta_mirror.store.release import Release
 from gitmeta_mirror.store.taglog import tag_names
 from gitmeta_mirror.store.tags import last_move
-from gitmeta_service import access, errors
+from gitmeta_service import errors
 from gitmeta_service.context import data, open_release
 from gitmeta_service.links import next_url, steady_sides
 from gitmeta_service.pages.forms import (
@@ -28,10 +26,12 @@ from gitmeta_service.pages.forms import (
     diff_sides,
     form_page,
     next_page,
+    period,
     selector,
     start_after,
     time_argument,
     unsynced_page,
+    visible_states,
     window,
 )
 from gitmeta_service.pages.paste import paste_lines
@@ -41,10 +41,9 @@ routes = Blueprint("releases", __name__, url_prefix="/releases/<release>")
 
 @routes.get("")
 def overview(release: str) -> str:
-    names = [name for name in access.visible_channels() if name.release == release]
-    channels = describe_states(data(), names)
+    channels = visible_states(release)
     if channels and not any(channel.snapshots for channel in channels):
-        return unsynced_page(release)
+        return unsynced_page(channels, release)
     opened = open_release(release)
     try:
         values = _tags(opened)
@@ -102,8 +101,7 @@ def audit(release: Release, tag: str) -> Values:
 @routes.get("/history")
 @form_page("history.html")
 def snapshots(release: Release) -> Values:
-    period = queries.parse_period(time_argument("since"), time_argument("until"))
-    part = release_history.snapshots(release, period, window())
+    part = release_history.snapshots(release, period(), window())
     return {"snapshots": part.items, "more": next_url(part)}
 
 
